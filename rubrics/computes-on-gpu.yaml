@@ -1,0 +1,3 @@
+format: 1
+check: computes-on-gpu
+description: The answer comes from the GPU

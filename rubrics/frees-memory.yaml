@@ -1,0 +1,3 @@
+format: 1
+check: frees-memory
+description: Every allocation is freed, once

@@ -1,0 +1,3 @@
+format: 1
+check: output
+description: The output is right

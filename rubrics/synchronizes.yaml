@@ -1,0 +1,3 @@
+format: 1
+check: synchronizes
+description: The host waits for each kernel

@@ -1,0 +1,98 @@
+//! What a program should print. Every matcher that is given must hold.
+
+use std::path::Path;
+
+use regex::{Regex, RegexBuilder};
+use serde::Deserialize;
+
+use super::text::{Text, one_or_many};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Expectation {
+    #[serde(deserialize_with = "one_or_many")]
+    pub contains: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub regex: Vec<String>,
+    pub equals: Option<Text>,
+    /// The same lines, in any order.
+    pub lines: Option<Text>,
+    pub numbers: Option<Text>,
+    pub tolerance: Option<f64>,
+    pub relative_tolerance: Option<f64>,
+    /// A pattern. Lines that do not match it are left out before anything is compared.
+    pub select: Option<String>,
+    pub ignore_case: Option<bool>,
+    pub stream: Option<Stream>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stream {
+    #[default]
+    Stdout,
+    Stderr,
+}
+
+impl Expectation {
+    pub fn has_matcher(&self) -> bool {
+        let texts = [&self.equals, &self.lines, &self.numbers];
+        !self.contains.is_empty()
+            || !self.regex.is_empty()
+            || texts.iter().any(|text| text.is_some())
+    }
+
+    /// What a rubric with these parameters expects of a case: its own matchers if it has any, or
+    /// else the case's, with the rubric's options as their defaults.
+    pub fn for_case(&self, case: Option<&Expectation>) -> Expectation {
+        match case {
+            Some(case) if !self.has_matcher() => Expectation {
+                tolerance: case.tolerance.or(self.tolerance),
+                relative_tolerance: case.relative_tolerance.or(self.relative_tolerance),
+                select: case.select.clone().or_else(|| self.select.clone()),
+                ignore_case: case.ignore_case.or(self.ignore_case),
+                stream: case.stream.or(self.stream),
+                ..case.clone()
+            },
+            _ => self.clone(),
+        }
+    }
+
+    /// `^` and `$` match at each line.
+    pub fn compile(&self, pattern: &str) -> Result<Regex, regex::Error> {
+        let ignore_case = self.ignore_case.unwrap_or(false);
+        RegexBuilder::new(pattern).multi_line(true).case_insensitive(ignore_case).build()
+    }
+
+    /// Reads the files it names and checks its values. An error names the key at fault.
+    pub(super) fn load(&mut self, folder: &Path) -> Result<(), (&'static str, String)> {
+        let texts = [
+            ("equals", &mut self.equals),
+            ("lines", &mut self.lines),
+            ("numbers", &mut self.numbers),
+        ];
+        for (key, text) in texts {
+            text.as_mut().map_or(Ok(()), |text| text.load(folder)).map_err(|error| (key, error))?;
+        }
+        let patterns = self.regex.iter().map(|pattern| ("regex", pattern));
+        for (key, pattern) in patterns.chain(self.select.iter().map(|pattern| ("select", pattern)))
+        {
+            self.compile(pattern).map_err(|error| (key, error.to_string()))?;
+        }
+        if self.contains.iter().any(String::is_empty) {
+            return Err(("contains", "every output contains the empty text".to_owned()));
+        }
+        if self.numbers.as_ref().is_some_and(|text| !text.contents.contains(char::is_numeric)) {
+            return Err(("numbers", "this text has no numbers in it".to_owned()));
+        }
+        let tolerances =
+            [("tolerance", self.tolerance), ("relative_tolerance", self.relative_tolerance)];
+        match tolerances
+            .iter()
+            .find(|(_, value)| !(0.0..f64::INFINITY).contains(&value.unwrap_or(0.0)))
+        {
+            Some((key, _)) => Err((key, "a tolerance is a number of at least 0".to_owned())),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What one run of a submission may use.
+
+use std::num::NonZeroU32;
+
+use bytesize::{KIB, MIB};
+use serde::Deserialize;
+
+use crate::sandbox;
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Limits {
+    pub seconds: NonZeroU32,
+    pub compile_seconds: NonZeroU32,
+    pub memory_mib: NonZeroU32,
+    /// Device, managed and pinned allocations together.
+    pub device_memory_mib: NonZeroU32,
+    pub output_kib: NonZeroU32,
+    pub files_mib: NonZeroU32,
+    pub processes: NonZeroU32,
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        let limit = |value: u32| NonZeroU32::new(value).expect("defaults are positive");
+        Limits {
+            seconds: limit(10),
+            compile_seconds: limit(120),
+            memory_mib: limit(4096),
+            device_memory_mib: limit(4096),
+            output_kib: limit(1024),
+            files_mib: limit(256),
+            processes: limit(16),
+        }
+    }
+}
+
+impl Limits {
+    pub fn device_memory_bytes(&self) -> u64 {
+        u64::from(self.device_memory_mib.get()) * MIB
+    }
+
+    pub fn for_running(&self) -> sandbox::Limits {
+        let memory_bytes = u64::from(self.memory_mib.get()) * MIB;
+        sandbox::Limits {
+            seconds: self.seconds.get().into(),
+            memory_bytes,
+            // CUDA's own allocations can show up here, and are limited where they are made.
+            shared_memory_bytes: memory_bytes + 2 * self.device_memory_bytes(),
+            processes: self.processes.get() as usize,
+            output_bytes: u64::from(self.output_kib.get()) * KIB,
+            file_bytes: u64::from(self.files_mib.get()) * MIB,
+        }
+    }
+
+    pub fn for_compiling(&self) -> sandbox::Limits {
+        sandbox::Limits {
+            seconds: self.compile_seconds.get().into(),
+            ..sandbox::Limits::for_tools()
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Opens an assignment and checks everything that can be checked without building anything.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::case::stays_inside;
+use super::check::Check;
+use super::rubric::{Catalogue, Entry};
+use super::text::existing_file;
+use super::yaml::Document;
+use super::{Assignment, BuildOptions, Case, Invalid, Limits, Rubric, builtin, suggest};
+use crate::toolkit::Arch;
+
+const FILE_NAMES: [&str; 2] = ["assignment.yaml", "assignment.yml"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AssignmentFile {
+    #[serde(rename = "format")]
+    _format: u32,
+    name: String,
+    files: Vec<String>,
+    #[serde(default)]
+    arch: Arch,
+    #[serde(default)]
+    build: BuildOptions,
+    #[serde(default)]
+    limits: Limits,
+    #[serde(default)]
+    cases: Vec<Case>,
+    rubrics: Vec<Entry>,
+}
+
+/// Opens a folder, its `assignment.yaml`, or a built-in assignment. `rules` are the known rule ids.
+pub fn open(name: &Path, rules: &[&str]) -> Result<Assignment> {
+    let in_folder =
+        |folder: &Path| FILE_NAMES.iter().map(|file| folder.join(file)).find(|file| file.is_file());
+    let is_yaml =
+        name.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
+    if let Some(file) = in_folder(name).or_else(|| is_yaml.then(|| name.to_owned())) {
+        return Ok(read(&file, rules)?);
+    }
+    let name = name.to_string_lossy();
+    if let Some(file) = builtin::unpack(&name)?.and_then(|folder| in_folder(&folder)) {
+        return Ok(Assignment { is_builtin: true, ..read(&file, rules)? });
+    }
+    Err(Invalid(format!(
+        "`{name}` is neither a folder with an assignment.yaml nor a built-in assignment; {}",
+        suggest(&name, builtin::names())
+    )))?
+}
+
+fn read(path: &Path, rules: &[&str]) -> Result<Assignment, Invalid> {
+    let document = Document::read(path)?;
+    let mut file: AssignmentFile = document.parse()?;
+    let folder = std::path::absolute(path).map_err(|error| Invalid(error.to_string()))?;
+    let loader = Loader { document, folder: folder.parent().unwrap_or(&folder).to_owned() };
+
+    loader.check_files(&file.files)?;
+    loader.resolve_includes(&mut file.build.include)?;
+    if file.cases.is_empty() {
+        file.cases.push(Case::from_args(Vec::new()));
+    }
+    loader.require_unique("cases", file.cases.iter().map(|case| &case.name), "another name")?;
+    for (index, case) in file.cases.iter_mut().enumerate() {
+        loader.load_case(case, &format!("cases[{index}]"))?;
+    }
+    let catalogue = Catalogue::for_assignment(&loader.folder);
+    let mut rubrics = Vec::new();
+    for (index, entry) in file.rubrics.into_iter().enumerate() {
+        let place = format!("rubrics[{index}]");
+        let mut rubric = catalogue.resolve(entry, &loader.document, &place)?;
+        loader.load_rubric(&mut rubric, &file.cases, rules, &place)?;
+        rubrics.push(rubric);
+    }
+    if rubrics.is_empty() {
+        return Err(loader.document.error_at("rubrics", "list at least one rubric"));
+    }
+    loader.require_unique(
+        "rubrics",
+        rubrics.iter().map(|rubric| &rubric.id),
+        "an `id` of its own",
+    )?;
+
+    Ok(Assignment {
+        name: file.name,
+        folder: Some(loader.folder),
+        is_builtin: false,
+        files: file.files,
+        arch: file.arch,
+        build: file.build,
+        limits: file.limits,
+        cases: file.cases,
+        rubrics,
+    })
+}
+
+struct Loader {
+    document: Document,
+    folder: PathBuf,
+}
+
+impl Loader {
+    fn fail<T>(&self, place: &str, key: &str, message: &str) -> Result<T, Invalid> {
+        Err(self.document.error_at(&format!("{place}{key}"), message))
+    }
+
+    fn check_files(&self, files: &[String]) -> Result<(), Invalid> {
+        if !files.iter().any(|name| crate::source::is_compiled(name)) {
+            return self.fail("files", "", "name at least one source file, such as `[lab.cu]`");
+        }
+        if let Some(index) = files.iter().position(|name| !stays_inside(Path::new(name))) {
+            return self.fail(
+                "files",
+                &format!("[{index}]"),
+                "this must be a path inside the submission",
+            );
+        }
+        self.require_unique("files", files.iter(), "another name")
+    }
+
+    fn resolve_includes(&self, folders: &mut [PathBuf]) -> Result<(), Invalid> {
+        let own = self.folder.canonicalize().unwrap_or_default();
+        for (index, include) in folders.iter_mut().enumerate() {
+            let fail = |message: &str| self.fail("build.include", &format!("[{index}]"), message);
+            let written = self.folder.join(&*include);
+            let Some(found) = written.canonicalize().ok().filter(|found| found.is_dir()) else {
+                return fail(&format!("there is no folder {}", written.display()));
+            };
+            if own.starts_with(&found) || found.starts_with(own.join("solution")) {
+                return fail(
+                    "students could include the answers from this folder; \
+                     put the headers in one of their own, such as `include`",
+                );
+            }
+            *include = found;
+        }
+        Ok(())
+    }
+
+    fn load_case(&self, case: &mut Case, place: &str) -> Result<(), Invalid> {
+        case.folder.clone_from(&self.folder);
+        case.stdin.load(&self.folder).or_else(|error| self.fail(place, ".stdin", &error))?;
+        for (index, name) in case.files.iter().enumerate() {
+            existing_file(&self.folder, name)
+                .or_else(|error| self.fail(place, &format!(".files[{index}]"), &error))?;
+        }
+        let loaded = case.output.as_mut().map_or(Ok(()), |output| output.load(&self.folder));
+        loaded.or_else(|(key, error)| self.fail(place, &format!(".output.{key}"), &error))
+    }
+
+    fn load_rubric(
+        &self,
+        rubric: &mut Rubric,
+        cases: &[Case],
+        rules: &[&str],
+        place: &str,
+    ) -> Result<(), Invalid> {
+        if !(0.0..f64::INFINITY).contains(&rubric.points) {
+            return self.fail(place, ".points", "points are a number of at least 0");
+        }
+        let case_names: Vec<&str> = cases.iter().map(|case| case.name.as_str()).collect();
+        self.require_known(&rubric.cases, &case_names, "case", &format!("{place}.cases"))?;
+        let covered: Vec<&Case> = cases.iter().filter(|case| rubric.covers(case)).collect();
+        match &mut rubric.check {
+            Check::Output(expectation) => {
+                (expectation.load(&self.folder))
+                    .or_else(|(key, error)| self.fail(place, &format!(".with.{key}"), &error))?;
+                let expects_nothing =
+                    |case: &&&Case| !expectation.for_case(case.output.as_ref()).has_matcher();
+                covered.iter().find(expects_nothing).map_or(Ok(()), |case| {
+                    let message = format!(
+                        "nothing says what case `{}` should print; give `contains`, `regex`, \
+                         `equals`, `lines` or `numbers` under this rubric's `with` or that \
+                         case's `output`",
+                        case.name
+                    );
+                    self.fail(place, "", &message)
+                })
+            }
+            Check::NoFindings(check) => {
+                self.require_known(&check.rules, rules, "rule", &format!("{place}.with.rules"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn require_known(
+        &self,
+        names: &[String],
+        known: &[&str],
+        noun: &str,
+        place: &str,
+    ) -> Result<(), Invalid> {
+        match names.iter().enumerate().find(|(_, name)| !known.contains(&name.as_str())) {
+            Some((index, name)) => {
+                let nearest = suggest(name, known.iter().copied());
+                self.fail(
+                    place,
+                    &format!("[{index}]"),
+                    &format!("there is no {noun} `{name}`; {nearest}"),
+                )
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn require_unique<'a>(
+        &self,
+        list: &str,
+        names: impl Iterator<Item = &'a String>,
+        remedy: &str,
+    ) -> Result<(), Invalid> {
+        let mut seen = HashSet::new();
+        match names.enumerate().find(|(_, name)| !seen.insert(*name)) {
+            Some((index, name)) => self.fail(
+                list,
+                &format!("[{index}]"),
+                &format!("`{name}` is used twice; give this one {remedy}"),
+            ),
+            None => Ok(()),
+        }
+    }
+}

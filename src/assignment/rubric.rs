@@ -1,0 +1,146 @@
+//! A rubric is one step of grading: a check, its parameters and a hint.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_yaml::{Mapping, Value};
+
+use super::check::Check;
+use super::yaml::Document;
+use super::{Case, Invalid, builtin, suggest};
+
+/// The built-in rubrics that need no expected answer, in the order a report shows them.
+const WITHOUT_ASSIGNMENT: &[&str] =
+    &["compiles", "runs", "calls-succeed", "computes-on-gpu", "synchronizes", "frees-memory"];
+
+#[derive(Clone, Debug)]
+pub struct Rubric {
+    pub id: String,
+    pub points: f64,
+    pub description: String,
+    pub hint: Option<String>,
+    /// The names of the cases it judges. Empty means all.
+    pub cases: Vec<String>,
+    pub check: Check,
+}
+
+impl Rubric {
+    pub fn covers(&self, case: &Case) -> bool {
+        self.cases.is_empty() || self.cases.contains(&case.name)
+    }
+}
+
+/// A file in `rubrics/`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Definition {
+    #[serde(rename = "format")]
+    _format: u32,
+    check: String,
+    description: String,
+    #[serde(default)]
+    with: Mapping,
+    hint: Option<String>,
+}
+
+/// An item of an assignment's `rubrics`.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Entry {
+    uses: String,
+    points: f64,
+    id: Option<String>,
+    #[serde(default)]
+    with: Mapping,
+    #[serde(default)]
+    cases: Vec<String>,
+    description: Option<String>,
+    hint: Option<String>,
+}
+
+enum Source {
+    Builtin(&'static str),
+    File(PathBuf),
+}
+
+/// The rubrics that an assignment can use, by name.
+pub(super) struct Catalogue(BTreeMap<String, Source>);
+
+impl Catalogue {
+    fn builtin() -> Catalogue {
+        let named = builtin::rubrics().map(|(name, text)| (name.to_owned(), Source::Builtin(text)));
+        Catalogue(named.collect())
+    }
+
+    /// The built-in rubrics, then the course's, then the assignment's own. Later ones win.
+    pub fn for_assignment(folder: &Path) -> Catalogue {
+        let mut catalogue = Catalogue::builtin();
+        let in_course = folder.parent().filter(|parent| parent.ends_with("assignments"));
+        for owner in in_course.and_then(Path::parent).into_iter().chain([folder]) {
+            for file in fs::read_dir(owner.join("rubrics")).into_iter().flatten().flatten() {
+                let name = file.file_name().to_string_lossy().into_owned();
+                if let Some(stem) = name.strip_suffix(".yaml").or_else(|| name.strip_suffix(".yml"))
+                {
+                    catalogue.0.insert(stem.to_owned(), Source::File(file.path()));
+                }
+            }
+        }
+        catalogue
+    }
+
+    /// Joins an entry, found at `place` in `assignment`, with the rubric that it uses.
+    pub fn resolve(
+        &self,
+        entry: Entry,
+        assignment: &Document,
+        place: &str,
+    ) -> Result<Rubric, Invalid> {
+        let document = match self.0.get(&entry.uses) {
+            Some(Source::Builtin(text)) => Document::new(&entry.uses, text),
+            Some(Source::File(path)) => Document::read(path)?,
+            None => {
+                let nearest = suggest(&entry.uses, self.0.keys().map(String::as_str));
+                let message = format!("there is no rubric `{}`; {nearest}", entry.uses);
+                return Err(assignment.error_at(&format!("{place}.uses"), &message));
+            }
+        };
+        let definition: Definition = document.parse()?;
+        let mut with = definition.with.clone();
+        with.extend(entry.with.clone());
+        let Some(parsed) = Check::parse(&definition.check, Value::Mapping(with)) else {
+            let nearest = suggest(&definition.check, Check::NAMES.iter().copied());
+            let message = format!("there is no check `{}`; {nearest}", definition.check);
+            return Err(document.error_at("check", &message));
+        };
+        let check = parsed.map_err(|error| {
+            let path = error.path().to_string();
+            let key = path.split(['.', '[']).next().unwrap_or_default();
+            let path = format!("with.{path}");
+            let (path, message) = (path.trim_end_matches('.'), error.inner().to_string());
+            if definition.with.contains_key(key) && !entry.with.contains_key(key) {
+                document.error_at(path, &message)
+            } else {
+                assignment.error_at(&format!("{place}.{path}"), &message)
+            }
+        })?;
+        Ok(Rubric {
+            id: entry.id.unwrap_or(entry.uses),
+            points: entry.points,
+            description: entry.description.unwrap_or(definition.description),
+            hint: entry.hint.or(definition.hint),
+            cases: entry.cases,
+            check,
+        })
+    }
+}
+
+pub(super) fn without_assignment() -> Vec<Rubric> {
+    let (catalogue, nowhere) = (Catalogue::builtin(), Document::new("", ""));
+    let resolve = |name: &&str| {
+        let entry = Entry { uses: (*name).to_owned(), points: 1.0, ..Entry::default() };
+        catalogue.resolve(entry, &nowhere, "").expect("built-in rubrics are valid")
+    };
+    WITHOUT_ASSIGNMENT.iter().map(resolve).collect()
+}

@@ -1,0 +1,126 @@
+//! Reads YAML, and words its errors with the file, the place and the nearest valid name.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::de::{DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::{Invalid, suggest};
+use crate::files;
+
+const NEWEST_FORMAT: u32 = 1;
+
+pub(super) struct Document {
+    name: String,
+    text: String,
+}
+
+impl Document {
+    pub fn new(name: &str, text: &str) -> Document {
+        Document { name: name.to_owned(), text: text.to_owned() }
+    }
+
+    pub fn read(path: &Path) -> Result<Document, Invalid> {
+        let bytes = files::read(path).map_err(|error| Invalid(format!("{error:#}")))?;
+        Ok(Document { name: path.display().to_string(), text: files::decode(&bytes) })
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Invalid> {
+        #[derive(Deserialize)]
+        #[serde(expecting = "keys such as `format: 1`")]
+        struct Versioned {
+            format: Option<u32>,
+        }
+        // Syntax errors and repeated keys show only when the text is read as plain values.
+        self.read_as::<serde_yaml::Value>()?;
+        match self.read_as::<Versioned>()?.format {
+            Some(format) if format != NEWEST_FORMAT => Err(self.error_at(
+                "format",
+                &format!("this cugrade reads format {NEWEST_FORMAT}, not {format}; update cugrade"),
+            )),
+            _ => self.read_as(),
+        }
+    }
+
+    fn read_as<T: DeserializeOwned>(&self) -> Result<T, Invalid> {
+        static POSITION: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r" at line \d+ column \d+").expect("a valid pattern"));
+        serde_yaml::from_str(&self.text).map_err(|error| {
+            self.error(error.location(), &POSITION.replace(&error.to_string(), ""))
+        })
+    }
+
+    /// An error at a path such as `rubrics[2].with.contains`, or as far along it as exists.
+    pub fn error_at(&self, path: &str, message: &str) -> Invalid {
+        let steps: Vec<&str> =
+            path.split(['.', '[', ']']).filter(|step| !step.is_empty()).collect();
+        let location = (0..=steps.len()).rev().find_map(|depth| {
+            let document = serde_yaml::Deserializer::from_str(&self.text);
+            FailAt(&steps[..depth]).deserialize(document).err()?.location()
+        });
+        self.error(location, &format!("{path}: {message}"))
+    }
+
+    fn error(&self, location: Option<serde_yaml::Location>, message: &str) -> Invalid {
+        let place =
+            location.map(|at| format!(":{}:{}", at.line(), at.column())).unwrap_or_default();
+        Invalid(format!("{}{place}: {}", self.name, with_suggestion(message)))
+    }
+}
+
+/// Turns serde's list of every valid name into the nearest one.
+fn with_suggestion(message: &str) -> String {
+    static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"unknown (field|variant) `([^`]*)`, (.*)").expect("a valid pattern")
+    });
+    let reworded = UNKNOWN.replace(message, |parts: &regex::Captures| {
+        let noun = if &parts[1] == "field" { "key" } else { "value" };
+        let valid = parts[3].split('`').skip(1).step_by(2);
+        format!("unknown {noun} `{}`; {}", &parts[2], suggest(&parts[2], valid))
+    });
+    reworded.replace("missing field", "missing key")
+}
+
+/// Parsed values carry no positions but errors do, so this walks to a path and fails there.
+struct FailAt<'a>(&'a [&'a str]);
+
+impl<'de> DeserializeSeed<'de> for FailAt<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for FailAt<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("nothing")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let (step, rest) = self.0.split_first().ok_or_else(|| serde::de::Error::custom("here"))?;
+        while let Some(key) = map.next_key::<String>()? {
+            if key == *step {
+                map.next_value_seed(FailAt(rest))?;
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        let (step, rest) = self.0.split_first().ok_or_else(|| serde::de::Error::custom("here"))?;
+        for _ in 0..step.parse().unwrap_or(0) {
+            items.next_element::<IgnoredAny>()?;
+        }
+        items.next_element_seed(FailAt(rest))?;
+        while items.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! Reads the messages of nvcc's front end, the host compiler, ptxas and the linker.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use super::SourceMap;
+use crate::evidence::{Diagnostic, Location, demangle};
+
+/// Later messages nearly always follow from the first.
+const MOST_OF_EACH_KIND: usize = 20;
+const LONGEST_MESSAGE: usize = 600;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+/// Each names `message`, and some `file`, `line` and `level`. No level means an error.
+static SHAPES: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+    [
+        r"^(?<file>\S.*?)\((?<line>\d+)\): (?:catastrophic )?(?<level>(?i:error|warning))(?: #\d+(?:-D)?)?: (?<message>.*)",
+        r"^(?<file>\S.*?):(?<line>\d+):(?:\d+:)? (?:fatal )?(?<level>error|warning): (?<message>.*)",
+        r"^(?:\S*ld: )?(?:(?<file>[^:]+):(?<line>\d+)|.*?):.*? (?<message>(?:undefined reference to|multiple definition of) `[^']*')",
+        r"^(?:ptxas|nvlink) (?:.*; )?(?:error|fatal) *: (?<message>.*)",
+        r"^(?:Error|error): (?<message>.*)",
+    ]
+    .map(pattern)
+});
+
+pub(super) fn parse(stderr: &str, map: &SourceMap) -> Vec<Diagnostic> {
+    let lines: Vec<&str> = stderr.lines().collect();
+    let opening = |line| SHAPES.iter().find_map(|shape: &Regex| shape.captures(line));
+    let starts: Vec<(usize, Captures)> = lines
+        .iter()
+        .enumerate()
+        .filter_map(|(index, line)| Some((index, opening(line)?)))
+        .collect();
+    let mut found: Vec<Diagnostic> = Vec::new();
+    for (position, (start, parts)) in starts.iter().enumerate() {
+        let is_error = !parts
+            .name("level")
+            .is_some_and(|level| level.as_str().eq_ignore_ascii_case("warning"));
+        let is_summary = parts["message"].starts_with("Ptx assembly aborted");
+        if is_summary
+            || found.iter().filter(|other| other.is_error == is_error).count() == MOST_OF_EACH_KIND
+        {
+            continue;
+        }
+        let end = starts.get(position + 1).map_or(lines.len(), |(next, _)| *next);
+        let detail = &lines[start + 1..end];
+        let own = locate(parts, map);
+        let diagnostic = Diagnostic {
+            is_error,
+            message: tidy(&parts["message"], map),
+            token: own.as_ref().and_then(|_| token_at_caret(detail)),
+            location: own.or_else(|| instantiated_at(detail, map)),
+        };
+        // Host and device passes repeat each other, and warnings in headers are not the student's.
+        if (is_error || diagnostic.location.is_some()) && !found.contains(&diagnostic) {
+            found.push(diagnostic);
+        }
+    }
+    found
+}
+
+fn locate(parts: &Captures, map: &SourceMap) -> Option<Location> {
+    map.locate(parts.name("file")?.as_str(), parts.name("line")?.as_str().parse().ok()?)
+}
+
+/// For an error inside a library's template, the student's line that used it.
+fn instantiated_at(detail: &[&str], map: &SourceMap) -> Option<Location> {
+    static USE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"at line (?<line>\d+) of (?<file>.+?)\s*$"));
+    detail.iter().find_map(|line| locate(&USE.captures(line)?, map))
+}
+
+/// The compiler quotes the preprocessed line, so its column is of no use, but the word there is.
+fn token_at_caret(detail: &[&str]) -> Option<String> {
+    let [quoted, caret, ..] = detail else { return None };
+    let rest = quoted.get(caret.find('^').filter(|_| caret.trim() == "^")?..)?;
+    let word: String =
+        rest.chars().take_while(|&letter| letter.is_alphanumeric() || letter == '_').collect();
+    (!word.is_empty()).then_some(word)
+}
+
+fn tidy(message: &str, map: &SourceMap) -> String {
+    static MANGLED: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b_Z\w+"));
+    let named = MANGLED.replace_all(message.trim(), |symbol: &Captures| demangle(&symbol[0]));
+    map.restore_names(&named).chars().take(LONGEST_MESSAGE).collect()
+}
+
+/// The line that shows the machine or the assignment's flags to be at fault, if there is one.
+pub(super) fn own_failure(stderr: &str) -> Option<&str> {
+    static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^nvcc fatal|died due to signal|^\S*ld: cannot find|internal compiler error|No space left on device|Disk quota exceeded|Cannot allocate memory|Resource temporarily unavailable|unsupported GNU version",
+        )
+    });
+    // Quoted source is indented.
+    stderr.lines().find(|line| !line.starts_with(' ') && SIGNS.is_match(line))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn summary(stderr: &str) -> Vec<String> {
+        let describe = |found: Diagnostic| {
+            let place = found.location.map(|at| format!("{}:{}", at.file, at.line));
+            format!(
+                "{} {} {}",
+                place.unwrap_or_default(),
+                found.token.unwrap_or_default(),
+                found.message
+            )
+        };
+        parse(stderr, &SourceMap::of("a.cu", "My Lab.cu")).into_iter().map(describe).collect()
+    }
+
+    #[test]
+    fn maps_every_tool_to_the_students_file() {
+        let stderr = "a.cu(7): error: identifier \"n\" is undefined\n   f(n);\n     ^\n\n\
+            a.cu:1:10: fatal error: wb.h: No such file or directory\n\
+            /cuda/x.h(9): error: no operator\n   detected during instantiation of \"f\" at line 12 of a.cu\n\
+            /cuda/x.h(10): warning #1-D: not the student's\n\
+            /build/a.cu:3: undefined reference to `f()'\n\
+            /usr/bin/ld: /build/a.cu:4:(.text+0x5): undefined reference to `g()'\n\
+            (.text+0x17): undefined reference to `main'\n\
+            ptxas error   : Entry function '_Z1kPi' uses too much shared data\n\
+            ptxas fatal   : Ptx assembly aborted due to errors\n";
+        assert_eq!(
+            summary(stderr),
+            [
+                "My Lab.cu:7 n identifier \"n\" is undefined",
+                "My Lab.cu:1  wb.h: No such file or directory",
+                "My Lab.cu:12  no operator",
+                "My Lab.cu:3  undefined reference to `f()'",
+                "My Lab.cu:4  undefined reference to `g()'",
+                "  undefined reference to `main'",
+                "  Entry function 'k' uses too much shared data",
+            ]
+        );
+    }
+
+    #[test]
+    fn a_full_disk_is_ours_unless_the_source_only_quotes_it() {
+        assert!(
+            own_failure("a.cu:9:1: fatal error: when writing: No space left on device").is_some()
+        );
+        assert!(own_failure("a.cu(1): error: x\n  puts(\"No space left on device\")").is_none());
+    }
+}

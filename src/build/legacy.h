@@ -1,0 +1,66 @@
+// Brings back what CUDA removed and courses still teach. Each part is turned on by legacy.rs, and
+// only for a program that did not compile without it.
+#pragma once
+#ifdef __CUDACC__
+
+#if defined(CUGRADE_THREAD_FUNCTIONS) && CUDART_VERSION >= 13000
+#define cudaThreadSynchronize cudaDeviceSynchronize
+#define cudaThreadExit cudaDeviceReset
+#define cudaThreadSetLimit cudaDeviceSetLimit
+#define cudaThreadGetLimit cudaDeviceGetLimit
+#define cudaThreadSetCacheConfig cudaDeviceSetCacheConfig
+#define cudaThreadGetCacheConfig cudaDeviceGetCacheConfig
+#endif
+
+#ifdef CUGRADE_DEVICE_NUMBERS
+inline cudaMemLocation cugrade_location(int device) {
+    cudaMemLocation location;
+    location.type = device == cudaCpuDeviceId ? cudaMemLocationTypeHost : cudaMemLocationTypeDevice;
+    location.id = device == cudaCpuDeviceId ? 0 : device;
+    return location;
+}
+
+inline cudaError_t cudaMemPrefetchAsync(const void *address, size_t bytes, int device,
+                                        cudaStream_t stream = 0) {
+    return cudaMemPrefetchAsync(address, bytes, cugrade_location(device), 0, stream);
+}
+
+inline cudaError_t cudaMemAdvise(const void *address, size_t bytes, cudaMemoryAdvise advice,
+                                 int device) {
+    return cudaMemAdvise(address, bytes, advice, cugrade_location(device));
+}
+#endif
+
+#ifdef CUGRADE_DEVICE_PROPERTIES
+struct cugrade_properties : cudaDeviceProp {
+    int clockRate, memoryClockRate, computeMode, deviceOverlap, kernelExecTimeoutEnabled;
+    int maxTexture1DLinear, singleToDoublePrecisionPerfRatio, cooperativeMultiDeviceLaunch;
+};
+
+inline cudaError_t cudaGetDeviceProperties(cugrade_properties *result, int device) {
+    *result = cugrade_properties();
+    cudaError_t status = cudaGetDeviceProperties(static_cast<cudaDeviceProp *>(result), device);
+    if (status != cudaSuccess) return status;
+    cudaDeviceGetAttribute(&result->clockRate, cudaDevAttrClockRate, device);
+    cudaDeviceGetAttribute(&result->memoryClockRate, cudaDevAttrMemoryClockRate, device);
+    cudaDeviceGetAttribute(&result->computeMode, cudaDevAttrComputeMode, device);
+    cudaDeviceGetAttribute(&result->deviceOverlap, cudaDevAttrGpuOverlap, device);
+    cudaDeviceGetAttribute(&result->kernelExecTimeoutEnabled, cudaDevAttrKernelExecTimeout, device);
+    cudaDeviceGetAttribute(&result->maxTexture1DLinear, cudaDevAttrMaxTexture1DLinearWidth, device);
+    return cudaDeviceGetAttribute(&result->singleToDoublePrecisionPerfRatio,
+                                  cudaDevAttrSingleToDoublePrecisionPerfRatio, device);
+}
+#define cudaDeviceProp cugrade_properties
+#endif
+
+#ifdef CUGRADE_WARP_FUNCTIONS
+#define __shfl(...) __shfl_sync(__activemask(), __VA_ARGS__)
+#define __shfl_up(...) __shfl_up_sync(__activemask(), __VA_ARGS__)
+#define __shfl_down(...) __shfl_down_sync(__activemask(), __VA_ARGS__)
+#define __shfl_xor(...) __shfl_xor_sync(__activemask(), __VA_ARGS__)
+#define __any(...) __any_sync(__activemask(), __VA_ARGS__)
+#define __all(...) __all_sync(__activemask(), __VA_ARGS__)
+#define __ballot(...) __ballot_sync(__activemask(), __VA_ARGS__)
+#endif
+
+#endif

@@ -1,0 +1,80 @@
+//! NVIDIA's optional headers and libraries. One that this machine lacks is never a student's error.
+
+use std::sync::LazyLock;
+
+use object::{Object, ObjectSymbol};
+use regex::Regex;
+
+use crate::evidence::Diagnostic;
+
+/// Each library with the start of its functions' names. A capital letter follows that.
+const LIBRARIES: &[(&str, &str)] = &[
+    ("cublasLt", "cublasLt"),
+    ("cublas", "cublas"),
+    ("curand", "curand"),
+    ("cufft", "cufft"),
+    ("cusparse", "cusparse"),
+    ("cusolver", "cusolver"),
+    ("cudnn", "cudnn"),
+    ("nvrtc", "nvrtc"),
+    ("nccl", "nccl"),
+    ("cuda", "cu"),
+];
+
+static HEADERS: LazyLock<Regex> = LazyLock::new(|| {
+    let names = [
+        r"cublas(_v2|_api|Lt|Xt)?|curand(_kernel|_mtgp32\w*|_normal|_uniform)?|cufft(Xt|w)?",
+        r"cusparse(_v2)?|cusolver(Dn|Sp|Rf|Mg|_common)|cudnn|cutensor|npp[is]?|nccl|cupti",
+        r"nvrtc|nvml|nvjpeg|nvToolsExt\w*|nvtx3/\w+|cuda_profiler_api|cudaProfiler",
+        // These come with NVIDIA's samples, and many courses supply them.
+        r"helper_(cuda|functions|timer|string|math|image)",
+    ];
+    let pattern = format!(r"^((?:{})\.h(?:pp)?): No such file", names.join("|"));
+    Regex::new(&pattern).expect("a valid pattern")
+});
+
+fn library_of(function: &str) -> Option<&'static str> {
+    let follows = |prefix: &str| function.strip_prefix(prefix)?.chars().next();
+    let found = LIBRARIES
+        .iter()
+        .find(|(_, prefix)| follows(prefix).is_some_and(|next| next.is_ascii_uppercase()));
+    found.map(|(library, _)| *library)
+}
+
+pub(super) fn is_nvidia_library(name: &str) -> bool {
+    LIBRARIES.iter().any(|(library, _)| *library == name)
+}
+
+/// The libraries that would supply what the linker could not find.
+pub(super) fn wanted(diagnostics: &[Diagnostic]) -> impl Iterator<Item = String> {
+    diagnostics.iter().filter_map(|diagnostic| {
+        let function = diagnostic.message.strip_prefix("undefined reference to `")?;
+        // A name with parameters is C++, and so the student's own.
+        library_of(function).filter(|_| !function.contains('(')).map(String::from)
+    })
+}
+
+/// The libraries whose functions a built program calls.
+pub(super) fn imported(binary: &[u8]) -> Vec<String> {
+    let Ok(file) = object::File::parse(binary) else { return Vec::new() };
+    let imports = file.dynamic_symbols().filter(|symbol| symbol.is_undefined());
+    let mut libraries: Vec<String> =
+        imports.filter_map(|symbol| library_of(symbol.name().ok()?)).map(String::from).collect();
+    libraries.sort();
+    libraries.dedup();
+    libraries
+}
+
+pub(super) fn missing_nvidia_header(diagnostic: &Diagnostic) -> Option<&str> {
+    Some(HEADERS.captures(&diagnostic.message)?.get(1)?.as_str())
+}
+
+pub(super) fn remedy(missing: &str) -> String {
+    let remedy = if missing.starts_with("helper_") {
+        "it comes with NVIDIA's CUDA samples: put it beside the source, or name its folder under \
+         `build.include` in the assignment"
+    } else {
+        "install the full CUDA Toolkit and name its nvcc in CUGRADE_NVCC"
+    };
+    format!("the program needs NVIDIA's {missing}, which this machine's toolkit lacks; {remedy}")
+}

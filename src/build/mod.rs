@@ -1,0 +1,239 @@
+//! Compiles a submission in the sandbox and reads what the compiler has to say about it.
+
+mod cache;
+mod diagnostics;
+pub mod fatbin;
+mod legacy;
+mod libraries;
+mod program;
+mod resources;
+mod stage;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+
+pub use program::Program;
+pub use stage::SourceMap;
+
+use self::stage::Stage;
+use crate::assignment::{BuildOptions, Limits};
+use crate::evidence::{Build, BuildOutcome, Diagnostic, Ending, RemovedApi};
+use crate::files;
+use crate::intake::Submission;
+use crate::sandbox::{Command, Job, Outcome, Sandbox};
+use crate::toolkit::{Arch, Shim, Toolkit};
+
+const PROGRAM: &str = ".cugrade/program";
+
+/// Flags of every build. The trace needs host line tables, and frames that tail calls would hide.
+/// The PTX is left uncompressed so that we can read it back out of the program.
+const FLAGS: &str = "-cudart shared -lineinfo -Xfatbin -compress=false -Wno-deprecated-gpu-targets \
+                     -Xcompiler -g1,-gz=none,-fno-optimize-sibling-calls";
+
+/// Everything but the source that decides what a build produces.
+#[derive(Debug)]
+pub struct Recipe<'a> {
+    pub variant: &'a str,
+    pub options: &'a BuildOptions,
+    /// The architecture that resources are judged for.
+    pub arch: Arch,
+    /// The architecture of the GPU that will run the program, if one will.
+    pub device_arch: Option<Arch>,
+    pub limits: Limits,
+}
+
+pub struct Builder<'a> {
+    pub toolkit: &'a Toolkit,
+    pub shim: &'a Shim,
+    pub sandbox: &'a Sandbox,
+}
+
+/// What earlier attempts showed that this source needs.
+#[derive(Clone, Default, PartialEq)]
+struct Additions {
+    legacy_definitions: BTreeSet<&'static str>,
+    libraries: BTreeSet<String>,
+}
+
+impl Builder<'_> {
+    /// Builds, or recalls an identical build. Our own failures come back as `NotChecked`.
+    pub fn build(&self, submission: &Submission, recipe: &Recipe) -> (Build, Option<Program>) {
+        let outcome = submission.problem.clone().map_or_else(
+            || {
+                let entry = cache::Entry::new(self, submission, recipe)?;
+                if let Some((build, program)) = entry.load() {
+                    return Ok((build, Some(program)));
+                }
+                let (build, program) = self.build_afresh(submission, recipe)?;
+                program.as_ref().inspect(|program| entry.store(&build, program));
+                Ok((build, program))
+            },
+            |problem| Ok((Build::new(recipe.variant, problem), None)),
+        );
+        outcome.unwrap_or_else(|error: anyhow::Error| {
+            (Build::new(recipe.variant, BuildOutcome::NotChecked(format!("{error:#}"))), None)
+        })
+    }
+
+    fn build_afresh(
+        &self,
+        submission: &Submission,
+        recipe: &Recipe,
+    ) -> Result<(Build, Option<Program>)> {
+        let stage = Stage::new(submission, &recipe.options.include)?;
+        let mut build = Build::new(recipe.variant, BuildOutcome::Built);
+        let (flags, arch) = self.settle_arch(recipe, &mut build.removed_apis)?;
+        let mut additions = Additions::default();
+        additions.libraries.extend(recipe.options.libraries.iter().cloned());
+
+        // Old spellings and NVIDIA's libraries are added only once the compiler has asked for
+        // them, so that they cannot change the meaning of any other program.
+        loop {
+            let command = self.compile_command(&stage, recipe, &flags, arch, &additions)?;
+            let outcome = self.run(command, &stage, recipe)?;
+            build.diagnostics = diagnostics::parse(&outcome.stderr, &stage.map);
+            let before = additions.clone();
+            for found in legacy::recognize(&mut build.diagnostics, submission) {
+                additions.legacy_definitions.insert(found.definition);
+                if !build.removed_apis.contains(&found.api) {
+                    build.removed_apis.push(found.api);
+                }
+            }
+            additions.libraries.extend(libraries::wanted(&build.diagnostics));
+            if outcome.ending == Ending::Exited(0) {
+                break;
+            } else if additions == before {
+                build.outcome = judge_failure(&outcome, &build.diagnostics)?;
+                return Ok((build, None));
+            }
+        }
+
+        let path = stage.path().join(PROGRAM);
+        if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
+            bail!("nvcc made no program; remove flags such as `-c` from the assignment");
+        }
+        // Under Landlock the linker cannot do this itself.
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755))?;
+        let binary = files::read(&path)?;
+        build.gpu_libraries = libraries::imported(&binary);
+        for module in fatbin::modules_in_program(&binary).filter(|module| module.arch == arch) {
+            let outcome = self.assemble(&module, &stage, recipe)?;
+            if outcome.ending != Ending::Exited(0) {
+                build.diagnostics.extend(diagnostics::parse(&outcome.stderr, &stage.map));
+                build.outcome = judge_failure(&outcome, &build.diagnostics)?;
+                return Ok((build, None));
+            }
+            build.kernels.extend(resources::kernels(&outcome.stderr, module.text, &stage.map));
+        }
+        build.kernels.sort_by_key(|kernel| (kernel.location.clone(), kernel.symbol.clone()));
+        build.kernels.dedup();
+        Ok((build, Some(Program::adopt(&path, stage.map.clone())?)))
+    }
+
+    /// Takes architecture flags out of the assignment's, and raises one that CUDA has dropped.
+    fn settle_arch(
+        &self,
+        recipe: &Recipe,
+        removed: &mut Vec<RemovedApi>,
+    ) -> Result<(Vec<String>, Arch)> {
+        let (flags, flagged) = legacy::split_arch(&recipe.options.flags);
+        let wanted = flagged.unwrap_or(recipe.arch);
+        let arch = self.toolkit.at_least(wanted).with_context(|| {
+            format!("CUDA {} cannot build for {wanted}; use a newer toolkit", self.toolkit.version)
+        })?;
+        if arch != wanted {
+            let (name, replacement) = (format!("-arch={wanted}"), format!("-arch={arch}"));
+            removed.push(RemovedApi { name, replacement, location: None });
+        }
+        Ok((flags, arch))
+    }
+
+    fn compile_command(
+        &self,
+        stage: &Stage,
+        recipe: &Recipe,
+        flags: &[String],
+        arch: Arch,
+        additions: &Additions,
+    ) -> Result<Command> {
+        let mut args: Vec<String> = FLAGS.split_whitespace().map(String::from).collect();
+        // The source is compiled as the assignment's architecture sees it, so that every machine
+        // takes the same branches, and then assembled for the card. The driver can assemble the
+        // PTX for a card that is newer than the toolkit.
+        args.push(format!("-gencode=arch=compute_{0},code=compute_{0}", arch.0));
+        if let Some(card) = recipe.device_arch.filter(|card| self.toolkit.archs.contains(card)) {
+            args.push(format!("-gencode=arch=compute_{},code={card}", arch.min(card).0));
+        }
+        let links_device_code =
+            |flag: &String| flag.contains("rdc") || flag.contains("relocatable");
+        if !flags.iter().any(links_device_code) {
+            args.extend(["-nodlink", "-cudadevrt", "none"].map(String::from));
+        }
+        if !additions.legacy_definitions.is_empty() {
+            args.extend(["-include".to_owned(), stage.add("legacy.h", legacy::HEADER)?]);
+            args.extend(additions.legacy_definitions.iter().map(|name| format!("-D{name}")));
+        }
+        args.push(format!("-L{}", stage.link("shim", &self.shim.folder)?));
+        args.extend(stage.include_folders.iter().map(|folder| format!("-I{folder}")));
+        args.extend(flags.iter().chain(&stage.units).cloned());
+        for name in &additions.libraries {
+            match self.toolkit.library(name) {
+                // The shim stands in for the runtime.
+                _ if name.starts_with("cudart") => continue,
+                Some(path) => drop(stage.link(&format!("lib{name}.so"), &path)?),
+                None if libraries::is_nvidia_library(name) => {
+                    bail!(libraries::remedy(&format!("lib{name}")))
+                }
+                None => {}
+            }
+            args.extend(["-L.cugrade".to_owned(), format!("-l{name}")]);
+        }
+        args.extend(["-o", PROGRAM].map(String::from));
+        Ok(self.toolkit.nvcc_command().args(args))
+    }
+
+    /// Runs ptxas by itself, without warnings, so that nothing in the source can write its output.
+    fn assemble(&self, module: &fatbin::Module, stage: &Stage, recipe: &Recipe) -> Result<Outcome> {
+        let input = stage.add("module.ptx", module.text)?;
+        let arch = format!("-arch={}", module.arch);
+        let command =
+            Command::new(&self.toolkit.ptxas).args(module.ptxas_options.split_whitespace()).args([
+                "--verbose",
+                "--disable-warnings",
+                &arch,
+                &input,
+                "-o",
+                ".cugrade/module.cubin",
+            ]);
+        self.run(command, stage, recipe)
+    }
+
+    fn run(&self, command: Command, stage: &Stage, recipe: &Recipe) -> Result<Outcome> {
+        let mut job = Job::new(command, stage.path(), recipe.limits.for_compiling());
+        job.grants = self.toolkit.grants();
+        let own: [&[PathBuf]; 2] =
+            [&recipe.options.include, std::slice::from_ref(&self.shim.folder)];
+        job.grants.readable.extend(own.concat());
+        self.sandbox.run(job)
+    }
+}
+
+/// Whose fault a failed compiler run was. An error means ours.
+fn judge_failure(outcome: &Outcome, diagnostics: &[Diagnostic]) -> Result<BuildOutcome> {
+    let first_error = diagnostics.iter().find(|diagnostic| diagnostic.is_error);
+    if let Some(header) = first_error.and_then(libraries::missing_nvidia_header) {
+        bail!(libraries::remedy(header));
+    }
+    match (outcome.ending, diagnostics::own_failure(&outcome.stderr), first_error) {
+        (Ending::Stopped(limit), _, None) => Ok(BuildOutcome::Stopped(limit)),
+        (_, Some(line), _) => bail!("the compiler could not do its work: {line}"),
+        (_, None, Some(_)) => Ok(BuildOutcome::Rejected),
+        (_, None, None) => {
+            bail!("the compiler failed without naming an error: {}", outcome.stderr.trim())
+        }
+    }
+}

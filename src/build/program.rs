@@ -1,0 +1,69 @@
+//! A built program, and the way from its addresses back to the student's lines.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use gimli::{EndianSlice, LittleEndian};
+use object::{Object, ObjectSection};
+use tempfile::TempDir;
+
+use super::SourceMap;
+use crate::evidence::Site;
+use crate::{files, scratch};
+
+const LIBRARY_FOLDERS: [&str; 3] = ["/thrust/", "/cub/", "/cccl/"];
+
+pub struct Program {
+    folder: TempDir,
+    pub map: SourceMap,
+}
+
+impl Program {
+    /// Takes a link to the file, or a copy, so that it outlives the build or cache entry it is from.
+    pub(super) fn adopt(path: &Path, map: SourceMap) -> Result<Program> {
+        let program = Program { folder: scratch::folder("program")?, map };
+        fs::hard_link(path, program.path())
+            .or_else(|_| fs::copy(path, program.path()).map(drop))
+            .context("cannot keep the built program")?;
+        Ok(program)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.folder.path().join("program")
+    }
+
+    /// Turns call stacks, given as offsets into the program, into the student's lines.
+    pub fn sites(&self, stacks: &[Vec<u64>]) -> Result<Vec<Site>> {
+        let bytes = files::read(&self.path())?;
+        let file = object::File::parse(&*bytes)?;
+        let dwarf = gimli::Dwarf::load(|id| {
+            let data =
+                file.section_by_name(id.name()).map_or(Ok(&[][..]), |section| section.data());
+            data.map(|data| EndianSlice::new(data, LittleEndian))
+        })?;
+        let lines = addr2line::Context::from_dwarf(dwarf)?;
+        let resolve = |stack: &Vec<u64>| {
+            let mut site = Site::default();
+            for &offset in stack {
+                let Ok(mut frames) = lines.find_frames(offset).skip_all_loads() else { continue };
+                while let Ok(Some(frame)) = frames.next() {
+                    let place = frame.location.and_then(|at| at.file.zip(at.line));
+                    place.inspect(|&(path, line)| self.add_frame(&mut site, path, line));
+                }
+            }
+            site
+        };
+        Ok(stacks.iter().map(resolve).collect())
+    }
+
+    fn add_frame(&self, site: &mut Site, path: &str, line: u32) {
+        match self.map.locate(path, line) {
+            Some(location) if !site.frames.contains(&location) => site.frames.push(location),
+            None if site.frames.is_empty() => {
+                site.in_library |= LIBRARY_FOLDERS.iter().any(|folder| path.contains(folder));
+            }
+            _ => {}
+        }
+    }
+}

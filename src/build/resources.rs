@@ -1,0 +1,157 @@
+//! Each kernel's resources, from `ptxas --verbose`, and what its PTX says about it.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::SourceMap;
+use crate::evidence::{Kernel, Location};
+
+/// The bank that holds `__constant__` variables, which all of a module's kernels share.
+const USER_CONSTANTS: &str = "cmem[3]";
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+pub(super) fn kernels(ptxas_output: &str, ptx: &str, map: &SourceMap) -> Vec<Kernel> {
+    let mut kernels = parse(ptxas_output);
+    let outline = Outline::of(ptx);
+    for kernel in &mut kernels {
+        kernel.prints = outline.prints(&kernel.symbol);
+        kernel.location = outline.location(&kernel.symbol, map);
+    }
+    kernels
+}
+
+/// Fields are read by name, since releases add and reorder them.
+fn parse(output: &str) -> Vec<Kernel> {
+    static ENTRY: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^Compiling entry function '(.+)' for '(.+)'"));
+    static FIELD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\d+) (?:bytes )?([a-z][^,]*)"));
+    let mut kernels: Vec<Kernel> = Vec::new();
+    let mut module_constants = 0;
+    // Device functions get a line of properties too, which is not the open kernel's.
+    let mut properties_of = "";
+    for line in output.lines() {
+        let line = line
+            .strip_prefix("ptxas info")
+            .map_or(line, |rest| rest.trim_start_matches([' ', ':']));
+        if let Some((_, [symbol, arch])) = ENTRY.captures(line).map(|found| found.extract()) {
+            let (symbol, arch) = (symbol.to_owned(), arch.to_owned());
+            kernels.push(Kernel {
+                symbol,
+                arch,
+                constant_bytes: module_constants,
+                ..Kernel::default()
+            });
+            continue;
+        }
+        if let Some(name) = line.strip_prefix("Function properties for ") {
+            properties_of = name.trim();
+            continue;
+        }
+        for (_, [number, field]) in FIELD.captures_iter(line).map(|found| found.extract()) {
+            let number = number.parse().unwrap_or(u64::MAX);
+            let Some(kernel) = kernels.last_mut() else {
+                module_constants += if field.trim() == USER_CONSTANTS { number } else { 0 };
+                continue;
+            };
+            let is_own = properties_of == kernel.symbol;
+            match field.trim() {
+                "registers" => kernel.registers = number,
+                "smem" => kernel.shared_bytes = number,
+                "cumulative stack size" => kernel.stack_bytes = number,
+                "stack frame" if is_own => kernel.stack_bytes = number,
+                "spill stores" if is_own => kernel.spill_store_bytes = number,
+                "spill loads" if is_own => kernel.spill_load_bytes = number,
+                bank if bank.starts_with("cmem[") => kernel.constant_bytes += number,
+                _ => {}
+            }
+        }
+    }
+    kernels
+}
+
+/// A module's PTX, cut into its functions.
+struct Outline<'a> {
+    entries: HashMap<&'a str, &'a str>,
+    a_device_function_prints: bool,
+    files: HashMap<&'a str, &'a str>,
+}
+
+impl<'a> Outline<'a> {
+    fn of(ptx: &'a str) -> Outline<'a> {
+        static HEAD: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(r"(?m)^(\.extern +)?(?:\.\w+ +)?\.(?:entry +([\w$]+)|func\b)")
+        });
+        static FILE: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r#"(?m)^\s*\.file\s+(\d+)\s+"(.*?)""#));
+        let files = FILE.captures_iter(ptx).map(|found| found.extract::<2>().1.into()).collect();
+        let mut outline =
+            Outline { entries: HashMap::new(), a_device_function_prints: false, files };
+        let mut heads = HEAD.captures_iter(ptx).peekable();
+        while let Some(head) = heads.next() {
+            let end = heads.peek().map_or(ptx.len(), |next| next.get_match().start());
+            let body = &ptx[head.get_match().end()..end];
+            if let Some(name) = head.get(2) {
+                outline.entries.insert(name.as_str(), body);
+            } else if head.get(1).is_none() {
+                outline.a_device_function_prints |= body.contains("vprintf");
+            }
+        }
+        outline
+    }
+
+    fn prints(&self, symbol: &str) -> bool {
+        self.entries.get(symbol).is_some_and(|body| {
+            body.contains("vprintf") || (self.a_device_function_prints && body.contains("call"))
+        })
+    }
+
+    fn location(&self, symbol: &str, map: &SourceMap) -> Option<Location> {
+        static LOC: LazyLock<Regex> = LazyLock::new(|| pattern(r"\.loc\s+(\d+)\s+(\d+)"));
+        let (_, [file, line]) = LOC.captures(self.entries.get(symbol)?)?.extract();
+        map.locate(self.files.get(file)?, line.parse().ok()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn figures(used: &str) -> [u64; 6] {
+        let output = format!(
+            "ptxas info    : 4 bytes gmem, 64 bytes cmem[3], 8 bytes cmem[4]\n\
+             ptxas info    : Compiling entry function '_Z1kv' for 'sm_75'\n\
+             ptxas info    : Function properties for _Z1kv\n    \
+             40 bytes stack frame, 8 bytes spill stores, 12 bytes spill loads\n\
+             ptxas info    : {used}\n\
+             ptxas info    : Compile time = 2.274 ms\n\
+             ptxas info    : Function properties for _Z6helperv\n    \
+             999 bytes stack frame, 999 bytes spill stores, 999 bytes spill loads\n"
+        );
+        let [k] = &parse(&output)[..] else { panic!("expected one kernel") };
+        [
+            k.registers,
+            k.shared_bytes,
+            k.constant_bytes,
+            k.stack_bytes,
+            k.spill_store_bytes,
+            k.spill_load_bytes,
+        ]
+    }
+
+    #[test]
+    fn reads_the_line_of_each_release() {
+        let cuda_11_8 = "Used 12 registers, 1024 bytes smem, 360 bytes cmem[0]";
+        let cuda_12_4 = "Used 32 registers, 400 bytes cumulative stack size, 364 bytes cmem[0]";
+        let cuda_12_6 = "Used 12 registers, used 1 barriers, 1024 bytes smem, 360 bytes cmem[0]";
+        let hopper = "Used 8 registers, used 0 barriers, 3 bytes of something new";
+        assert_eq!(figures(cuda_11_8), [12, 1024, 424, 40, 8, 12]);
+        assert_eq!(figures(cuda_12_4), [32, 0, 428, 400, 8, 12]);
+        assert_eq!(figures(cuda_12_6), [12, 1024, 424, 40, 8, 12]);
+        assert_eq!(figures(hopper), [8, 0, 64, 40, 8, 12]);
+    }
+}

@@ -1,0 +1,89 @@
+//! `cugrade check`: one submission.
+
+use std::path::PathBuf;
+use std::thread;
+
+use anyhow::{Context, Result, bail};
+
+use super::setup::{Setup, open_assignment};
+use super::{FAULTS_FOUND, OUR_FAILURE, SUCCESS, print};
+use crate::assignment::{Assignment, Case, Invalid};
+use crate::evidence::Evidence;
+use crate::intake::Handin;
+use crate::render::Format;
+use crate::report::Status;
+use crate::toolkit::Arch;
+use crate::{files, grading};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Source files, or one folder
+    #[arg(value_name = "PATH", default_value = ".")]
+    paths: Vec<PathBuf>,
+    /// An assignment's folder or a built-in name [default: the checks that need no expected answer]
+    #[arg(long, short, value_name = "NAME|DIR")]
+    assignment: Option<PathBuf>,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// The architecture to compile for, when there is no assignment [default: sm_75]
+    #[arg(long, conflicts_with = "assignment")]
+    arch: Option<Arch>,
+    /// Also write what the build and the runs showed to this file
+    #[arg(long, value_name = "FILE")]
+    save_evidence: Option<PathBuf>,
+    /// Judge a file from --save-evidence, without building or running anything
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "save_evidence"])]
+    evidence: Option<PathBuf>,
+    /// The program's arguments, when there is no assignment
+    #[arg(last = true, conflicts_with = "assignment")]
+    args: Vec<String>,
+    #[command(flatten)]
+    setup: Setup,
+}
+
+pub(super) fn main(args: Args) -> Result<u8> {
+    let assignment = match &args.assignment {
+        Some(name) => open_assignment(name)?,
+        None => Assignment {
+            arch: args.arch.unwrap_or_default(),
+            ..Assignment::bare(Case::from_args(args.args.clone()))
+        },
+    };
+    let handin =
+        Handin::from_paths(args.evidence.as_ref().map_or(&args.paths[..], std::slice::from_ref))?;
+    let evidence = match &args.evidence {
+        Some(path) => serde_json::from_slice(&files::read(path)?)
+            .ok()
+            .filter(|evidence: &Evidence| !evidence.builds.is_empty())
+            .with_context(|| {
+                Invalid(format!("{} is not evidence saved by this cugrade", path.display()))
+            })?,
+        None => gather(&args.setup, &assignment, &handin)?,
+    };
+    if let Some(path) = &args.save_evidence {
+        files::write(path, serde_json::to_string(&evidence)? + "\n")?;
+    }
+    let report = grading::grade(&assignment, &evidence, &handin.id);
+    print(&args.format.render(&report))?;
+    Ok(match report.status {
+        Status::Incomplete => OUR_FAILURE,
+        _ if report.has_faults() => FAULTS_FOUND,
+        _ => SUCCESS,
+    })
+}
+
+fn gather(setup: &Setup, assignment: &Assignment, handin: &Handin) -> Result<Evidence> {
+    let submission = handin.read(&assignment.files);
+    if assignment.is_bare() && submission.files.is_empty() && submission.lacks_files() {
+        bail!(Invalid(
+            "there is no source file to check; name one, as in `cugrade check lab.cu`".to_owned()
+        ));
+    }
+    let workbench = setup.workbench(assignment.folder.as_deref().as_slice())?;
+    // The proof runs beside the build, so that it adds no waiting.
+    thread::scope(|scope| {
+        let proof = scope.spawn(|| workbench.prove());
+        let evidence = workbench.gather(assignment, &submission);
+        proof.join().expect("the proof does not panic").map(|()| evidence)
+    })
+}

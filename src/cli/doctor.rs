@@ -1,0 +1,71 @@
+//! `cugrade doctor`: tests each thing that grading depends on, by using it.
+
+use anyhow::Result;
+
+use super::setup::Setup;
+use super::{OUR_FAILURE, SUCCESS, print};
+use crate::device::Gpu;
+use crate::sandbox::{Level, Sandbox};
+use crate::toolkit::cache_folder;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    setup: Setup,
+}
+
+pub(super) fn main(args: Args) -> Result<u8> {
+    let toolkit = args.setup.toolkit();
+    let described = toolkit
+        .as_ref()
+        .map(|toolkit| format!("CUDA {} at {}", toolkit.version, toolkit.nvcc.display()));
+    show("toolkit", described, "")?;
+    show("cache", cache_folder().map(|folder| folder.display().to_string()), "")?;
+    for level in Level::CONFINING {
+        let remedy = match level {
+            Level::Bubblewrap => {
+                "install bubblewrap and allow user namespaces; Landlock serves without it"
+            }
+            _ => {
+                "it needs Linux 5.13 or later with Landlock turned on; bubblewrap serves without it"
+            }
+        };
+        show(level.name(), Sandbox::probe(level).map(|_| "works".to_owned()), remedy)?;
+    }
+    let gpu = Gpu::find().and_then(|gpu| {
+        toolkit.iter().try_for_each(|toolkit| gpu.check_fit(toolkit))?;
+        Ok(gpu.to_string())
+    });
+    show("gpu", gpu, crate::device::NO_GPU_REMEDY)?;
+    let slurm = which::which("sbatch")
+        .map(|path| format!("{}; run cugrade inside `srun` or `salloc`", path.display()));
+    show(
+        "slurm",
+        slurm.or(Err("not found")),
+        "only a cluster needs it; there, try `module load slurm`",
+    )?;
+    if toolkit.is_err() {
+        return Ok(OUR_FAILURE);
+    }
+
+    let proof = args.setup.workbench(&[]).and_then(|workbench| {
+        workbench.prove()?;
+        let setting = workbench.setting();
+        Ok(format!(
+            "a known-good kernel is right on the {} (sandbox: {})",
+            setting.device.name, setting.sandbox
+        ))
+    });
+    let status = if proof.is_ok() { SUCCESS } else { OUR_FAILURE };
+    show("grading", proof, "")?;
+    Ok(status)
+}
+
+fn show(name: &str, result: Result<String, impl std::fmt::Display>, remedy: &str) -> Result<()> {
+    let (mark, text) = match result {
+        Ok(text) => ("ok", text),
+        Err(error) if remedy.is_empty() => ("no", format!("{error:#}")),
+        Err(error) => ("no", format!("{error:#}\nhelp: {remedy}")),
+    };
+    print(&format!("{mark}  {name:11} {}\n", text.replace('\n', &format!("\n{:16}", ""))))
+}

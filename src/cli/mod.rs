@@ -1,0 +1,77 @@
+//! The command line: one file for each command.
+
+mod check;
+mod doctor;
+mod explain;
+mod grade;
+mod run;
+mod setup;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::assignment::Invalid;
+use crate::render::printable;
+use crate::sandbox::supervisor;
+use crate::scratch;
+
+const SUCCESS: u8 = 0;
+const FAULTS_FOUND: u8 = 1;
+/// clap exits with this too.
+const WRONG_USAGE: u8 = 2;
+const OUR_FAILURE: u8 = 3;
+
+/// An autograder for CUDA coursework
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 success; 1 `check` found faults; 2 wrong usage or an invalid \
+                  assignment; 3 the set-up failed or a report is incomplete."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check one submission and say what to fix
+    Check(check::Args),
+    /// Grade a class
+    Grade(grade::Args),
+    /// Build and run a program, with its own output and exit status
+    Run(run::Args),
+    /// Test the toolkit, the sandbox and the device, and say how to mend each
+    Doctor(doctor::Args),
+    /// Say what a finding means, with a wrong and a right example
+    Explain(explain::Args),
+    #[command(name = supervisor::SUBCOMMAND, hide = true)]
+    Supervise,
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Check(args) => check::main(args),
+        Command::Grade(args) => grade::main(args),
+        Command::Run(args) => run::main(args),
+        Command::Doctor(args) => doctor::main(args),
+        Command::Explain(args) => explain::main(args),
+        Command::Supervise => supervisor::main().map(|()| SUCCESS),
+    };
+    scratch::remove_all();
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        eprintln!("error: {}", printable(&format!("{error:#}")));
+        if error.is::<Invalid>() { WRONG_USAGE } else { OUR_FAILURE }
+    }))
+}
+
+/// Prints to standard output. A reader that has seen enough, such as `head`, is no failure.
+fn print(text: &str) -> Result<()> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

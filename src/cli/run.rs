@@ -1,0 +1,110 @@
+//! `cugrade run`: build and run, with the program's own output and exit status.
+
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use annotate_snippets::Renderer;
+use anyhow::{Result, anyhow, bail};
+
+use super::FAULTS_FOUND;
+use super::setup::Setup;
+use crate::assignment::{Assignment, Case, Invalid};
+use crate::device::Request;
+use crate::evidence::{BuildOutcome, CaseRuns, Ending, Evidence};
+use crate::intake::Handin;
+use crate::render::{excerpt, printable};
+use crate::rules::{self, Severity};
+use crate::toolkit::Arch;
+use crate::{grading, scratch};
+
+/// As a shell reports a program killed by a signal.
+const SIGNAL_BASE: i32 = 128;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The source files
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// The architecture to compile for
+    #[arg(long, default_value_t)]
+    arch: Arch,
+    /// Run in this folder, with the right to read and change it [default: an empty one, with copies of the files that ARGS name]
+    #[arg(long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// Stop the program after this long
+    #[arg(long, value_name = "SECONDS", default_value = "60")]
+    timeout: NonZeroU32,
+    /// The program's arguments
+    #[arg(last = true)]
+    args: Vec<String>,
+    #[command(flatten)]
+    setup: Setup,
+}
+
+pub(super) fn main(args: Args) -> Result<u8> {
+    let mut assignment =
+        Assignment { arch: args.arch, ..Assignment::bare(Case::from_args(args.args)) };
+    assignment.limits.seconds = args.timeout;
+    let fresh = scratch::folder("run")?;
+    let folder = match &args.dir {
+        Some(dir) => {
+            assignment.cases[0].files.clear();
+            dir.canonicalize()
+                .map_err(|error| Invalid(format!("cannot open {}: {error}", dir.display())))?
+        }
+        None => fresh.path().to_owned(),
+    };
+    let submission = Handin::from_paths(&args.files)?.read(&[]);
+    let workbench = args.setup.workbench(&[])?;
+    let (build, program) = workbench.build(&assignment, &submission);
+    if let BuildOutcome::NotChecked(reason) = &build.outcome {
+        bail!("{reason}");
+    }
+    let case = &assignment.cases[0];
+    let run = program.as_ref().map(|program| {
+        workbench.run(&Request {
+            interactive_in: Some(&folder),
+            ..Request::new(program, case, assignment.limits)
+        })
+    });
+    let run = run.transpose().map_err(|reason| anyhow!(reason))?;
+    mention_lost_files(fresh.path(), case);
+
+    let status = match run.as_ref().map(|run| run.ending) {
+        Some(Ending::Exited(status)) => return Ok(status as u8),
+        Some(Ending::Signalled(signal)) => (SIGNAL_BASE + signal) as u8,
+        Some(Ending::Stopped(_)) => (SIGNAL_BASE + libc::SIGKILL) as u8,
+        None => FAULTS_FOUND,
+    };
+    let cases =
+        run.map(|run| CaseRuns { case: case.name.clone(), run: Ok(run), without_kernels: None });
+    let evidence = Evidence {
+        setting: workbench.setting(),
+        sources: submission.sources(),
+        builds: vec![build],
+        cases: cases.into_iter().collect(),
+    };
+    // The program could not say why it ended, so we do.
+    let report = grading::grade(&assignment, &evidence, "");
+    for finding in &report.findings {
+        if finding.severity == Severity::Error && finding.rule != rules::result_ignores_gpu::RULE.id
+        {
+            anstream::eprintln!("{}", excerpt::render(finding, &report, &Renderer::styled()));
+        }
+    }
+    Ok(status)
+}
+
+fn mention_lost_files(folder: &Path, case: &Case) {
+    let was_given =
+        |name: &PathBuf| case.files.iter().any(|file| file.iter().any(|part| part == name));
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    if let Some(name) =
+        entries.map(|entry| PathBuf::from(entry.file_name())).find(|name| !was_given(name))
+    {
+        let name = printable(&name.to_string_lossy());
+        eprintln!(
+            "note: the program wrote {name} in a temporary folder; pass `--dir .` to keep its files"
+        );
+    }
+}

@@ -1,0 +1,128 @@
+//! What the compiler said about one variant of a submission.
+
+use cpp_demangle::{DemangleOptions, Symbol};
+use serde::{Deserialize, Serialize};
+
+use super::{Limit, Location};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Build {
+    pub variant: String,
+    pub outcome: BuildOutcome,
+    pub diagnostics: Vec<Diagnostic>,
+    pub removed_apis: Vec<RemovedApi>,
+    pub kernels: Vec<Kernel>,
+    /// NVIDIA libraries in use, such as cuBLAS. Their kernels do not pass through our trace.
+    pub gpu_libraries: Vec<String>,
+}
+
+impl Build {
+    pub fn new(variant: &str, outcome: BuildOutcome) -> Build {
+        Build {
+            variant: variant.to_owned(),
+            outcome,
+            diagnostics: Vec::new(),
+            removed_apis: Vec::new(),
+            kernels: Vec::new(),
+            gpu_libraries: Vec::new(),
+        }
+    }
+
+    /// The kernels that the student wrote, as opposed to those of Thrust or CUB.
+    pub fn own_kernels(&self) -> impl Iterator<Item = &Kernel> {
+        self.kernels.iter().filter(|kernel| kernel.location.is_some())
+    }
+
+    pub fn kernel(&self, symbol: &str) -> Option<&Kernel> {
+        self.kernels.iter().find(|kernel| kernel.symbol == symbol)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BuildOutcome {
+    Built,
+    /// The compiler refused the source. The diagnostics say why.
+    Rejected,
+    Stopped(Limit),
+    /// The submission lacks these files.
+    Missing(Vec<String>),
+    /// We could not try, for this reason.
+    NotChecked(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Diagnostic {
+    pub is_error: bool,
+    pub message: String,
+    pub location: Option<Location>,
+    /// The text on that line which the compiler pointed at.
+    pub token: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RemovedApi {
+    pub name: String,
+    pub replacement: String,
+    pub location: Option<Location>,
+}
+
+/// One kernel's resources, for the assignment's architecture.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Kernel {
+    pub symbol: String,
+    pub arch: String,
+    pub registers: u64,
+    pub shared_bytes: u64,
+    pub constant_bytes: u64,
+    pub stack_bytes: u64,
+    pub spill_store_bytes: u64,
+    pub spill_load_bytes: u64,
+    /// Whether it can reach `printf`.
+    pub prints: bool,
+    /// Where the student defined it. A library's kernels have none.
+    pub location: Option<Location>,
+}
+
+impl Kernel {
+    /// The name with its namespaces and template arguments, such as `reduce<256>`.
+    pub fn name(&self) -> String {
+        demangle(&self.symbol)
+    }
+
+    /// Whether `name` is this kernel's, with or without namespaces and template arguments.
+    pub fn is_named(&self, name: &str) -> bool {
+        let full = self.name();
+        let qualified = full.split('<').next().unwrap_or_default();
+        name == full || name == qualified || qualified.rsplit("::").next() == Some(name)
+    }
+}
+
+/// A function's name without its parameters. An `extern "C"` name comes back unchanged.
+pub fn demangle(symbol: &str) -> String {
+    let options =
+        DemangleOptions::new().no_params().no_return_type().hide_expression_literal_types();
+    let parsed = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
+    let name = parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok());
+    name.unwrap_or_else(|| symbol.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_read_as_in_the_source() {
+        assert_eq!(demangle("_Z5saxpyifPKfPf"), "saxpy");
+        assert_eq!(demangle("_ZN3lab6reduceILi256EEEvPf"), "lab::reduce<256>");
+        // Also the mangling of the type `float`.
+        assert_eq!(demangle("f"), "f");
+    }
+
+    #[test]
+    fn a_kernel_answers_to_its_base_name() {
+        let kernel = Kernel { symbol: "_ZN3lab6reduceILi256EEEvPf".into(), ..Kernel::default() };
+        assert!(kernel.is_named("reduce") && kernel.is_named("lab::reduce"));
+        assert!(!kernel.is_named("lab"));
+    }
+}

@@ -1,0 +1,280 @@
+//! The CUDA calls that one run made, in order. The shim writes [`Call`] as JSON.
+
+use serde::{Deserialize, Serialize};
+
+use super::Location;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Trace {
+    pub calls: Vec<Call>,
+    pub sites: Vec<Site>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crash: Option<Crash>,
+    /// Time ran out while the program was inside a CUDA call.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopped_in_call: bool,
+    /// Calls are missing, because there were too many or the record was damaged.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub incomplete: bool,
+}
+
+impl Trace {
+    /// The student's lines that led to a site, innermost first.
+    pub fn frames(&self, site: usize) -> &[Location] {
+        self.sites.get(site).map_or(&[], |site| &site.frames)
+    }
+
+    pub fn launches(&self) -> impl Iterator<Item = (&Call, &Launch)> {
+        self.calls.iter().filter_map(|call| match &call.op {
+            Op::Launch(launch) => Some((call, launch)),
+            _ => None,
+        })
+    }
+
+    pub fn tried_a_kernel(&self) -> bool {
+        self.calls.iter().any(|call| call.op.starts_kernels())
+    }
+
+    pub fn ran_a_kernel(&self) -> bool {
+        self.calls.iter().any(|call| call.op.starts_kernels() && call.succeeded())
+    }
+}
+
+/// One call stack, reduced to the student's own lines.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Site {
+    pub frames: Vec<Location>,
+    /// Thrust or CUB made the call on the student's behalf.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_library: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Crash {
+    pub site: usize,
+    pub address: u64,
+    pub stack_overflow: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub api: String,
+    pub site: usize,
+    pub op: Op,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status: Status,
+    /// The address or handle that the call made.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub value: u64,
+    /// CUDA's name and description of a failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<(String, String)>,
+    /// We refused the allocation, because it would have passed the assignment's limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub over_limit: bool,
+}
+
+impl Call {
+    pub fn succeeded(&self) -> bool {
+        self.status == Status::SUCCESS
+    }
+}
+
+/// A `cudaError_t`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status(pub u32);
+
+impl Status {
+    pub const SUCCESS: Status = Status(0);
+    pub const INVALID_VALUE: Status = Status(1);
+    pub const OUT_OF_MEMORY: Status = Status(2);
+    pub const UNLOADING: Status = Status(4);
+    pub const NOT_READY: Status = Status(600);
+    pub const OUT_OF_RESOURCES: Status = Status(701);
+    pub const ASSERT: Status = Status(710);
+    pub const MISALIGNED: Status = Status(716);
+
+    /// A kernel went wrong, and every later call fails in the same way.
+    pub fn is_sticky(self) -> bool {
+        matches!(self.0, 700 | 702 | 710 | 714..=719)
+    }
+
+    /// The driver, the card or our build is at fault, whatever the program does.
+    pub fn blames_setup(self) -> bool {
+        matches!(self.0, 3 | 34 | 35 | 46 | 100 | 209 | 214 | 221 | 222 | 304 | 802..=811 | 999)
+    }
+}
+
+/// The stream that plain launches and copies use. Others are named by their handles.
+pub const LEGACY_STREAM: u64 = 0;
+
+/// What a call does, whichever of CUDA's many spellings it used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Op {
+    /// The stream is there for `cudaMallocAsync`.
+    Allocate {
+        space: Space,
+        bytes: u64,
+        stream: Option<u64>,
+    },
+    Free {
+        address: u64,
+        pinned: bool,
+        stream: Option<u64>,
+    },
+    Pin {
+        address: u64,
+        bytes: u64,
+    },
+    Unpin {
+        address: u64,
+    },
+    Copy(Copy),
+    Fill(Fill),
+    Prefetch {
+        address: u64,
+        bytes: u64,
+        stream: u64,
+    },
+    Launch(Launch),
+    LaunchGraph {
+        stream: u64,
+    },
+    BeginCapture {},
+    EndCapture {},
+    Callback {
+        stream: u64,
+        function: u64,
+    },
+    WaitDevice {},
+    WaitStream {
+        stream: u64,
+        poll: bool,
+    },
+    WaitEvent {
+        event: u64,
+        poll: bool,
+    },
+    CreateStream {
+        non_blocking: bool,
+    },
+    DestroyStream {
+        stream: u64,
+    },
+    CreateEvent {
+        timed: bool,
+    },
+    DestroyEvent {
+        event: u64,
+    },
+    RecordEvent {
+        event: u64,
+        stream: u64,
+    },
+    OrderAfterEvent {
+        event: u64,
+        stream: u64,
+    },
+    ElapsedTime {
+        start: u64,
+        end: u64,
+    },
+    Reset {},
+    /// The program asked for the last error, or for the text of this one.
+    InspectError {
+        seen: Status,
+    },
+    Other {},
+}
+
+impl Op {
+    pub fn starts_kernels(&self) -> bool {
+        matches!(self, Op::Launch(_) | Op::LaunchGraph { .. })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Space {
+    Device,
+    Managed,
+    Pinned,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Copy {
+    pub to: u64,
+    pub from: u64,
+    /// In each row.
+    pub bytes: u64,
+    pub rows: u64,
+    pub to_pitch: u64,
+    pub from_pitch: u64,
+    pub kind: CopyKind,
+    pub stream: u64,
+    pub blocking: bool,
+    /// When present, `to` names a `__device__` or `__constant__` variable and this is the offset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to_symbol: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from_symbol: Option<u64>,
+}
+
+impl Copy {
+    /// Whether the host waits for this copy, and so for the work before it. Each space is that of
+    /// the allocation at that end, or `None` for ordinary host memory.
+    pub fn waits(&self, to: Option<Space>, from: Option<Space>) -> bool {
+        let to = self.to_symbol.map_or(to, |_| Some(Space::Device));
+        let from = self.from_symbol.map_or(from, |_| Some(Space::Device));
+        let stays_on_device = match self.kind {
+            CopyKind::DeviceToDevice => true,
+            _ => to == Some(Space::Device) && from == Some(Space::Device),
+        };
+        !stays_on_device && (self.blocking || to.is_none())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CopyKind {
+    HostToHost,
+    HostToDevice,
+    DeviceToHost,
+    DeviceToDevice,
+    Inferred,
+    Invalid,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fill {
+    pub to: u64,
+    pub byte: u8,
+    pub bytes: u64,
+    pub rows: u64,
+    pub pitch: u64,
+    pub stream: u64,
+    pub blocking: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    /// The mangled name.
+    pub kernel: String,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u64,
+    pub stream: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cooperative: bool,
+}
+
+impl Launch {
+    pub fn threads_per_block(&self) -> u64 {
+        self.block.iter().fold(1, |threads, &side| threads.saturating_mul(side.into()))
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

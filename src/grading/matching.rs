@@ -1,0 +1,292 @@
+//! Compares what a program printed with what was expected, and finds the first difference.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::assignment::{Expectation, Stream};
+use crate::evidence::Run;
+use crate::rules::wrong_output::Difference;
+
+const LONGEST_QUOTE: usize = 160;
+const END: &str = "(the end of the output)";
+
+/// The lines that an expectation looks at, without spaces at their ends or blank lines after them.
+pub(super) fn lines<'a>(expectation: &Expectation, run: &'a Run) -> Vec<&'a str> {
+    let text = match expectation.stream.unwrap_or_default() {
+        Stream::Stdout => &run.stdout,
+        Stream::Stderr => &run.stderr,
+    };
+    selected(expectation, text)
+}
+
+fn selected<'a>(expectation: &Expectation, text: &'a str) -> Vec<&'a str> {
+    let select = expectation.select.as_ref().map(|pattern| compile(expectation, pattern));
+    let lines = text.trim_end().lines().map(str::trim_end);
+    lines.filter(|line| select.as_ref().is_none_or(|select| select.is_match(line))).collect()
+}
+
+fn compile(expectation: &Expectation, pattern: &str) -> Regex {
+    expectation.compile(pattern).expect("patterns are checked when the assignment is opened")
+}
+
+/// The lines that satisfied the expectation, or where the output first departs from it.
+pub(super) fn compare<'a>(
+    expectation: &Expectation,
+    run: &'a Run,
+) -> Result<Vec<&'a str>, Difference> {
+    let printed = lines(expectation, run);
+    let comparison = Comparison { expectation, printed: &printed, text: printed.join("\n") + "\n" };
+    let mut used = vec![false; printed.len()];
+    for wanted in &expectation.contains {
+        used[comparison.contains(wanted)?].fill(true);
+    }
+    if let Some(wanted) = &expectation.equals {
+        comparison.equals(&selected(expectation, &wanted.contents))?;
+        used.fill(true);
+    }
+    if let Some(wanted) = &expectation.lines {
+        comparison.same_lines(&selected(expectation, &wanted.contents))?;
+        used.fill(true);
+    }
+    if let Some(wanted) = &expectation.numbers {
+        comparison.numbers(&wanted.contents)?;
+        used.iter_mut().zip(&printed).for_each(|(used, line)| *used |= NUMBER.is_match(line));
+    }
+    for pattern in &expectation.regex {
+        used[comparison.regex(pattern)?].fill(true);
+    }
+    Ok(printed.iter().zip(used).filter_map(|(line, used)| used.then_some(*line)).collect())
+}
+
+/// Digits that end a name, as in `x1`, are not a number.
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+    let digits = r"(?:\b[0-9]+\.?[0-9]*|\B\.[0-9]+)(?:e[-+]?[0-9]+)?";
+    Regex::new(&format!(r"(?i)(?:\B[-+])?(?:{digits}|\b(?:nan|inf|infinity)\b)"))
+        .expect("a valid pattern")
+});
+
+struct Comparison<'a> {
+    expectation: &'a Expectation,
+    printed: &'a [&'a str],
+    text: String,
+}
+
+impl Comparison<'_> {
+    fn fold(&self, text: &str) -> String {
+        if self.expectation.ignore_case == Some(true) {
+            text.to_lowercase()
+        } else {
+            text.to_owned()
+        }
+    }
+
+    /// The lines that a range of `text` touches.
+    fn lines_of(&self, text: &str, bytes: Range<usize>) -> Range<usize> {
+        let first = text[..bytes.start].matches('\n').count();
+        let end = first + text[bytes].trim_end_matches('\n').matches('\n').count() + 1;
+        first.min(self.printed.len())..end.min(self.printed.len())
+    }
+
+    fn contains(&self, wanted: &str) -> Result<Range<usize>, Difference> {
+        // The output's lines have lost their trailing spaces, so the wanted text must too.
+        let trimmed: Vec<&str> = wanted.split('\n').map(str::trim_end).collect();
+        let (text, needle) = (self.fold(&self.text), self.fold(&trimmed.join("\n")));
+        let ends_word = |start: &usize| {
+            !wanted.ends_with(' ') || text[start + needle.len()..].starts_with([' ', '\n'])
+        };
+        let found = text.match_indices(&needle).map(|(start, _)| start).find(ends_word);
+        found.map(|start| self.lines_of(&text, start..start + needle.len())).ok_or_else(|| {
+            Difference {
+                summary: "the output does not contain the expected text".to_owned(),
+                expected: brief(wanted),
+                printed: nearest(wanted, self.printed),
+            }
+        })
+    }
+
+    fn regex(&self, pattern: &str) -> Result<Range<usize>, Difference> {
+        let found = compile(self.expectation, pattern).find(&self.text);
+        found.map(|found| self.lines_of(&self.text, found.range())).ok_or_else(|| Difference {
+            summary: "the output does not match the expected pattern".to_owned(),
+            expected: brief(pattern),
+            printed: nearest(pattern, self.printed),
+        })
+    }
+
+    fn equals(&self, wanted: &[&str]) -> Result<(), Difference> {
+        let folded = |lines: &[&str], index: usize| lines.get(index).map(|line| self.fold(line));
+        let mut indexes = 0..wanted.len().max(self.printed.len());
+        let Some(index) =
+            indexes.find(|&index| folded(wanted, index) != folded(self.printed, index))
+        else {
+            return Ok(());
+        };
+        let (expected, printed) =
+            (wanted.get(index).unwrap_or(&END), self.printed.get(index).unwrap_or(&END));
+        // In a long line, show the part where they differ.
+        let alike =
+            expected.chars().zip(printed.chars()).take_while(|(left, right)| left == right).count();
+        let from_difference = |line: &str| match alike.checked_sub(LONGEST_QUOTE / 2) {
+            Some(skipped) => {
+                format!("...{}", brief(&line.chars().skip(skipped).collect::<String>()))
+            }
+            None => brief(line),
+        };
+        Err(Difference {
+            summary: format!("line {} of the output is not as expected", index + 1),
+            expected: from_difference(expected),
+            printed: from_difference(printed),
+        })
+    }
+
+    fn same_lines(&self, wanted: &[&str]) -> Result<(), Difference> {
+        let extra = self.without(self.printed, wanted);
+        let (summary, expected, printed) =
+            match (self.without(wanted, self.printed).first(), extra.first()) {
+                (None, None) => return Ok(()),
+                (Some(missing), _) => {
+                    ("a line is missing from the output", brief(missing), nearest(missing, &extra))
+                }
+                (None, Some(extra)) => {
+                    ("the output has a line too many", "(no such line)".to_owned(), brief(extra))
+                }
+            };
+        Err(Difference { summary: summary.to_owned(), expected, printed })
+    }
+
+    /// `lines`, less one for each of `others`.
+    fn without<'a>(&self, lines: &[&'a str], others: &[&str]) -> Vec<&'a str> {
+        let mut left: HashMap<String, isize> = HashMap::new();
+        others.iter().for_each(|line| *left.entry(self.fold(line)).or_default() += 1);
+        let unmatched = |line: &&str| {
+            let count = left.entry(self.fold(line)).or_default();
+            *count -= 1;
+            *count < 0
+        };
+        lines.iter().copied().filter(unmatched).collect()
+    }
+
+    fn numbers(&self, wanted: &str) -> Result<(), Difference> {
+        // A bare list of numbers has no lines that `select` could keep.
+        let kept = selected(self.expectation, wanted).join("\n");
+        let wanted = if NUMBER.is_match(&kept) { &kept } else { wanted };
+        let absolute = self.expectation.tolerance.unwrap_or(0.0);
+        let relative = self.expectation.relative_tolerance.unwrap_or(0.0);
+        let (mut expected, mut printed) = (NUMBER.find_iter(wanted), NUMBER.find_iter(&self.text));
+        for position in 1_u64.. {
+            let (expected, printed) = (expected.next(), printed.next());
+            let value = |number: Option<regex::Match>| number?.as_str().parse::<f64>().ok();
+            let allowed = value(expected)
+                .filter(|goal| goal.is_finite())
+                .map_or(0.0, |goal| absolute + relative * goal.abs());
+            match (value(expected), value(printed)) {
+                (None, None) => break,
+                // Every comparison with NaN is false, so it never passes.
+                (Some(goal), Some(actual))
+                    if goal == actual || (goal - actual).abs() <= allowed =>
+                {
+                    continue;
+                }
+                _ => {}
+            }
+            let margin =
+                if allowed > 0.0 { format!(" (within {allowed:.1e})") } else { String::new() };
+            return Err(Difference {
+                summary: format!("number {position} in the output is not as expected"),
+                expected: expected.map_or("(no more numbers)".to_owned(), |number| {
+                    brief(number.as_str()) + &margin
+                }),
+                printed: printed.map_or(END.to_owned(), |number| {
+                    let line = self.printed[self.lines_of(&self.text, number.range()).start];
+                    format!("{}, in the line: {}", brief(number.as_str()), brief(line))
+                }),
+            });
+        }
+        Ok(())
+    }
+}
+
+/// The line that the student most likely meant as `wanted`.
+fn nearest(wanted: &str, lines: &[&str]) -> String {
+    let wanted = brief(wanted);
+    let scored = lines
+        .iter()
+        .map(|line| brief(line))
+        .map(|line| (strsim::sorensen_dice(&wanted, &line), line));
+    let best = scored.rev().max_by(|left, right| left.0.total_cmp(&right.0));
+    best.map_or("(nothing like it)".to_owned(), |(_, line)| line)
+}
+
+pub(super) fn brief(text: &str) -> String {
+    let shown: String = text.chars().take(LONGEST_QUOTE).collect();
+    let ellipsis = if shown.len() < text.len() { "..." } else { "" };
+    shown.replace('\n', "\\n") + ellipsis
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::{Ending, Trace};
+
+    fn judge(expectation: &str, stdout: &str) -> Result<String, String> {
+        let run = Run {
+            ending: Ending::Exited(0),
+            stdout: stdout.into(),
+            stderr: "oops".into(),
+            trace: Trace::default(),
+        };
+        let outcome = compare(&serde_yaml::from_str(expectation).unwrap(), &run);
+        outcome
+            .map(|lines| lines.join("|"))
+            .map_err(|found| format!("{} / {}", found.expected, found.printed))
+    }
+
+    #[test]
+    fn substrings_and_patterns_name_the_lines_that_satisfied_them() {
+        assert_eq!(judge("contains: error=0", "time 3\r\nerror=0 \r\n").unwrap(), "error=0");
+        assert_eq!(judge("{contains: PASS, ignore_case: true}", "İİ\na pass").unwrap(), "a pass");
+        assert_eq!(judge(r"regex: '^b\nc$'", "a\nb\nc\nd\n").unwrap(), "b|c");
+        assert_eq!(judge("{contains: oops, stream: stderr}", "").unwrap(), "oops");
+        assert_eq!(judge("contains: 'n = 1 '", "n = 12\nn = 1 \n").unwrap(), "n = 1");
+        assert_eq!(
+            judge("contains: error=0", "time 3\nerror=7\n").unwrap_err(),
+            "error=0 / error=7"
+        );
+    }
+
+    #[test]
+    fn whole_text_shows_the_first_differing_line() {
+        assert!(judge(r#"equals: "a\nb""#, "a  \nb\n\n").is_ok());
+        assert_eq!(judge(r#"equals: "a\nb\nc""#, "a\nx\ny").unwrap_err(), "b / x");
+        assert_eq!(judge(r#"equals: "a\nb""#, "a").unwrap_err(), "b / (the end of the output)");
+    }
+
+    #[test]
+    fn lines_may_come_in_any_order_but_each_must_come_as_often() {
+        assert!(judge(r#"lines: "a\nb\nb""#, "b\na\nb\n").is_ok());
+        assert_eq!(judge(r#"lines: "a\nb\nb""#, "b\na\n").unwrap_err(), "b / (nothing like it)");
+        assert_eq!(judge(r#"lines: "a""#, "a\na\n").unwrap_err(), "(no such line) / a");
+        assert!(judge(r#"{lines: "a 1", select: "^a"}"#, "took 3 ms\na 1\n").is_ok());
+    }
+
+    #[test]
+    fn numbers_match_within_the_tolerance_and_nan_never_does() {
+        assert!(
+            judge("{numbers: '1 -2.5 1000', tolerance: 0.01}", "x1 = 1.005, y=-2.5\n1e3.").is_ok()
+        );
+        assert!(judge("{numbers: '1000', relative_tolerance: 0.001}", "1000.9").is_ok());
+        assert!(judge("{numbers: '1000', relative_tolerance: 0.001}", "1001.1").is_err());
+        assert!(judge("{numbers: '1 inf', relative_tolerance: 1}", "1 5").is_err());
+        for nan in ["nan", "-nan", "NaN"] {
+            assert!(judge("{numbers: '0', tolerance: 1e30}", nan).is_err());
+            assert!(judge("numbers: '0 nan'", &format!("0 {nan}")).is_err());
+        }
+        assert_eq!(
+            judge("numbers: '1'", "1 2").unwrap_err(),
+            "(no more numbers) / 2, in the line: 1 2"
+        );
+    }
+}

@@ -1,0 +1,63 @@
+//! A rubric's verdict on one case or build, and how several add up to its score.
+
+use crate::assignment::Rubric;
+use crate::report::{Points, RubricResult, RubricStatus};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Verdict {
+    pub status: RubricStatus,
+    /// Empty when a finding already gives the reason.
+    reason: String,
+}
+
+impl Verdict {
+    pub const PASSED: Verdict = Verdict { status: RubricStatus::Passed, reason: String::new() };
+    pub const FAILED: Verdict = Verdict { status: RubricStatus::Failed, reason: String::new() };
+
+    pub fn failed(reason: impl Into<String>) -> Verdict {
+        Verdict { status: RubricStatus::Failed, reason: reason.into() }
+    }
+
+    /// An earlier step failed, through the student's fault.
+    pub fn skipped(reason: impl Into<String>) -> Verdict {
+        Verdict { status: RubricStatus::Skipped, reason: reason.into() }
+    }
+
+    /// We could not tell, through no fault of the student's.
+    pub fn not_checked(reason: impl Into<String>) -> Verdict {
+        Verdict { status: RubricStatus::NotChecked, reason: reason.into() }
+    }
+}
+
+/// Splits the rubric's points evenly over its verdicts.
+pub(super) fn score(rubric: &Rubric, verdicts: &[Verdict]) -> RubricResult {
+    use RubricStatus::{Deferred, Failed, NotChecked, Passed, Skipped};
+    let count = |status| verdicts.iter().filter(|verdict| verdict.status == status).count();
+    let (passed, total) = (count(Passed), verdicts.len());
+    let status = match [NotChecked, Deferred].into_iter().find(|&status| count(status) > 0) {
+        Some(unknown) => unknown,
+        None if passed == total => Passed,
+        None if count(Skipped) == total => Skipped,
+        None => Failed,
+    };
+    let is_known = !matches!(status, NotChecked | Deferred);
+
+    let mut reasons: Vec<String> = Vec::new();
+    if status == Failed && passed > 0 {
+        reasons.push(format!("{passed} of {total} passed"));
+    }
+    for verdict in verdicts.iter().filter(|verdict| is_known || verdict.status == status) {
+        if !verdict.reason.is_empty() && !reasons.contains(&verdict.reason) {
+            reasons.push(verdict.reason.clone());
+        }
+    }
+    RubricResult {
+        name: rubric.id.clone(),
+        description: rubric.description.clone(),
+        status,
+        score: is_known.then(|| Points::new(rubric.points * passed as f64 / total as f64)),
+        max_score: Points::new(rubric.points),
+        message: (!reasons.is_empty()).then(|| reasons.join("; ")),
+        hint: rubric.hint.clone().filter(|_| status == Failed),
+    }
+}

@@ -1,0 +1,71 @@
+//! A finding with its source lines, in rustc's style.
+
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::printable;
+use crate::evidence::SourceFile;
+use crate::report::{Finding, Report};
+use crate::rules::{Label, Severity};
+
+pub fn render(finding: &Finding, report: &Report, renderer: &Renderer) -> String {
+    let level = match finding.severity {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+    };
+    let mut group =
+        Group::with_title(level.primary_title(printable(&finding.message)).id(&finding.rule));
+    let mut sources: Vec<&SourceFile> = report.sources.iter().collect();
+    sources.sort_by_key(|source| Some(&source.name) != finding.file.as_ref());
+    group = group.elements(sources.into_iter().filter_map(|source| {
+        let annotations: Vec<_> = (finding.labels.iter().filter(|label| label.file == source.name))
+            .filter_map(|label| {
+                let is_fault =
+                    finding.line == Some(label.line) && finding.file.as_ref() == Some(&label.file);
+                let kind = if is_fault { AnnotationKind::Primary } else { AnnotationKind::Context };
+                Some(kind.span(span(&source.text, label)?).label(printable(&label.text)))
+            })
+            .collect();
+        let snippet =
+            Snippet::source(same_length_printable(&source.text)).path(printable(&source.name));
+        (!annotations.is_empty()).then(|| snippet.annotations(annotations))
+    }));
+    let case =
+        finding.case.as_ref().and_then(|name| report.cases.iter().find(|case| case.name == *name));
+    let case_note = case.filter(|_| report.cases.len() > 1).map(|case| match case.args.join(" ") {
+        args if args.is_empty() => format!("seen in case `{}`", case.name),
+        args => format!("seen in case `{}`, run with: {args}", case.name),
+    });
+    group = group.elements(
+        finding.notes.iter().chain(&case_note).map(|note| Level::NOTE.message(printable(note))),
+    );
+    group = group.elements(finding.help.iter().map(|help| Level::HELP.message(printable(help))));
+    renderer.render(&[group])
+}
+
+/// Blanks control characters byte for byte, so that spans into the text stay right.
+fn same_length_printable(text: &str) -> String {
+    let blank = |letter: char| match letter.is_control() && !"\n\t".contains(letter) {
+        true => " ".repeat(letter.len_utf8()),
+        false => letter.to_string(),
+    };
+    text.chars().map(blank).collect()
+}
+
+/// The bytes to underline: the label's word if the line has it once, or else the line's code.
+fn span(text: &str, label: &Label) -> Option<Range<usize>> {
+    let mut lines = text.split_inclusive('\n');
+    let start: usize =
+        lines.by_ref().take((label.line as usize).checked_sub(1)?).map(str::len).sum();
+    let line = lines.next()?;
+    let code = line
+        .split_once(" //")
+        .filter(|(code, _)| !code.contains('"'))
+        .map_or(line, |(code, _)| code)
+        .trim();
+    let word =
+        label.token.as_deref().filter(|token| line.matches(token).count() == 1).unwrap_or(code);
+    let offset = start + line.find(word)?;
+    Some(offset..offset + word.len())
+}

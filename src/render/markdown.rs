@@ -1,0 +1,114 @@
+//! The report as Markdown, for a repository or a feedback box.
+
+use annotate_snippets::Renderer;
+
+use super::{excerpt, headline, points, printable, setting};
+use crate::report::Report;
+
+const MOST_OUTPUT_LINES: usize = 40;
+const LONGEST_OUTPUT_LINE: usize = 300;
+
+pub(super) fn render(report: &Report) -> String {
+    let title = report
+        .assignment
+        .as_ref()
+        .map_or(report.student.clone(), |name| format!("{name}: {}", report.student));
+    let mut blocks = vec![
+        format!("# {}", escape(&title)),
+        format!("**{}**", headline(report)),
+        escape(&setting(report)),
+    ];
+
+    let rubrics = report.rubrics.iter().map(|rubric| {
+        let remarks = [Some(&rubric.description), rubric.message.as_ref(), rubric.hint.as_ref()];
+        let remarks: Vec<&str> = remarks.into_iter().flatten().map(String::as_str).collect();
+        [rubric.name.clone(), rubric.status.name().to_owned(), points(rubric), remarks.join(": ")]
+    });
+    blocks.push(table(["Rubric", "Result", "Points", "Details"], rubrics));
+
+    if !report.findings.is_empty() {
+        blocks.push("## Findings".to_owned());
+        blocks.extend(
+            report
+                .findings
+                .iter()
+                .map(|finding| fence(&excerpt::render(finding, report, &Renderer::plain()))),
+        );
+    }
+    if !report.kernels.is_empty() {
+        let kernels = report.kernels.iter().map(|kernel| {
+            let [registers, shared, constant, stack, spills] = [
+                kernel.registers,
+                kernel.shared_bytes,
+                kernel.constant_bytes,
+                kernel.stack_bytes,
+                kernel.spill_store_bytes,
+            ]
+            .map(|figure| figure.to_string());
+            [kernel.name.clone(), kernel.arch.clone(), registers, shared, constant, stack, spills]
+        });
+        let heads = [
+            "Kernel",
+            "Built for",
+            "Registers",
+            "Shared bytes",
+            "Constant bytes",
+            "Stack bytes",
+            "Spilled bytes",
+        ];
+        blocks.extend(["## Kernels".to_owned(), table(heads, kernels)]);
+    }
+    for case in &report.cases {
+        blocks.push(format!("## Case {}", escape(&case.name)));
+        blocks.push(if case.stdout.is_empty() {
+            "It printed nothing.".to_owned()
+        } else {
+            fence(&shorten(&case.stdout))
+        });
+        if !case.stderr.is_empty() {
+            blocks.extend(["On standard error:".to_owned(), fence(&shorten(&case.stderr))]);
+        }
+    }
+    blocks.join("\n\n") + "\n"
+}
+
+fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let row = |cells: [String; N]| format!("| {} |", cells.map(|cell| escape(&cell)).join(" | "));
+    let top = [row(heads.map(String::from)), "|---".repeat(N) + "|"];
+    top.into_iter().chain(rows.map(row)).collect::<Vec<_>>().join("\n")
+}
+
+fn escape(text: &str) -> String {
+    let escape_letter = |letter: char| match letter {
+        '\n' => " ".to_owned(),
+        _ if r"\`*_[]<>|&~#$@!".contains(letter) => format!("\\{letter}"),
+        _ => letter.to_string(),
+    };
+    printable(text).chars().map(escape_letter).collect()
+}
+
+/// A code block whose fence is longer than any run of backticks inside it.
+fn fence(text: &str) -> String {
+    let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}text\n{}\n{fence}", printable(text.trim_end()))
+}
+
+fn shorten(output: &str) -> String {
+    let cut = |line: &str| line.chars().take(LONGEST_OUTPUT_LINE).collect();
+    let mut lines: Vec<String> = output.lines().take(MOST_OUTPUT_LINES).map(cut).collect();
+    let rest = output.lines().count() - lines.len();
+    lines.extend((rest > 0).then(|| format!("[{rest} more lines are in report.json]")));
+    lines.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn student_text_cannot_become_markup() {
+        assert_eq!(escape("<b>|[x](y)\n"), r"\<b\>\|\[x\](y) ");
+        assert_eq!(fence("```\n# \x1b[2J"), "````text\n```\n# \u{fffd}[2J\n````");
+    }
+}

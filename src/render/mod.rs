@@ -1,0 +1,70 @@
+//! Formats reports. Nothing here decides anything, and all of a student's text stays text.
+
+pub mod excerpt;
+pub mod gradebook;
+mod markdown;
+mod text;
+
+use crate::report::{Report, RubricResult, Status};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Markdown,
+}
+
+impl Format {
+    /// Text comes with colours, for a stream that strips them where they are not wanted.
+    pub fn render(self, report: &Report) -> String {
+        match self {
+            Format::Text => text::render(report),
+            Format::Json => {
+                serde_json::to_string_pretty(report).expect("a report is plain data") + "\n"
+            }
+            Format::Markdown => markdown::render(report),
+        }
+    }
+}
+
+/// Replaces what could move a terminal's cursor or reorder a line.
+pub fn printable(text: &str) -> String {
+    let is_unsafe = |letter: char| {
+        (letter.is_control() && !"\n\t".contains(letter))
+            || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.replace(is_unsafe, "\u{fffd}")
+}
+
+/// The result in one sentence.
+pub fn headline(report: &Report) -> String {
+    let so_far =
+        format!("{} of the {} points checked so far", report.checked_score, report.checked_max);
+    match report.status {
+        Status::Incomplete if report.assignment.is_none() => {
+            "Some checks could not be made".to_owned()
+        }
+        _ if report.assignment.is_none() && report.has_faults() => "Faults found".to_owned(),
+        _ if report.assignment.is_none() => "No faults found".to_owned(),
+        Status::Graded => format!("Score: {} / {}", report.checked_score, report.max_score),
+        Status::Provisional => format!("Provisional, with no score yet: {so_far}"),
+        Status::Incomplete => format!("Incomplete, with no score yet: {so_far}"),
+    }
+}
+
+/// Where the report was made.
+fn setting(report: &Report) -> String {
+    let sandbox = match report.sandbox.as_str() {
+        "none" => "WITHOUT a sandbox".to_owned(),
+        name => format!("in the {name} sandbox"),
+    };
+    format!("Device: {}. Built with {}, {sandbox}.", report.device.name, report.toolkit)
+}
+
+fn points(rubric: &RubricResult) -> String {
+    format!(
+        "{} / {}",
+        rubric.score.map_or("-".to_owned(), |score| score.to_string()),
+        rubric.max_score
+    )
+}

@@ -1,0 +1,169 @@
+//! The result of grading one submission. Every format shows this and nothing else.
+//!
+//! Serialised, it is `report.json`, whose fields are a public promise: add, but never rename.
+
+use std::fmt;
+use std::iter::Sum;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::evidence::{DeviceInfo, SourceFile};
+use crate::rules::{Label, Severity};
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub format: u32,
+    pub student: String,
+    /// Absent for a check without an assignment.
+    pub assignment: Option<String>,
+    pub status: Status,
+    /// Only a graded report has one, so that our failure cannot become a zero in a gradebook.
+    pub score: Option<Points>,
+    pub max_score: Points,
+    pub checked_score: Points,
+    pub checked_max: Points,
+    pub device: DeviceInfo,
+    pub toolkit: String,
+    pub sandbox: String,
+    pub rubrics: Vec<RubricResult>,
+    pub findings: Vec<Finding>,
+    pub kernels: Vec<Kernel>,
+    pub cases: Vec<Case>,
+    pub sources: Vec<SourceFile>,
+}
+
+impl Report {
+    pub fn has_faults(&self) -> bool {
+        self.rubrics.iter().any(|rubric| rubric.status == RubricStatus::Failed)
+            || self.findings.iter().any(|finding| finding.severity == Severity::Error)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Graded,
+    Provisional,
+    Incomplete,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Status::Graded => "graded",
+            Status::Provisional => "provisional",
+            Status::Incomplete => "incomplete",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RubricResult {
+    pub name: String,
+    pub description: String,
+    pub status: RubricStatus,
+    pub score: Option<Points>,
+    pub max_score: Points,
+    /// Why it did not pass, where no finding says so.
+    pub message: Option<String>,
+    pub hint: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RubricStatus {
+    Passed,
+    Failed,
+    Skipped,
+    Deferred,
+    NotChecked,
+}
+
+impl RubricStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            RubricStatus::Passed => "passed",
+            RubricStatus::Failed => "failed",
+            RubricStatus::Skipped => "skipped",
+            RubricStatus::Deferred => "deferred",
+            RubricStatus::NotChecked => "not checked",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub rule: String,
+    pub severity: Severity,
+    /// The rubric that it costs points in, if any.
+    pub rubric: Option<String>,
+    /// The first case that showed it.
+    pub case: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub message: String,
+    pub labels: Vec<Label>,
+    pub notes: Vec<String>,
+    pub help: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Kernel {
+    pub name: String,
+    pub arch: String,
+    pub variant: String,
+    pub registers: u64,
+    pub shared_bytes: u64,
+    pub constant_bytes: u64,
+    pub stack_bytes: u64,
+    pub spill_store_bytes: u64,
+    pub spill_load_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Case {
+    pub name: String,
+    pub args: Vec<String>,
+    pub stdout: String,
+    pub stderr: String,
+    /// Absent if the program was killed.
+    pub exit_code: Option<i32>,
+}
+
+/// A number of points, to two decimal places, which is what gradebooks keep.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Deserialize)]
+pub struct Points(f64);
+
+impl Points {
+    pub fn new(points: f64) -> Points {
+        // Adding zero turns the -0 of an empty sum into 0.
+        Points((points * 100.0).round() / 100.0 + 0.0)
+    }
+
+    pub fn value(self) -> f64 {
+        self.0
+    }
+}
+
+impl Sum for Points {
+    fn sum<I: Iterator<Item = Points>>(points: I) -> Points {
+        Points::new(points.map(Points::value).sum())
+    }
+}
+
+impl fmt::Display for Points {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl Serialize for Points {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.fract() {
+            0.0 => serializer.serialize_i64(self.0 as i64),
+            _ => serializer.serialize_f64(self.0),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+use super::{Detector, Finding, Rule, Severity, counted};
+use crate::evidence::{Build, BuildOutcome, Diagnostic};
+
+pub static RULE: Rule = Rule {
+    id: "compile-error",
+    severity: Severity::Error,
+    page: include_str!("compile_error.md"),
+    detector: Detector::Build(detect),
+};
+
+const LATER_ERRORS_SHOWN: usize = 3;
+
+/// The start of a compiler's message, and what it usually means in a first CUDA program.
+const ADVICE: &[(&str, &str)] = &[
+    ("expected a \";\"", "add the `;`; it usually belongs at the end of the statement before this one"),
+    ("identifier ", "check the spelling, and declare or `#include` it before this line"),
+    ("a __global__ function call must be configured", "launch it as `kernel<<<blocks, threads>>>(...)`"),
+    ("a host function call cannot be configured", "put `__global__` before the kernel's return type"),
+    ("calling a __host__ function", "mark that function `__device__`, or call it from the host"),
+    ("too few arguments", "compare the call with the function's parameters"),
+    ("too many arguments", "compare the call with the function's parameters"),
+    ("undefined reference to `main'", "add `int main() { ... }`"),
+    ("undefined reference to", "define that function with exactly those parameters, or hand in its file"),
+];
+
+fn detect(build: &Build) -> Vec<Finding> {
+    let finding = match &build.outcome {
+        BuildOutcome::Built | BuildOutcome::NotChecked(_) => None,
+        BuildOutcome::Rejected => rejection(build),
+        BuildOutcome::Missing(names) => Some(
+            RULE.finding(format!("the submission does not have {}", names.join(" or ")))
+                .help("hand in each file under the name that the assignment gives"),
+        ),
+        BuildOutcome::Stopped(limit) => Some(
+            RULE.finding(format!("the compiler was stopped at its limit on {}", limit.noun()))
+                .help("look for a macro, template or `#include` that never ends, or a huge initialised array"),
+        ),
+    };
+    finding.into_iter().collect()
+}
+
+fn rejection(build: &Build) -> Option<Finding> {
+    let mut errors = build.diagnostics.iter().filter(|diagnostic| diagnostic.is_error);
+    let first = errors.next()?;
+    let mut finding = (RULE.finding(&first.message).at(first.location.as_slice(), "the compiler stopped here"))
+        .underline(first.token.as_deref())
+        .help(advice(first));
+    for later in errors.by_ref().take(LATER_ERRORS_SHOWN) {
+        let place = later.location.as_ref().map(|at| format!(" at {}:{}", at.file, at.line));
+        finding = finding.note(format!("also{}: {}", place.unwrap_or_default(), later.message));
+    }
+    Some(match errors.count() as u64 {
+        0 => finding,
+        rest => finding.note(format!("and at least {}", counted(rest, "more error"))),
+    })
+}
+
+fn advice(error: &Diagnostic) -> &'static str {
+    if error.message.ends_with("No such file or directory") {
+        return "check the name; hand in your own headers too, and include them as `#include \"name.h\"`";
+    }
+    let known = ADVICE.iter().find(|(start, _)| error.message.starts_with(start));
+    known.map_or("fix this error first, then compile again", |(_, advice)| advice)
+}

@@ -1,0 +1,140 @@
+use std::mem::discriminant;
+
+use super::{Detector, Finding, Rule, RunContext, Severity, counted};
+use crate::evidence::{Call, Copy, CopyKind, Launch, Op, Space, Status, demangle};
+
+pub static RULE: Rule = Rule {
+    id: "cuda-error",
+    severity: Severity::Error,
+    page: include_str!("cuda_error.md"),
+    detector: Detector::Trace(detect),
+};
+
+const MOST_THREADS: u64 = 1024;
+const DEFAULT_SHARED_BYTES: u64 = 48 * 1024;
+
+fn detect(context: &RunContext) -> Vec<Finding> {
+    match first_failure(context) {
+        // Those two have rules of their own.
+        Some(call) if call.over_limit || (matches!(call.op, Op::Free { .. }) && !call.status.is_sticky()) => Vec::new(),
+        Some(call) if call.status.is_sticky() => vec![kernel_failure(context, call)],
+        Some(call) => vec![failed_call(context, call)],
+        None => Vec::new(),
+    }
+}
+
+/// The first failure that the program did not recover from. Later ones tend to follow from it.
+/// A bad free harms nothing after it, so it is the answer only if nothing else failed.
+pub(super) fn first_failure<'a>(context: &RunContext<'a>) -> Option<&'a Call> {
+    let calls = &context.run.trace.calls;
+    let harmless = [Status::SUCCESS, Status::NOT_READY, Status::UNLOADING];
+    let mut failures = calls.iter().enumerate().filter(|(_, call)| !harmless.contains(&call.status));
+    let is_bad_free = |call: &Call| matches!(call.op, Op::Free { .. }) && !call.status.is_sticky();
+    let last = failures.clone().rfind(|(_, call)| !is_bad_free(call)).map(|(index, _)| index);
+    let found = failures.clone().find(|&(index, call)| {
+        !is_bad_free(call) && !recovered(context, call, &calls[index + 1..], last == Some(index))
+    });
+    found.or_else(|| failures.find(|(_, call)| is_bad_free(call))).map(|(_, call)| call)
+}
+
+/// The program looked at the error, and then did the same job another way or did without it.
+fn recovered(context: &RunContext, failed: &Call, later: &[Call], is_last_failure: bool) -> bool {
+    let saw_it = context.written(failed).is_some_and(|written| !written.discards_result)
+        || later.iter().any(|call| call.op == Op::InspectError { seen: failed.status });
+    let mut successes = later.iter().filter(|call| call.succeeded()).map(|call| &call.op);
+    let made_good = || match &failed.op {
+        Op::Launch(launch) => successes.any(|op| matches!(op, Op::Launch(retry) if retry.kernel == launch.kernel)),
+        Op::Copy(copy) => successes.any(|op| matches!(op, Op::Copy(retry) if retry.to == copy.to)),
+        Op::Fill(fill) => successes.any(|op| matches!(op, Op::Fill(retry) if retry.to == fill.to)),
+        Op::Allocate { .. } => is_last_failure || successes.any(|op| discriminant(op) == discriminant(&failed.op)),
+        _ => true,
+    };
+    saw_it && context.ended_normally() && !failed.status.is_sticky() && { made_good }()
+}
+
+fn error_text(call: &Call) -> String {
+    let (name, description) = call.error.clone().unwrap_or_default();
+    format!("{description} (`{name}`)")
+}
+
+fn kernel_failure(context: &RunContext, reporter: &Call) -> Finding {
+    let suspects = &context.history.failure_suspects;
+    let one_site = suspects.last().filter(|last| suspects.iter().all(|other| other.site == last.site));
+    let finding = match one_site.map(|call| (call, &call.op)) {
+        Some((call, Op::Launch(launch))) => RULE
+            .finding(format!("`{}` failed while it ran: {}", demangle(&launch.kernel), error_text(reporter)))
+            .at(context.frames(call), "launched here")
+            .also(context.frames(reporter), "CUDA reported it here"),
+        _ => RULE
+            .finding(format!("a kernel failed while it ran: {}", error_text(reporter)))
+            .at(context.frames(reporter), "CUDA reported it here, for an earlier launch"),
+    };
+    finding.spoiling_output(true).note("after this, every CUDA call in the program fails").help(match reporter.status {
+        Status::ASSERT => "an `assert` in the kernel was false; standard error names it",
+        Status::MISALIGNED => "look for a pointer cast to a wider type, such as `float *` to `float4 *`",
+        _ => "check each index against the array's size, and pass kernels only pointers from `cudaMalloc`",
+    })
+}
+
+fn failed_call(context: &RunContext, call: &Call) -> Finding {
+    let (message, diagnosis) = match &call.op {
+        Op::Launch(launch) => {
+            (format!("the launch of `{}` failed, so it never ran", demangle(&launch.kernel)), launch_problem(call, launch))
+        }
+        Op::Copy(copy) => (format!("`{}` failed, so nothing was copied", call.api), copy_problem(context, copy)),
+        Op::Fill(fill) => (format!("`{}` failed", call.api), overrun(context, fill.to, fill.bytes, "destination")),
+        _ => (format!("`{}` failed", call.api), None),
+    };
+    let general = "check this call's arguments, and test what it returns so that a failure stops the program";
+    let (label, help) = diagnosis.unwrap_or(("this call".to_owned(), general));
+    RULE.finding(message).at(context.frames(call), &label).note(format!("CUDA says: {}", error_text(call))).help(help)
+}
+
+/// A label for the call, and what to write.
+type Diagnosis = Option<(String, &'static str)>;
+
+fn launch_problem(call: &Call, launch: &Launch) -> Diagnosis {
+    let threads = launch.threads_per_block();
+    let round_up = "use 256 threads a block and more blocks: `<<<(n + 255) / 256, 256>>>`";
+    Some(if threads > MOST_THREADS {
+        (format!("{threads} threads in a block, and the most is {MOST_THREADS}"), round_up)
+    } else if launch.grid.contains(&0) {
+        ("the grid has 0 blocks".to_owned(), "round the division up: `(n + threads - 1) / threads`")
+    } else if threads == 0 {
+        ("a block has 0 threads".to_owned(), "give each side of the block a size of at least 1")
+    } else if launch.grid[1].max(launch.grid[2]) > 65_535 || launch.block[2] > 64 {
+        let label = "a grid's y and z go up to 65535, and a block's z up to 64";
+        (label.to_owned(), "put the largest dimension in x")
+    } else if launch.shared_bytes > DEFAULT_SHARED_BYTES {
+        let label = format!("{} bytes of shared memory, and a block gets {DEFAULT_SHARED_BYTES}", launch.shared_bytes);
+        (label, "size shared memory for one block, not for the whole array")
+    } else if call.status == Status::OUT_OF_RESOURCES {
+        (format!("{threads} threads need more registers than a block has"), round_up)
+    } else {
+        ("this launch".to_owned(), "check the values between `<<<` and `>>>`, and call `cudaGetLastError()` after it")
+    })
+}
+
+fn copy_problem(context: &RunContext, copy: &Copy) -> Diagnosis {
+    let on_device = |address| context.history.allocation_at(address).is_some_and(|found| found.space == Space::Device);
+    let backwards = match copy.kind {
+        CopyKind::HostToDevice => on_device(copy.from) && !on_device(copy.to),
+        CopyKind::DeviceToHost => on_device(copy.to) && !on_device(copy.from),
+        _ => false,
+    };
+    if backwards {
+        let help = "the order is `cudaMemcpy(destination, source, bytes, direction)`";
+        return Some(("the direction is the opposite of the pointers".to_owned(), help));
+    }
+    if copy.to == 0 || copy.from == 0 {
+        return Some(("one of the pointers is null".to_owned(), "allocate both ends before copying"));
+    }
+    overrun(context, copy.to, copy.bytes, "destination").or_else(|| overrun(context, copy.from, copy.bytes, "source"))
+}
+
+fn overrun(context: &RunContext, address: u64, bytes: u64, end: &str) -> Diagnosis {
+    let allocation = context.history.allocation_at(address)?;
+    let room = allocation.bytes - (address - allocation.call.value);
+    let help = "allocate and copy the same number of bytes: `n * sizeof(element)`";
+    (bytes > room).then(|| (format!("asks for {}, and the {end} has {room}", counted(bytes, "byte")), help))
+}

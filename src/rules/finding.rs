@@ -1,0 +1,113 @@
+//! One mistake: what happened, where, and what to write.
+
+use serde::{Deserialize, Serialize};
+
+use super::Rule;
+use crate::evidence::Location;
+
+/// How many callers are shown under a line in a helper.
+const MOST_CALLERS: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub rule: &'static Rule,
+    pub severity: Severity,
+    pub message: String,
+    /// The line at fault.
+    pub location: Option<Location>,
+    /// That line's label comes first, then those of the other lines in the story.
+    pub labels: Vec<Label>,
+    pub notes: Vec<String>,
+    pub help: Option<String>,
+    /// Because of this fault, what the program printed is a matter of luck.
+    pub spoils_output: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Label {
+    pub file: String,
+    pub line: u32,
+    pub text: String,
+    /// The word to underline, in place of the whole line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+}
+
+impl Rule {
+    pub fn finding(&'static self, message: impl Into<String>) -> Finding {
+        Finding {
+            rule: self,
+            severity: self.severity,
+            message: message.into(),
+            location: None,
+            labels: Vec::new(),
+            notes: Vec::new(),
+            help: None,
+            spoils_output: false,
+        }
+    }
+}
+
+impl Finding {
+    /// Points at the first of these lines, and shows the others as its callers.
+    pub fn at(mut self, frames: &[Location], text: &str) -> Finding {
+        self.location = frames.first().cloned();
+        let callers = frames.iter().skip(1).take(MOST_CALLERS);
+        callers.fold(self.also(frames, text), |finding, caller| {
+            finding.also(std::slice::from_ref(caller), "called from here")
+        })
+    }
+
+    /// Labels the first of these lines, unless it has a label already.
+    pub fn also(mut self, frames: &[Location], text: &str) -> Finding {
+        let is_new = |at: &&Location| {
+            self.labels.iter().all(|label| (&label.file, label.line) != (&at.file, at.line))
+        };
+        if let Some(Location { file, line }) = frames.first().filter(is_new).cloned() {
+            self.labels.push(Label { file, line, text: text.to_owned(), token: None });
+        }
+        self
+    }
+
+    pub fn underline(mut self, token: Option<&str>) -> Finding {
+        if let Some(label) = self.labels.first_mut() {
+            label.token = token.map(String::from);
+        }
+        self
+    }
+
+    pub fn note(mut self, note: impl Into<String>) -> Finding {
+        self.notes.push(note.into());
+        self
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Finding {
+        self.help = Some(help.into());
+        self
+    }
+
+    pub fn spoiling_output(mut self, spoils: bool) -> Finding {
+        self.spoils_output = spoils;
+        self
+    }
+
+    pub fn is(&self, rule: &Rule) -> bool {
+        self.rule.id == rule.id
+    }
+}

@@ -1,0 +1,227 @@
+//! Replays a trace to learn what became of each allocation and who waited for each launch.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::evidence::ordering::{Frontier, Ordering, Ticket};
+use crate::evidence::{Call, Op, Space, Status, Trace};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Allocation<'a> {
+    pub call: &'a Call,
+    pub space: Space,
+    pub bytes: u64,
+    /// The free that was meant for it, whether or not that worked.
+    pub freed_by: Option<&'a Call>,
+    pub released_by_reset: Option<&'a Call>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum BadFree<'a> {
+    Twice { first: &'a Call, allocation: &'a Call },
+    Inside { allocation: &'a Call, offset: u64 },
+    WrongFunction { allocation: &'a Call, space: Space },
+    Unknown,
+}
+
+#[derive(Default)]
+pub struct History<'a> {
+    pub allocations: Vec<Allocation<'a>>,
+    pub bad_frees: Vec<(&'a Call, BadFree<'a>)>,
+    /// The launches that nothing had waited for when the program ended.
+    pub unwaited: Vec<&'a Call>,
+    /// The last wait after them, which was for something else.
+    pub unrelated_wait: Option<&'a Call>,
+    /// The launches that were unfinished when a call first reported a kernel's failure.
+    pub failure_suspects: Vec<&'a Call>,
+}
+
+impl<'a> History<'a> {
+    pub fn of(trace: &'a Trace) -> History<'a> {
+        let mut replay = Replay::default();
+        trace.calls.iter().for_each(|call| replay.step(call));
+        History {
+            unwaited: replay.pending.iter().map(|(_, call)| *call).collect(),
+            ..replay.history
+        }
+    }
+
+    /// The latest allocation that held this address.
+    pub fn allocation_at(&self, address: u64) -> Option<&Allocation<'a>> {
+        self.allocations.iter().rev().find(|allocation| allocation.holds(address))
+    }
+
+    pub fn unfreed(&self) -> impl Iterator<Item = &Allocation<'a>> {
+        self.allocations.iter().filter(|allocation| allocation.freed_by.is_none())
+    }
+}
+
+impl Allocation<'_> {
+    fn holds(&self, address: u64) -> bool {
+        address.checked_sub(self.call.value).is_some_and(|offset| offset < self.bytes)
+    }
+}
+
+#[derive(Default)]
+struct Replay<'a> {
+    history: History<'a>,
+    order: Ordering,
+    pending: Vec<(Ticket, &'a Call)>,
+    /// Indexes into the history's allocations, by address.
+    live: BTreeMap<u64, usize>,
+    freed: HashMap<u64, usize>,
+    /// Host memory pinned in place: its start and size.
+    registered: BTreeMap<u64, u64>,
+    /// Launches only go into a graph while a stream is being captured.
+    captures: usize,
+    kernel_failed: bool,
+}
+
+impl<'a> Replay<'a> {
+    fn step(&mut self, call: &'a Call) {
+        if call.status.is_sticky() && !self.kernel_failed {
+            self.kernel_failed = true;
+            self.history.failure_suspects =
+                self.pending.iter().map(|(_, launch)| *launch).collect();
+        }
+        // A wait that fails is that call's fault. It is not also a missing wait.
+        match call.op {
+            _ if call.status == Status::NOT_READY => {}
+            Op::Free { address, pinned, stream } => self.free(call, address, pinned, stream),
+            Op::WaitDevice {} => self.wait(call, self.order.everything()),
+            Op::WaitStream { stream, .. } => self.wait_for_stream(call, stream),
+            Op::WaitEvent { event, .. } => self.wait(call, self.order.event(event)),
+            Op::Copy(ref copy) if self.captures == 0 => {
+                self.order.enqueue(copy.stream);
+                if copy.waits(self.space_at(copy.to), self.space_at(copy.from)) {
+                    self.wait_for_stream(call, copy.stream);
+                }
+            }
+            _ if call.succeeded() => self.step_after_success(call),
+            _ => {}
+        }
+    }
+
+    fn step_after_success(&mut self, call: &'a Call) {
+        match call.op {
+            Op::Allocate { space, bytes, .. } if call.value != 0 => {
+                self.live.insert(call.value, self.history.allocations.len());
+                self.history.allocations.push(Allocation {
+                    call,
+                    space,
+                    bytes,
+                    freed_by: None,
+                    released_by_reset: None,
+                });
+            }
+            Op::Pin { address, bytes } => _ = self.registered.insert(address, bytes),
+            Op::Unpin { address } => _ = self.registered.remove(&address),
+            Op::BeginCapture {} => self.captures += 1,
+            Op::EndCapture {} => self.captures = self.captures.saturating_sub(1),
+            Op::CreateStream { non_blocking } => {
+                self.order.create_stream(call.value, non_blocking);
+            }
+            Op::DestroyEvent { event } => self.order.forget_event(event),
+            _ if self.captures > 0 => {}
+            Op::Launch(crate::evidence::Launch { stream, .. }) | Op::LaunchGraph { stream } => {
+                self.pending.push((self.order.enqueue(stream), call));
+                self.history.unrelated_wait = None;
+            }
+            Op::Fill(ref fill) => {
+                self.order.enqueue(fill.stream);
+                if fill.blocking && self.space_at(fill.to) == Some(Space::Pinned) {
+                    self.wait_for_stream(call, fill.stream);
+                }
+            }
+            Op::Prefetch { stream, .. } => _ = self.order.enqueue(stream),
+            // The program may wait for its callback in a way that we cannot see.
+            Op::Callback { stream, .. } => {
+                self.order.enqueue(stream);
+                self.wait_for_stream(call, stream);
+            }
+            Op::RecordEvent { event, stream } => _ = self.order.record_event(event, stream),
+            Op::OrderAfterEvent { event, stream } => self.order.order_after_event(stream, event),
+            // It succeeds only once both events have happened, as a query does.
+            Op::ElapsedTime { end, .. } => self.wait(call, self.order.event(end)),
+            Op::Reset {} => self.reset(call),
+            // Rarer copies and frees are recorded by name alone, and get the benefit of the doubt.
+            Op::Other {}
+                if call.api.starts_with("cudaMemcpy") || call.api.starts_with("cudaFree") =>
+            {
+                self.wait(call, self.order.everything());
+            }
+            _ => {}
+        }
+    }
+
+    fn wait_for_stream(&mut self, call: &'a Call, stream: u64) {
+        let tail = self.order.tail(stream);
+        self.wait(call, tail);
+    }
+
+    fn wait(&mut self, call: &'a Call, finished: Frontier) {
+        self.pending.retain(|(ticket, _)| !finished.includes(*ticket));
+        self.history.unrelated_wait = Some(call);
+    }
+
+    fn reset(&mut self, call: &'a Call) {
+        self.wait(call, self.order.everything());
+        for &index in self.live.values() {
+            let allocation = &mut self.history.allocations[index];
+            let is_pooled = matches!(allocation.call.op, Op::Allocate { stream: Some(_), .. });
+            allocation.released_by_reset = (!is_pooled).then_some(call);
+        }
+    }
+
+    fn live_at(&self, address: u64) -> Option<usize> {
+        let (_, &index) = self.live.range(..=address).next_back()?;
+        self.history.allocations[index].holds(address).then_some(index)
+    }
+
+    fn space_at(&self, address: u64) -> Option<Space> {
+        let registered = self.registered.range(..=address).next_back();
+        let is_registered = registered.is_some_and(|(start, bytes)| address - start < *bytes);
+        let allocated = self.live_at(address).map(|index| self.history.allocations[index].space);
+        allocated.or(is_registered.then_some(Space::Pinned))
+    }
+
+    fn free(&mut self, call: &'a Call, address: u64, pinned: bool, stream: Option<u64>) {
+        if address == 0 {
+            return;
+        }
+        if stream.is_none() {
+            // Even a bad free counts here, so that one slip is one finding.
+            self.wait(call, self.order.everything());
+        }
+        let refused = call.status == Status::INVALID_VALUE;
+        let Some(index) = self.live_at(address) else {
+            let earlier = self.freed.get(&address).map(|&index| self.history.allocations[index]);
+            let fault = match earlier.and_then(|earlier| Some((earlier.freed_by?, earlier.call))) {
+                Some((first, allocation)) => BadFree::Twice { first, allocation },
+                None => BadFree::Unknown,
+            };
+            // If CUDA accepts it, a library allocated it where we could not see.
+            if refused || (call.succeeded() && earlier.is_some()) {
+                self.history.bad_frees.push((call, fault));
+            }
+            return;
+        };
+        let allocation = &mut self.history.allocations[index];
+        allocation.freed_by = Some(call);
+        let (offset, space) = (address - allocation.call.value, allocation.space);
+        if offset > 0 {
+            self.history
+                .bad_frees
+                .push((call, BadFree::Inside { allocation: allocation.call, offset }));
+        } else if refused
+            && pinned != (space == Space::Pinned)
+            && allocation.released_by_reset.is_none()
+        {
+            self.history
+                .bad_frees
+                .push((call, BadFree::WrongFunction { allocation: allocation.call, space }));
+        } else {
+            self.live.remove(&address);
+            self.freed.insert(address, index);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The mistakes that cugrade can name. Each rule is one file, beside its page for `explain`.
+//!
+//! A rule is a pure function of the evidence. Whether a finding costs points is up to `grading`.
+
+mod finding;
+mod history;
+
+pub use finding::{Finding, Label, Severity};
+pub use history::History;
+
+use crate::assignment::{Assignment, Case};
+use crate::evidence::{Build, Call, Ending, Location, Run};
+use crate::source::syntax::{Syntax, WrittenCall};
+
+macro_rules! register {
+    ($($rule:ident),* $(,)?) => {
+        $(pub mod $rule;)*
+
+        /// Every rule, in the order that a student should deal with them.
+        pub static ALL: &[&Rule] = &[$(&$rule::RULE),*];
+    };
+}
+
+register![
+    compile_error,
+    cuda_error,
+    memory_limit,
+    crash,
+    timeout,
+    output_limit,
+    missing_sync,
+    result_ignores_gpu,
+    wrong_output,
+    invalid_free,
+    device_leak,
+    register_spill,
+    removed_api,
+    compiler_warning,
+];
+
+#[derive(Debug)]
+pub struct Rule {
+    pub id: &'static str,
+    pub severity: Severity,
+    /// Markdown. The first paragraph is the summary.
+    pub page: &'static str,
+    pub detector: Detector,
+}
+
+#[derive(Debug)]
+pub enum Detector {
+    Build(fn(&Build) -> Vec<Finding>),
+    /// Needs only to know how the run ended.
+    Ending(fn(&RunContext) -> Vec<Finding>),
+    /// Needs every call of the run.
+    Trace(fn(&RunContext) -> Vec<Finding>),
+    /// Only a rubric, with its expected answer, can tell.
+    Rubric,
+}
+
+impl Rule {
+    pub fn summary(&self) -> String {
+        self.page.split("\n\n").next().unwrap_or_default().replace('\n', " ")
+    }
+}
+
+pub fn find(id: &str) -> Option<&'static Rule> {
+    ALL.iter().copied().find(|rule| rule.id == id)
+}
+
+/// The rules that a `no-findings` rubric can name.
+pub fn standalone_ids() -> Vec<&'static str> {
+    ALL.iter()
+        .filter(|rule| !matches!(rule.detector, Detector::Rubric))
+        .map(|rule| rule.id)
+        .collect()
+}
+
+/// One run of one case, with all that a rule may look at.
+pub struct RunContext<'a> {
+    pub assignment: &'a Assignment,
+    pub case: &'a Case,
+    pub build: &'a Build,
+    pub syntax: &'a Syntax,
+    pub run: &'a Run,
+    pub history: History<'a>,
+}
+
+impl RunContext<'_> {
+    /// The program chose to stop, with the status that the case expects.
+    pub fn ended_normally(&self) -> bool {
+        self.run.ending == Ending::Exited(self.case.exit_code)
+    }
+
+    /// The program reached its end with nothing cutting it short, so what it left undone is a fault.
+    pub fn completed(&self) -> bool {
+        self.ended_normally() && self.case.exit_code == 0 && !self.has_kernel_failure()
+    }
+
+    pub fn has_kernel_failure(&self) -> bool {
+        self.run.trace.calls.iter().any(|call| call.status.is_sticky())
+    }
+
+    pub fn frames(&self, call: &Call) -> &[Location] {
+        self.run.trace.frames(call.site)
+    }
+
+    /// The call as the student wrote it, unless a macro or a library hides it.
+    pub fn written(&self, call: &Call) -> Option<&WrittenCall> {
+        self.syntax.call_at(self.frames(call).first()?, &call.api)
+    }
+}
+
+pub fn check_build(build: &Build) -> Vec<Finding> {
+    let check = |rule: &&Rule| match rule.detector {
+        Detector::Build(detect) => detect(build),
+        _ => Vec::new(),
+    };
+    ALL.iter().flat_map(check).collect()
+}
+
+pub fn check_run(context: &RunContext) -> Vec<Finding> {
+    let check = |rule: &&Rule| match rule.detector {
+        Detector::Ending(detect) => detect(context),
+        Detector::Trace(detect) if !context.run.trace.incomplete => detect(context),
+        _ => Vec::new(),
+    };
+    ALL.iter().flat_map(check).collect()
+}
+
+/// Warnings from the text alone, for a program that did not run.
+pub fn advise(syntax: &Syntax) -> Vec<Finding> {
+    let advice = [missing_sync::advise(syntax), device_leak::advise(syntax)].concat();
+    let note = "the program did not run, so this comes from reading it, and costs no points";
+    advice
+        .into_iter()
+        .map(|finding| Finding { severity: Severity::Warning, ..finding.note(note) })
+        .collect()
+}
+
+/// `count` with its noun, such as "1 block" or "2 blocks".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_page_shows_a_wrong_and_a_right_example() {
+        for rule in super::ALL {
+            assert!(
+                rule.page.contains("Wrong:\n\n```") && rule.page.contains("Right:\n\n```"),
+                "{}",
+                rule.id
+            );
+        }
+    }
+}

@@ -1,0 +1,23 @@
+use super::{Detector, Finding, Rule, Severity};
+
+pub static RULE: Rule = Rule {
+    id: "wrong-output",
+    severity: Severity::Error,
+    page: include_str!("wrong_output.md"),
+    detector: Detector::Rubric,
+};
+
+/// The first place where the output departs from what was expected.
+#[derive(Debug, PartialEq)]
+pub struct Difference {
+    pub summary: String,
+    pub expected: String,
+    pub printed: String,
+}
+
+pub fn finding(difference: &Difference) -> Finding {
+    RULE.finding(&difference.summary)
+        .note(format!("expected: {}", difference.expected))
+        .note(format!(" printed: {}", difference.printed))
+        .help("if a value is wrong, check the kernel's index, the grid's size and each copy; otherwise match the wording exactly")
+}

@@ -1,0 +1,204 @@
+//! The grader's side of a sandboxed job: describing it, starting it and collecting its output.
+
+use std::collections::BTreeMap;
+use std::io::{self, PipeReader, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::thread;
+
+use anyhow::{Context, Result, anyhow};
+use bytesize::{GIB, MIB};
+use command_fds::{CommandFdExt, FdMapping};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    CONTROL_FD, Level, Plan, SYSTEM_DEVICES, SYSTEM_PATHS, Sandbox, Verdict, bubblewrap, supervisor,
+};
+use crate::evidence::{Ending, Limit};
+
+/// A program with its arguments and its whole environment: nothing is inherited.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Command {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+}
+
+impl Command {
+    pub fn new(program: impl Into<PathBuf>) -> Command {
+        let command = Command { program: program.into(), args: Vec::new(), env: BTreeMap::new() };
+        // A relative TMPDIR keeps the scratch path out of the shell commands that nvcc builds.
+        command.env("PATH", "/usr/bin:/bin").env("TMPDIR", ".").env("LC_ALL", "C")
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Command {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl ToString) -> Command {
+        self.env.insert(name.to_owned(), value.to_string());
+        self
+    }
+}
+
+/// What a job may use besides its own folder. Paths that do not exist are ignored.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Grants {
+    pub readable: Vec<PathBuf>,
+    pub devices: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Limits {
+    /// Time spent computing or asleep. Waiting for a busy machine or the companion is free.
+    pub seconds: f64,
+    pub memory_bytes: u64,
+    pub shared_memory_bytes: u64,
+    pub processes: usize,
+    /// For each of standard output and standard error.
+    pub output_bytes: u64,
+    /// For each file, and for all that the job adds to its folder.
+    pub file_bytes: u64,
+}
+
+impl Limits {
+    /// Generous limits for compilers and our own probes.
+    pub fn for_tools() -> Limits {
+        Limits {
+            seconds: 120.0,
+            memory_bytes: 4 * GIB,
+            shared_memory_bytes: 4 * GIB,
+            processes: 64,
+            output_bytes: MIB,
+            file_bytes: GIB,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Streams {
+    Captured {
+        stdin: Vec<u8>,
+    },
+    /// The job reads and writes the grader's own standard streams, without an output limit.
+    Inherited,
+}
+
+pub struct Job {
+    pub command: Command,
+    /// A process of ours that serves the command, confined like it. Its death is our failure.
+    pub companion: Option<Command>,
+    /// The working folder, and the only one the job can write.
+    pub folder: PathBuf,
+    pub grants: Grants,
+    pub limits: Limits,
+    pub streams: Streams,
+    /// Extra descriptors, each with the number it gets in the job.
+    pub descriptors: Vec<(RawFd, OwnedFd)>,
+}
+
+impl Job {
+    pub fn new(command: Command, folder: &Path, limits: Limits) -> Job {
+        Job {
+            command,
+            companion: None,
+            folder: folder.to_owned(),
+            grants: Grants::default(),
+            limits,
+            streams: Streams::Captured { stdin: Vec::new() },
+            descriptors: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub ending: Ending,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    /// Runs a job to its end. An error is the sandbox's failure, never the command's.
+    pub fn run(&self, job: Job) -> Result<Outcome> {
+        let Job { command, companion, folder, mut grants, limits, streams, mut descriptors } = job;
+        let own_binary = std::env::current_exe().context("cannot find cugrade's own binary")?;
+        grants.readable.extend(SYSTEM_PATHS.iter().map(PathBuf::from));
+        grants.readable.push(own_binary.clone());
+        grants.devices.extend(SYSTEM_DEVICES.iter().map(PathBuf::from));
+        self.refuse_exposure(&grants)?;
+        let plan = Plan { level: self.level, command, companion, folder, grants, limits };
+
+        let (control, supervisor_end) = UnixStream::pair()?;
+        descriptors.push((CONTROL_FD, supervisor_end.into()));
+        let mut supervisor = supervisor_command(&plan, &own_binary, descriptors)?;
+        let (stdout, stdout_writer) = io::pipe()?;
+        let (stderr, stderr_writer) = io::pipe()?;
+        match streams {
+            Streams::Captured { stdin } => {
+                supervisor = supervisor.stdin_bytes(stdin);
+                supervisor = supervisor.stdout_file(stdout_writer).stderr_file(stderr_writer);
+            }
+            Streams::Inherited => drop((stdout_writer, stderr_writer)),
+        }
+        let handle = supervisor.start().context("cannot start the sandbox")?;
+        // The expression owns the job's ends of the pipes, which would never close otherwise.
+        drop(supervisor);
+
+        let mut reply = Vec::new();
+        let ((stdout, stdout_cut), (stderr, stderr_cut)) = thread::scope(|scope| {
+            let stdout = scope.spawn(|| capture(stdout, limits.output_bytes, &control));
+            let stderr = scope.spawn(|| capture(stderr, limits.output_bytes, &control));
+            // A sandbox that fails to start breaks the socket; its reason is on standard error.
+            let _ = exchange(&control, &plan, &mut reply);
+            (stdout.join().expect("readers do not panic"), stderr.join().expect("as above"))
+        });
+        handle.wait()?;
+
+        let verdict: Verdict = serde_json::from_slice(&reply)
+            .map_err(|_| anyhow!("the sandbox stopped unexpectedly: {}", stderr.trim()))?;
+        let ending = verdict.map_err(|reason| anyhow!(reason))?;
+        let ending = if stdout_cut || stderr_cut { Ending::Stopped(Limit::Output) } else { ending };
+        Ok(Outcome { ending, stdout, stderr })
+    }
+}
+
+fn supervisor_command(
+    plan: &Plan,
+    own_binary: &Path,
+    descriptors: Vec<(RawFd, OwnedFd)>,
+) -> Result<duct::Expression> {
+    let expression = match plan.level {
+        Level::Bubblewrap => bubblewrap::wrap(plan, own_binary, supervisor::SUBCOMMAND)?,
+        Level::Landlock | Level::None => duct::cmd!(own_binary, supervisor::SUBCOMMAND),
+    };
+    let empty: [(&str, &str); 0] = [];
+    Ok(expression.full_env(empty).unchecked().before_spawn(move |command| {
+        let mappings = descriptors.iter().map(|(child_fd, descriptor)| {
+            Ok(FdMapping { parent_fd: descriptor.try_clone()?, child_fd: *child_fd })
+        });
+        command.fd_mappings(mappings.collect::<io::Result<_>>()?).map_err(io::Error::other)?;
+        Ok(())
+    }))
+}
+
+fn exchange(mut control: &UnixStream, plan: &Plan, reply: &mut Vec<u8>) -> io::Result<usize> {
+    writeln!(control, "{}", serde_json::to_string(plan)?)?;
+    control.read_to_end(reply)
+}
+
+/// Reads up to `limit` bytes and says whether there were more, in which case it stops the job.
+fn capture(mut pipe: PipeReader, limit: u64, control: &UnixStream) -> (String, bool) {
+    let mut bytes = Vec::new();
+    let _ = pipe.by_ref().take(limit.saturating_add(1)).read_to_end(&mut bytes);
+    let cut = bytes.len() as u64 > limit;
+    if cut {
+        bytes.pop();
+        let _ = control.shutdown(Shutdown::Write);
+        let _ = io::copy(&mut pipe, &mut io::sink());
+    }
+    (String::from_utf8_lossy(&bytes).into_owned(), cut)
+}

@@ -1,0 +1,148 @@
+//! Runs untrusted commands, confined and limited.
+//!
+//! Each job has three layers. The grader starts a supervisor (our own binary, inside bubblewrap
+//! where that works) and sends it a [`Plan`] over a socket. The supervisor starts the command
+//! confined, watches it from outside, kills whatever it leaves behind, and replies with how it
+//! ended. Closing the socket stops the job, so a grader that dies takes its jobs along.
+
+mod bubblewrap;
+mod job;
+mod landlock;
+mod seccomp;
+pub mod supervisor;
+mod usage;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+pub use job::{Command, Grants, Job, Limits, Outcome, Streams};
+
+use crate::evidence::Ending;
+use crate::scratch;
+
+/// What every job may read. `/usr` is not listed whole, because `/usr/src` and `/usr/local/share`
+/// are where containers often keep the course's own files.
+const SYSTEM_PATHS: &[&str] = &[
+    "/bin",
+    "/lib",
+    "/lib64",
+    "/usr/bin",
+    "/usr/include",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/local/bin",
+    "/usr/local/include",
+    "/usr/local/lib",
+    "/usr/local/lib64",
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+    "/sys/devices/system/cpu",
+];
+
+const SYSTEM_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
+
+/// The mechanism that confines student code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Level {
+    Bubblewrap,
+    Landlock,
+    None,
+}
+
+impl Level {
+    pub const CONFINING: [Level; 2] = [Level::Bubblewrap, Level::Landlock];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Level::Bubblewrap => "bubblewrap",
+            Level::Landlock => "landlock",
+            Level::None => "none",
+        }
+    }
+}
+
+/// A sandbox that has been seen to work on this machine.
+#[derive(Debug)]
+pub struct Sandbox {
+    level: Level,
+    /// Folders that no job may see, such as the assignment and the submissions.
+    private: Vec<PathBuf>,
+}
+
+impl Sandbox {
+    /// Takes the level asked for, or else the first that works. Never picks [`Level::None`].
+    pub fn select(wanted: Option<Level>) -> Result<Sandbox> {
+        let levels = wanted.as_ref().map_or(&Level::CONFINING[..], std::slice::from_ref);
+        let mut reasons = String::new();
+        for &level in levels {
+            match Sandbox::probe(level) {
+                Ok(sandbox) => return Ok(sandbox),
+                Err(error) => reasons += &format!("\n  {}: {error:#}", level.name()),
+            }
+        }
+        bail!(
+            "no sandbox works on this machine, so student code would run with your rights{reasons}\n\
+             help: install bubblewrap, or use Linux 5.13 or later with Landlock enabled; for code \
+             that you trust, pass `--sandbox none`"
+        )
+    }
+
+    /// Proves a level by running a command in it: having the program or kernel is not enough.
+    pub fn probe(level: Level) -> Result<Sandbox> {
+        let sandbox = Sandbox { level, private: Vec::new() };
+        let folder = scratch::folder("probe")?;
+        let command = Command::new("/bin/sh").args(["-c", "echo ok > file"]);
+        let outcome = sandbox.run(Job::new(command, folder.path(), Limits::for_tools()))?;
+        if outcome.ending != Ending::Exited(0) {
+            bail!("a shell could not run in it: {}", outcome.stderr.trim());
+        }
+        Ok(sandbox)
+    }
+
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
+    /// Makes every job fail rather than see `path`.
+    pub fn keep_private(&mut self, path: &Path) {
+        self.private.extend(path.canonicalize());
+    }
+
+    fn refuse_exposure(&self, grants: &Grants) -> Result<()> {
+        if self.level == Level::None {
+            return Ok(());
+        }
+        for granted in grants.readable.iter().filter_map(|path| path.canonicalize().ok()) {
+            if let Some(private) = self.private.iter().find(|path| path.starts_with(&granted)) {
+                bail!(
+                    "{} is inside {}, which student code has to be able to read\n\
+                     help: move it somewhere else, such as your home folder",
+                    private.display(),
+                    granted.display()
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Everything the supervisor needs to know about one job.
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    level: Level,
+    command: Command,
+    companion: Option<Command>,
+    folder: PathBuf,
+    grants: Grants,
+    limits: Limits,
+}
+
+/// The supervisor's reply: how the command ended, or why it could not be run.
+type Verdict = Result<Ending, String>;
+
+/// Where the supervisor finds its socket to the grader.
+const CONTROL_FD: i32 = 3;

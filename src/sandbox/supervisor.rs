@@ -1,0 +1,148 @@
+//! The process between the grader and a job. It starts the job confined and outlives it.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::FdFlags;
+use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
+use rustix::thread::{CapabilitySet, CapabilitySets};
+
+use super::usage::{Meter, descendants};
+use super::{CONTROL_FD, Command, Level, Plan, Verdict, landlock, seccomp};
+use crate::evidence::{Ending, Limit};
+
+pub const SUBCOMMAND: &str = "__supervise";
+
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
+/// How long a program that ran out of time gets to flush what it printed.
+const GRACE: Duration = Duration::from_millis(500);
+
+pub fn main() -> Result<()> {
+    // SAFETY: the grader opens this descriptor for us, and nothing else in this process uses it.
+    let control = UnixStream::from(unsafe { OwnedFd::from_raw_fd(CONTROL_FD) });
+    let mut line = String::new();
+    BufReader::new(&control).read_line(&mut line)?;
+    let plan: Plan = serde_json::from_str(&line)?;
+    let verdict: Verdict = supervise(plan, &control).map_err(|error| format!("{error:#}"));
+    kill_descendants();
+    Ok((&control).write_all(&serde_json::to_vec(&verdict)?)?)
+}
+
+fn supervise(plan: Plan, control: &UnixStream) -> Result<Ending> {
+    let plan: &'static Plan = Box::leak(Box::new(plan));
+    // The job must not reach the control socket, directly or through /proc.
+    rustix::io::fcntl_setfd(control, FdFlags::CLOEXEC)?;
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    // Without a terminal, the job cannot type into it, and Ctrl-C cannot kill us before the job.
+    process::setsid()?;
+    process::set_child_subreaper(Some(process::getpid()))?;
+    let (mut child_ended, notifier) = UnixStream::pair()?;
+    child_ended.set_nonblocking(true)?;
+    signal_hook::low_level::pipe::register(libc::SIGCHLD, notifier)?;
+
+    let mut meter = Meter::new(plan.limits, &plan.folder);
+    let companion = plan.companion.as_ref().map(|command| spawn(command, plan)).transpose()?;
+    companion.inspect(|&pid| meter.exempt(pid));
+    let program = spawn(&plan.command, plan)?;
+
+    let mut timed_out: Option<Instant> = None;
+    loop {
+        let mut watched =
+            [PollFd::new(control, PollFlags::IN), PollFd::new(&child_ended, PollFlags::IN)];
+        let _ = poll(&mut watched, Some(&Timespec::try_from(SAMPLE_INTERVAL)?));
+        if !watched[0].revents().is_empty() {
+            // The grader hung up, because it has seen too much output or has died.
+            return Ok(Ending::Stopped(Limit::Output));
+        }
+        let _ = child_ended.read(&mut [0; 256]);
+        while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
+            if Some(pid) == companion {
+                bail!("cugrade's own process beside the program died ({status:?})");
+            }
+            if pid == program {
+                let _ = process::kill_process_group(program, Signal::KILL);
+                return Ok(match (status.exit_status(), status.terminating_signal()) {
+                    _ if timed_out.is_some() => Ending::Stopped(Limit::Time),
+                    (_, Some(libc::SIGXFSZ)) => Ending::Stopped(Limit::Files),
+                    (_, Some(signal)) => Ending::Signalled(signal),
+                    (code, None) => Ending::Exited(code.unwrap_or_default()),
+                });
+            }
+        }
+        if meter.companion_is_oversized() {
+            bail!("cugrade's own process beside the program ran out of memory");
+        }
+        match meter.passed_limit() {
+            Some(Limit::Time) if timed_out.is_none() => {
+                let _ = process::kill_process(program, Signal::TERM);
+                timed_out = Some(Instant::now());
+            }
+            Some(Limit::Time) if timed_out.is_some_and(|since| since.elapsed() < GRACE) => {}
+            Some(limit) => return Ok(Ending::Stopped(limit)),
+            None => {}
+        }
+    }
+}
+
+fn spawn(command: &Command, plan: &'static Plan) -> Result<Pid> {
+    let mut child = std::process::Command::new(&command.program);
+    child.args(&command.args).env_clear().envs(&command.env);
+    child.current_dir(&plan.folder).process_group(0);
+    // Only an errno survives a failed spawn, so the reason travels through a pipe of its own.
+    let (mut reason_reader, reason_writer) = io::pipe()?;
+    let before_exec = move || {
+        confine(plan).map_err(|error| {
+            let _ = write!(&reason_writer, "{error:#}");
+            io::Error::from_raw_os_error(libc::EPERM)
+        })
+    };
+    // SAFETY: the supervisor has one thread, so no lock is held across the fork and the closure
+    // may allocate.
+    let spawned = unsafe { child.pre_exec(before_exec) }.spawn();
+    drop(child);
+    let mut reason = String::new();
+    if spawned.is_err() && reason_reader.read_to_string(&mut reason)? > 0 {
+        bail!(reason);
+    }
+    let child = spawned.with_context(|| format!("cannot start {}", command.program.display()))?;
+    Ok(Pid::from_child(&child))
+}
+
+/// Runs in the child, between fork and exec.
+fn confine(plan: &Plan) -> Result<()> {
+    process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    for (resource, most) in [(Resource::Fsize, plan.limits.file_bytes), (Resource::Core, 0)] {
+        let most = Some(most.min(process::getrlimit(resource).maximum.unwrap_or(u64::MAX)));
+        process::setrlimit(resource, Rlimit { current: most, maximum: most })?;
+    }
+    if plan.level == Level::None {
+        return Ok(());
+    }
+    if plan.level == Level::Landlock {
+        landlock::restrict(plan)?;
+        let none = CapabilitySet::empty();
+        let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+        rustix::thread::set_capabilities(None, sets)?;
+    }
+    seccomp::restrict(plan.level)
+}
+
+/// Kills and reaps until no child is left. Whole groups go at once, so forking cannot outrun it.
+fn kill_descendants() {
+    loop {
+        for pid in descendants(1024) {
+            if let Ok(group) = process::getpgid(Some(pid)) {
+                let _ = process::kill_process_group(group, Signal::KILL);
+            }
+        }
+        if process::wait(WaitOptions::empty()).is_err() {
+            return;
+        }
+        while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {}
+    }
+}

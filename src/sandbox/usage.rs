@@ -1,0 +1,178 @@
+//! Measures a job from outside, through `/proc`, and says when it has passed a limit.
+//!
+//! Kernel resource limits cannot do this: CUDA reserves more address space than any sensible
+//! `RLIMIT_AS`, `RLIMIT_NPROC` ignores root, and neither tells us that it was the cause of death.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rustix::process::Pid;
+
+use super::Limits;
+use crate::evidence::Limit;
+
+const FOLDER_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_NEW_FILES: u64 = 10_000;
+
+/// Every process below this one, up to `most`. Orphans count, since the supervisor adopts them.
+pub(super) fn descendants(most: usize) -> Vec<Pid> {
+    let mut found = children("self");
+    let mut next = 0;
+    while next < found.len() && found.len() < most {
+        found.extend(children(&found[next].as_raw_pid().to_string()));
+        next += 1;
+    }
+    found
+}
+
+fn children(process: &str) -> Vec<Pid> {
+    let lists: String = thread_files(process, "children").map(|list| list + " ").collect();
+    lists.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+}
+
+fn thread_files(process: &str, name: &str) -> impl Iterator<Item = String> {
+    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    threads.filter_map(move |thread| fs::read_to_string(thread.path().join(name)).ok())
+}
+
+/// The fields of a `stat` file from the state on. The name before them may contain anything.
+fn stat_fields(stat: &str) -> impl Iterator<Item = &str> {
+    stat.rsplit_once(')').map_or("", |(_, fields)| fields).split_whitespace()
+}
+
+struct Sample {
+    busy: bool,
+    cpu_ticks: u64,
+    private_bytes: u64,
+    shared_bytes: u64,
+}
+
+impl Sample {
+    fn take(pid: Pid) -> Sample {
+        let process = pid.as_raw_pid().to_string();
+        let read =
+            |name: &str| fs::read_to_string(format!("/proc/{process}/{name}")).unwrap_or_default();
+        let status = read("status");
+        let bytes = |key: &str| {
+            let value = status.lines().find_map(|line| line.strip_prefix(key));
+            let kibibytes = value.and_then(|value| value.split_whitespace().next()?.parse().ok());
+            kibibytes.unwrap_or(0_u64) * 1024
+        };
+        Sample {
+            busy: thread_files(&process, "stat")
+                .any(|stat| matches!(stat_fields(&stat).next(), Some("R" | "D"))),
+            // utime and stime.
+            cpu_ticks: stat_fields(&read("stat"))
+                .skip(11)
+                .take(2)
+                .flat_map(str::parse::<u64>)
+                .sum(),
+            private_bytes: bytes("RssAnon:"),
+            shared_bytes: bytes("RssShmem:"),
+        }
+    }
+}
+
+pub(super) struct Meter<'a> {
+    limits: Limits,
+    folder: &'a Path,
+    companion: Option<Pid>,
+    started: Instant,
+    last_sample: Instant,
+    last_folder_walk: Instant,
+    /// The files and bytes that the folder held before the job.
+    initial_contents: (u64, u64),
+    cpu_ticks: HashMap<Pid, u64>,
+    idle: Duration,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(limits: Limits, folder: &'a Path) -> Meter<'a> {
+        let now = Instant::now();
+        Meter {
+            limits,
+            folder,
+            companion: None,
+            started: now,
+            last_sample: now,
+            last_folder_walk: now,
+            initial_contents: contents(folder, u64::MAX),
+            cpu_ticks: HashMap::new(),
+            idle: Duration::ZERO,
+        }
+    }
+
+    /// Leaves our own process's time and memory off the command's account.
+    pub fn exempt(&mut self, companion: Pid) {
+        self.companion = Some(companion);
+    }
+
+    /// Whether the companion has taken more memory than the whole job is allowed.
+    pub fn companion_is_oversized(&self) -> bool {
+        let most = self.limits.memory_bytes.saturating_add(self.limits.shared_memory_bytes);
+        self.companion.is_some_and(|pid| Sample::take(pid).private_bytes > most)
+    }
+
+    pub fn passed_limit(&mut self) -> Option<Limit> {
+        let most = self.limits.processes + usize::from(self.companion.is_some());
+        let processes = descendants(most + 1);
+        if processes.len() > most {
+            return Some(Limit::Processes);
+        }
+        let (mut private_bytes, mut shared_bytes, mut active) = (0, 0, false);
+        for pid in processes {
+            let sample = Sample::take(pid);
+            let ticks = self.cpu_ticks.entry(pid).or_default();
+            active |= sample.busy || sample.cpu_ticks > *ticks;
+            *ticks = sample.cpu_ticks.max(*ticks);
+            if Some(pid) != self.companion {
+                private_bytes += sample.private_bytes;
+                shared_bytes += sample.shared_bytes;
+            }
+        }
+        if !active {
+            self.idle += self.last_sample.elapsed();
+        }
+        self.last_sample = Instant::now();
+
+        if private_bytes > self.limits.memory_bytes
+            || shared_bytes > self.limits.shared_memory_bytes
+        {
+            Some(Limit::Memory)
+        } else if self.charged_seconds() > self.limits.seconds {
+            Some(Limit::Time)
+        } else {
+            self.folder_is_full().then_some(Limit::Files)
+        }
+    }
+
+    /// Computing plus sleeping, but no more than the clock, so that threads are not counted twice.
+    fn charged_seconds(&self) -> f64 {
+        let own = self.cpu_ticks.iter().filter(|(pid, _)| Some(**pid) != self.companion);
+        let ticks: u64 = own.map(|(_, ticks)| ticks).sum();
+        let computing = ticks as f64 / rustix::param::clock_ticks_per_second() as f64;
+        (computing + self.idle.as_secs_f64()).min(self.started.elapsed().as_secs_f64())
+    }
+
+    fn folder_is_full(&mut self) -> bool {
+        if self.last_folder_walk.elapsed() < FOLDER_INTERVAL {
+            return false;
+        }
+        let (initial_files, initial_bytes) = self.initial_contents;
+        let most_files = initial_files + MAX_NEW_FILES;
+        let (files, bytes) = contents(self.folder, most_files + 1);
+        self.last_folder_walk = Instant::now();
+        files > most_files || bytes.saturating_sub(initial_bytes) > self.limits.file_bytes
+    }
+}
+
+/// How many files a folder holds, counting no further than `most`, and the disk they use.
+fn contents(folder: &Path, most: u64) -> (u64, u64) {
+    let entries = walkdir::WalkDir::new(folder).into_iter().take(most as usize).flatten();
+    entries
+        .filter_map(|entry| entry.path().symlink_metadata().ok())
+        .fold((0, 0), |(files, bytes), metadata| (files + 1, bytes + metadata.blocks() * 512))
+}

@@ -1,0 +1,43 @@
+//! What the text of a program says. What it does when run is better evidence, where we have that.
+
+pub mod syntax;
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+fn extension(name: &str) -> String {
+    Path::new(name).extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+pub fn is_cuda(name: &str) -> bool {
+    extension(name) == "cu"
+}
+
+/// Whether a file of this name is given to the compiler, as a header is not.
+pub fn is_compiled(name: &str) -> bool {
+    ["cu", "c", "cc", "cpp", "cxx"].contains(&extension(name).as_str())
+}
+
+/// The names in a file's `#include "..."` lines.
+pub fn includes(text: &str) -> impl Iterator<Item = &str> {
+    static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?m)^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)""#).expect("a valid pattern")
+    });
+    INCLUDE.captures_iter(text).map(|found| found.extract::<1>().1[0])
+}
+
+/// A relative path with `.` and `..` worked out, or `None` if it leaves its folder.
+pub fn normalize(path: &Path) -> Option<PathBuf> {
+    let mut result = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::Normal(name) => result.push(name),
+            Component::CurDir => {}
+            Component::ParentDir => result.pop().then_some(())?,
+            Component::RootDir | Component::Prefix(_) => return None,
+        }
+    }
+    Some(result)
+}

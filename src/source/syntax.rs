@@ -1,0 +1,139 @@
+//! The calls and launches written in a program, found with tree-sitter.
+//!
+//! There is no preprocessor and there are no types, so this is a sketch. It tolerates any text.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use tree_sitter::{Node, Parser};
+
+use crate::evidence::{Location, SourceFile};
+
+/// A call or a kernel launch, in the order written.
+#[derive(Debug)]
+pub struct WrittenCall {
+    pub name: String,
+    pub arguments: Vec<String>,
+    pub is_launch: bool,
+    /// It is a statement by itself, so nothing looks at what it returns.
+    pub discards_result: bool,
+    /// The function that it is written in.
+    pub function: String,
+    pub in_loop: bool,
+    pub location: Location,
+}
+
+#[derive(Debug, Default)]
+pub struct Syntax {
+    pub calls: Vec<WrittenCall>,
+    /// The text of every `#define`, which the parser does not look into.
+    pub macro_bodies: Vec<String>,
+}
+
+impl Syntax {
+    pub fn parse(sources: &[SourceFile]) -> Syntax {
+        let mut parser = Parser::new();
+        parser
+            .set_language(&tree_sitter_cuda::LANGUAGE.into())
+            .expect("the grammar fits the parser");
+        let mut syntax = Syntax::default();
+        for source in sources {
+            if let Some(tree) = parser.parse(&source.text, None) {
+                syntax.collect(tree.root_node(), source);
+            }
+        }
+        syntax
+    }
+
+    /// Walks without recursion, since a student's file may nest without limit.
+    fn collect(&mut self, root: Node, source: &SourceFile) {
+        let text = |node: Node| source.text.get(node.byte_range()).unwrap_or_default();
+        let mut pending = vec![(root, "", false, false)];
+        while let Some((node, mut function, mut in_loop, is_statement)) = pending.pop() {
+            let field = |name: &str| node.child_by_field_name(name);
+            match node.kind() {
+                "preproc_arg" => self.macro_bodies.push(text(node).to_owned()),
+                "function_definition" => {
+                    let declarator = field("declarator").map_or("", text);
+                    function = declarator.split('(').next().unwrap_or_default().trim();
+                }
+                "for_statement" | "for_range_loop" | "while_statement" | "do_statement" => {
+                    in_loop = true
+                }
+                "call_expression"
+                    if field("function").is_some_and(|name| name.byte_range().len() < 200) =>
+                {
+                    let name = field("function").map_or("", text);
+                    let arguments = field("arguments").map(children).unwrap_or_default();
+                    let brief = |argument: Node| text(argument).chars().take(200).collect();
+                    self.calls.push(WrittenCall {
+                        name: name.split('<').next().unwrap_or_default().trim().to_owned(),
+                        arguments: arguments.into_iter().map(brief).collect(),
+                        is_launch: children(node)
+                            .iter()
+                            .any(|part| part.kind() == "kernel_call_syntax"),
+                        discards_result: is_statement,
+                        function: function.to_owned(),
+                        in_loop,
+                        location: Location {
+                            file: source.name.clone(),
+                            line: node.start_position().row as u32 + 1,
+                        },
+                    });
+                }
+                _ => {}
+            }
+            let is_statement = node.kind() == "expression_statement";
+            pending.extend(
+                children(node)
+                    .into_iter()
+                    .rev()
+                    .map(|child| (child, function, in_loop, is_statement)),
+            );
+        }
+    }
+
+    /// The call to `name` that starts on this line.
+    pub fn call_at(&self, location: &Location, name: &str) -> Option<&WrittenCall> {
+        self.calls.iter().find(|call| call.location == *location && call.name == name)
+    }
+
+    pub fn a_macro_mentions(&self, word: &str) -> bool {
+        self.macro_bodies.iter().any(|body| body.contains(word))
+    }
+}
+
+fn children(node: Node) -> Vec<Node> {
+    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+}
+
+impl WrittenCall {
+    /// The variable in an argument such as `(void **)&d_x`, if it is one.
+    pub fn variable(&self, index: usize) -> Option<&str> {
+        static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+            let cast = r"\([\w\s]+\*[\s*]*\)|\w+_cast<[^>]*>";
+            Regex::new(&format!(r"^(?:{cast}|[\s(&])*([A-Za-z_](?:[\w.\[\]]|->)*)[\s)]*$"))
+                .expect("a valid pattern")
+        });
+        Some(VARIABLE.captures(self.arguments.get(index)?)?.extract::<1>().1[0])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_calls_through_casts_and_wrappers() {
+        let text = "int main() {\n  CHECK(cudaMalloc((void **) &d_x, n));\n  for (;;) k<int><<<1, 2>>>(d_x);\n}";
+        let syntax = Syntax::parse(&[SourceFile { name: "a.cu".into(), text: text.into() }]);
+        let [check, malloc, launch] = &syntax.calls[..] else { panic!("{:?}", syntax.calls) };
+        assert!(check.discards_result && !malloc.discards_result);
+        assert_eq!(malloc.variable(0), Some("d_x"));
+        assert!(launch.is_launch && launch.in_loop);
+        assert_eq!(
+            (launch.name.as_str(), launch.function.as_str(), launch.location.line),
+            ("k", "main", 3)
+        );
+    }
+}

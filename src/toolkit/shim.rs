@@ -1,0 +1,87 @@
+//! Builds the C++ library in `shim/`, once for each toolkit, and keeps it in the cache.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use include_dir::{Dir, include_dir};
+use object::{Object, ObjectSymbol};
+
+use super::{Toolkit, cache_folder};
+use crate::evidence::Ending;
+use crate::sandbox::{Job, Limits, Sandbox};
+use crate::{files, scratch};
+
+static SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/toolkit/shim");
+
+const LIBRARY: &str = "libcugrade_shim.so";
+
+#[derive(Debug)]
+pub struct Shim {
+    /// Holds the library, also under the name `libcudart.so`, so that `-L` puts it first.
+    pub folder: PathBuf,
+}
+
+impl Shim {
+    pub fn prepare(toolkit: &Toolkit, sandbox: &Sandbox) -> Result<Shim> {
+        let mut key = blake3::Hasher::new();
+        key.update(format!("{} {:?}", toolkit.version, toolkit.nvcc_command()).as_bytes());
+        for file in SOURCES.files() {
+            key.update(file.contents());
+        }
+        let folder = cache_folder()?.join("shims").join(&key.finalize().to_hex()[..16]);
+        if !folder.join("libcudart.so").exists() {
+            let workshop = scratch::folder("shim")?;
+            compile(toolkit, sandbox, workshop.path())?;
+            files::write(&folder.join(LIBRARY), files::read(&workshop.path().join(LIBRARY))?)
+                .context("cannot use the cache; set CUGRADE_CACHE_DIR to a folder you can write")?;
+            // Another cugrade may have got there first.
+            let _ = symlink(LIBRARY, folder.join("libcudart.so"));
+        }
+        Ok(Shim { folder })
+    }
+}
+
+fn compile(toolkit: &Toolkit, sandbox: &Sandbox, workshop: &Path) -> Result<()> {
+    SOURCES.extract(workshop)?;
+    // One unit, so that the headers are parsed once.
+    let wrappers: String = (SOURCES.files().map(|file| file.path()))
+        .filter(|path| path.extension().is_some_and(|extension| extension == "cpp"))
+        .map(|path| format!("#include {path:?}\n"))
+        .collect();
+    fs::write(workshop.join("wrappers.cpp"), wrappers)?;
+    fs::write(workshop.join("forwarders.cpp"), forwarders(&toolkit.runtime)?)?;
+    let options = format!(
+        "-shared -O1 -std=c++17 -cudart none -nodlink -Xcompiler -fPIC,-fvisibility=hidden,-pthread \
+         -Xlinker -soname={LIBRARY} wrappers.cpp forwarders.cpp -ldl -o {LIBRARY}"
+    );
+    let command = toolkit.nvcc_command().args(options.split(' '));
+    let job = Job { grants: toolkit.grants(), ..Job::new(command, workshop, Limits::for_tools()) };
+    let outcome = sandbox.run(job)?;
+    if outcome.ending != Ending::Exited(0) {
+        bail!(
+            "{} cannot build cugrade's tracing library in the sandbox:\n{}\n\
+             help: check that it builds a program by itself, or name another nvcc in CUGRADE_NVCC",
+            toolkit.nvcc.display(),
+            outcome.stderr.trim()
+        );
+    }
+    Ok(())
+}
+
+/// Source for a stand-in for every function that this runtime exports, so that none goes unseen.
+fn forwarders(runtime: &Path) -> Result<String> {
+    let bytes = files::read(runtime)?;
+    let library = object::File::parse(&*bytes).context("libcudart is not a shared library")?;
+    let mut source = String::from("#include \"shim.h\"\n");
+    for symbol in library.dynamic_symbols().filter(|symbol| symbol.is_definition()) {
+        let name = symbol.name()?;
+        if let Some(plain) = name.strip_suffix("_ptsz").or_else(|| name.strip_suffix("_ptds")) {
+            source += &format!("PER_THREAD({name}, {plain})\n");
+        } else if name.trim_start_matches('_').starts_with("cuda") {
+            source += &format!("PASS_THROUGH({name})\n");
+        }
+    }
+    Ok(source)
+}

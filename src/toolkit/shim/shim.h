@@ -1,0 +1,106 @@
+// The library that student programs link against in place of NVIDIA's runtime. It records each
+// call for the grader and passes it on to the device.
+//
+// Programs call CUDA from static constructors and destructors, so all state here is made on first
+// use and never destroyed.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <string>
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+#define QUOTE(text) #text
+// The headers rename some functions, so the name is expanded before it is quoted.
+#define REAL(name) reinterpret_cast<decltype(&::name)>(shim::real_symbol(QUOTE(name)))
+#define FORWARD(name, ...) [&] { return REAL(name)(__VA_ARGS__); }
+
+namespace shim {
+
+template <typename T> T &immortal() {
+    static T *value = new T();
+    return *value;
+}
+
+template <typename T> uint64_t word(T *pointer) { return reinterpret_cast<uint64_t>(pointer); }
+
+// What the grader asked for, through the environment.
+struct Settings {
+    Settings();
+    const char *runtime_path;
+    uint64_t memory_limit;
+    bool skip_kernels;
+};
+inline const Settings &settings() { return immortal<Settings>(); }
+
+// A function of NVIDIA's runtime.
+void *real_symbol(const char *name);
+
+// Set while a call made under `--default-stream per-thread` is in its plain wrapper.
+extern thread_local const char *per_thread_name;
+
+// A failure that NVIDIA's runtime never saw, and so cannot return from cudaGetLastError.
+extern thread_local cudaError_t own_last_error;
+
+// The calling stack's number in the trace.
+int current_site();
+
+// One CUDA call: describe it, then run it. The fields are those of `Op` in evidence/trace.rs.
+class Call {
+  public:
+    explicit Call(const char *api, const char *op = "other", int site = current_site());
+
+    Call &number(const char *name, uint64_t value);
+    Call &address(const char *name, const void *value) { return number(name, word(value)); }
+    Call &flag(const char *name, bool value);
+    Call &text(const char *name, const std::string &value);
+    Call &dimensions(const char *name, dim3 value);
+    Call &stream(cudaStream_t stream);
+
+    // Names where the call puts the address or handle that it makes.
+    template <typename T> Call &makes(T **result) {
+        made = reinterpret_cast<void **>(result);
+        return *this;
+    }
+
+    cudaError_t run(const std::function<cudaError_t()> &on_gpu);
+
+    // Records a result that did not come from the device.
+    cudaError_t answer(cudaError_t status);
+    cudaError_t refuse_over_limit();
+
+  private:
+    Call &field(const char *name, const std::string &json);
+    std::string op_json() const;
+    cudaError_t record(cudaError_t status, const char *extra = "");
+
+    const char *api;
+    const char *op;
+    int site;
+    std::string fields;
+    void **made = nullptr;
+};
+
+// Frees what cudaDeviceReset frees from the account kept against the memory limit.
+void forget_allocations();
+
+// The forwarders that the grader generates, one for each function that has no wrapper, pass on
+// more words than any CUDA function takes.
+#define WORDS(X)                                                                                   \
+    X a, X b, X c, X d, X e, X f, X g, X h, X i, X j, X k, X l, X m, X n, X o, X p, X q, X r
+using Words = long (*)(WORDS(long));
+long pass_through(const char *name, WORDS(long));
+long per_thread(const char *name, const char *plain_name, WORDS(long));
+
+} // namespace shim
+
+// Weak, so that a wrapper of the same name wins.
+#define PASS_THROUGH(name)                                                                         \
+    EXPORT __attribute__((weak)) long forward_##name(WORDS(long)) __asm__(#name);                  \
+    long forward_##name(WORDS(long)) { return shim::pass_through(#name, WORDS()); }
+#define PER_THREAD(name, plain_name)                                                               \
+    EXPORT long forward_##name(WORDS(long)) __asm__(#name);                                        \
+    long forward_##name(WORDS(long)) { return shim::per_thread(#name, #plain_name, WORDS()); }

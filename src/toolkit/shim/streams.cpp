@@ -1,0 +1,178 @@
+// Streams, events, waiting and errors.
+#include "shim.h"
+
+using shim::Call;
+
+namespace {
+
+Call create_stream(const char *api, cudaStream_t *result, unsigned flags) {
+    return Call(api, "create_stream")
+        .flag("non_blocking", flags & cudaStreamNonBlocking)
+        .makes(result);
+}
+
+Call create_event(const char *api, cudaEvent_t *result, unsigned flags) {
+    return Call(api, "create_event").flag("timed", !(flags & cudaEventDisableTiming)).makes(result);
+}
+
+Call record_event(const char *api, cudaEvent_t event, cudaStream_t stream) {
+    return Call(api, "record_event").address("event", event).stream(stream);
+}
+
+cudaError_t inspect(const char *api, cudaError_t seen) {
+    Call(api, "inspect_error").number("seen", seen).answer(cudaSuccess);
+    return seen;
+}
+
+cudaError_t last_error(cudaError_t from_device) {
+    return from_device != cudaSuccess ? from_device : shim::own_last_error;
+}
+
+} // namespace
+
+EXPORT cudaError_t cudaDeviceSynchronize() {
+    return Call(__func__, "wait_device").run(FORWARD(cudaDeviceSynchronize));
+}
+
+EXPORT cudaError_t cudaDeviceReset() {
+    shim::forget_allocations();
+    return Call(__func__, "reset").run(FORWARD(cudaDeviceReset));
+}
+
+#if CUDART_VERSION < 13000
+EXPORT cudaError_t cudaThreadSynchronize() { return cudaDeviceSynchronize(); }
+EXPORT cudaError_t cudaThreadExit() { return cudaDeviceReset(); }
+#endif
+
+EXPORT cudaError_t cudaStreamCreate(cudaStream_t *result) {
+    return create_stream(__func__, result, 0).run(FORWARD(cudaStreamCreate, result));
+}
+
+EXPORT cudaError_t cudaStreamCreateWithFlags(cudaStream_t *result, unsigned flags) {
+    return create_stream(__func__, result, flags)
+        .run(FORWARD(cudaStreamCreateWithFlags, result, flags));
+}
+
+EXPORT cudaError_t cudaStreamCreateWithPriority(cudaStream_t *result, unsigned flags,
+                                                int priority) {
+    return create_stream(__func__, result, flags)
+        .run(FORWARD(cudaStreamCreateWithPriority, result, flags, priority));
+}
+
+EXPORT cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+    return Call(__func__, "destroy_stream").stream(stream).run(FORWARD(cudaStreamDestroy, stream));
+}
+
+EXPORT cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    return Call(__func__, "wait_stream")
+        .stream(stream)
+        .flag("poll", false)
+        .run(FORWARD(cudaStreamSynchronize, stream));
+}
+
+EXPORT cudaError_t cudaStreamQuery(cudaStream_t stream) {
+    return Call(__func__, "wait_stream")
+        .stream(stream)
+        .flag("poll", true)
+        .run(FORWARD(cudaStreamQuery, stream));
+}
+
+EXPORT cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
+    return Call(__func__, "order_after_event")
+        .address("event", event)
+        .stream(stream)
+        .run(FORWARD(cudaStreamWaitEvent, stream, event, flags));
+}
+
+EXPORT cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+    return Call(__func__, "begin_capture").run(FORWARD(cudaStreamBeginCapture, stream, mode));
+}
+
+EXPORT cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
+    return Call(__func__, "end_capture").run(FORWARD(cudaStreamEndCapture, stream, graph));
+}
+
+EXPORT cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data) {
+    return Call(__func__, "callback")
+        .stream(stream)
+        .number("function", shim::word(function))
+        .run(FORWARD(cudaLaunchHostFunc, stream, function, data));
+}
+
+EXPORT cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t function,
+                                         void *data, unsigned flags) {
+    return Call(__func__, "callback")
+        .stream(stream)
+        .number("function", shim::word(function))
+        .run(FORWARD(cudaStreamAddCallback, stream, function, data, flags));
+}
+
+EXPORT cudaError_t cudaEventCreate(cudaEvent_t *result) {
+    return create_event(__func__, result, 0).run(FORWARD(cudaEventCreate, result));
+}
+
+EXPORT cudaError_t cudaEventCreateWithFlags(cudaEvent_t *result, unsigned flags) {
+    return create_event(__func__, result, flags)
+        .run(FORWARD(cudaEventCreateWithFlags, result, flags));
+}
+
+EXPORT cudaError_t cudaEventDestroy(cudaEvent_t event) {
+    return Call(__func__, "destroy_event")
+        .address("event", event)
+        .run(FORWARD(cudaEventDestroy, event));
+}
+
+EXPORT cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+    return record_event(__func__, event, stream).run(FORWARD(cudaEventRecord, event, stream));
+}
+
+EXPORT cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream,
+                                            unsigned flags) {
+    return record_event(__func__, event, stream)
+        .run(FORWARD(cudaEventRecordWithFlags, event, stream, flags));
+}
+
+EXPORT cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+    return Call(__func__, "wait_event")
+        .address("event", event)
+        .flag("poll", false)
+        .run(FORWARD(cudaEventSynchronize, event));
+}
+
+EXPORT cudaError_t cudaEventQuery(cudaEvent_t event) {
+    return Call(__func__, "wait_event")
+        .address("event", event)
+        .flag("poll", true)
+        .run(FORWARD(cudaEventQuery, event));
+}
+
+EXPORT cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end) {
+    return Call("cudaEventElapsedTime", "elapsed_time")
+        .address("start", start)
+        .address("end", end)
+        .run(FORWARD(cudaEventElapsedTime, milliseconds, start, end));
+}
+
+EXPORT cudaError_t cudaGetLastError() {
+    cudaError_t seen = last_error(REAL(cudaGetLastError)());
+    shim::own_last_error = cudaSuccess;
+    return inspect(__func__, seen);
+}
+
+EXPORT cudaError_t cudaPeekAtLastError() {
+    return inspect(__func__, last_error(REAL(cudaPeekAtLastError)()));
+}
+
+EXPORT const char *cudaGetErrorString(cudaError_t status) {
+    return REAL(cudaGetErrorString)(inspect(__func__, status));
+}
+
+EXPORT const char *cudaGetErrorName(cudaError_t status) {
+    return REAL(cudaGetErrorName)(inspect(__func__, status));
+}
+
+// The one other function that returns something other than a status.
+EXPORT cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w,
+                                                   cudaChannelFormatKind kind) {
+    return {x, y, z, w, kind};
+}

@@ -1,0 +1,256 @@
+// Writes the trace, one JSON record to a line, including where the program crashed.
+#include "shim.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <fcntl.h>
+#include <link.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <vector>
+
+namespace shim {
+
+thread_local const char *per_thread_name = nullptr;
+thread_local cudaError_t own_last_error = cudaSuccess;
+
+namespace {
+
+// Agreed with device/launch.rs.
+const int TRACE_FD = 100;
+const int MAX_FRAMES = 48;
+
+std::atomic<int> calls_in_progress{0};
+
+struct Trace {
+    std::recursive_mutex lock;
+    std::map<std::vector<uintptr_t>, int> sites;
+    std::string last_poll;
+};
+
+// Where the program's own code lies. Only its frames can be the student's lines.
+struct Image {
+    uintptr_t base = 0, end = 0;
+    Image() {
+        auto first_object = [](dl_phdr_info *object, size_t, void *data) {
+            auto *image = static_cast<Image *>(data);
+            image->base = object->dlpi_addr;
+            for (int i = 0; i < object->dlpi_phnum; i++) {
+                const auto &segment = object->dlpi_phdr[i];
+                image->end = std::max<uintptr_t>(image->end, segment.p_vaddr + segment.p_memsz);
+            }
+            return 1;
+        };
+        dl_iterate_phdr(first_object, this);
+    }
+};
+
+void emit(const char *line, size_t size) {
+    int saved_errno = errno;
+    while (size > 0) {
+        ssize_t written = write(TRACE_FD, line, size);
+        if (written < 0 && errno == EINTR) continue;
+        if (written <= 0) break;
+        line += written;
+        size -= written;
+    }
+    errno = saved_errno;
+}
+
+void emit(const char *line) { emit(line, strlen(line)); }
+
+// Offsets into the program of the instructions on the stack. Safe in a signal handler.
+__attribute__((noinline)) int program_frames(uintptr_t *offsets, bool interrupted) {
+    void *frames[MAX_FRAMES];
+    int depth = backtrace(frames, MAX_FRAMES), kept = 0;
+    const Image &image = immortal<Image>();
+    // In a handler the frames are this function, the handler, the kernel's return stub, and then
+    // the faulting instruction itself. Every other frame is the address after a call.
+    for (int i = 0; i < depth; i++) {
+        uintptr_t offset = word(frames[i]) - image.base - (interrupted && i == 3 ? 0 : 1);
+        if (offset < image.end) offsets[kept++] = offset;
+    }
+    return kept;
+}
+
+void emit_stack(const char *opening, const uintptr_t *offsets, int count, const char *closing) {
+    char line[128 + MAX_FRAMES * 24];
+    char *end = stpcpy(line, opening);
+    for (int i = 0; i < count; i++) end += sprintf(end, i ? ",%zu" : "%zu", size_t(offsets[i]));
+    stpcpy(end, closing);
+    emit(line);
+}
+
+// The main thread's stack starts about here.
+uintptr_t stack_top;
+
+void on_fatal_signal(int number, siginfo_t *info, void *) {
+    if (number != SIGTERM) {
+        uintptr_t offsets[MAX_FRAMES], address = word(info->si_addr);
+        bool overflow = number == SIGSEGV && stack_top - address < (uintptr_t(1) << 34);
+        char opening[96];
+        sprintf(opening, "{\"crash\":{\"address\":%zu,\"stack_overflow\":%s,\"stack\":[",
+                size_t(address), overflow ? "true" : "false");
+        emit_stack(opening, offsets, program_frames(offsets, true), "]}}\n");
+    } else if (calls_in_progress > 0) {
+        emit("\"stopped_in_call\"\n");
+    }
+    // Keeps an unfinished last line. The process is lost anyway, so the stream's lock is ignored.
+    fflush_unlocked(stdout);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+__attribute__((constructor)) void start() {
+    fcntl(TRACE_FD, F_SETFD, FD_CLOEXEC);
+    emit("\"started\"\n");
+    // A pipe is fully buffered by default, which would lose what was printed before a kill.
+    setvbuf(stdout, nullptr, _IOLBF, 0);
+
+    // The first backtrace loads the unwinder, which cannot be done in a handler.
+    uintptr_t offsets[MAX_FRAMES];
+    program_frames(offsets, false);
+    stack_top = word(__builtin_frame_address(0));
+
+    static char handler_stack[1 << 18];
+    stack_t stack = {handler_stack, 0, sizeof handler_stack};
+    sigaltstack(&stack, nullptr);
+    struct sigaction action = {};
+    action.sa_sigaction = on_fatal_signal;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+    for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTERM}) {
+        sigaction(number, &action, nullptr);
+    }
+}
+
+} // namespace
+
+Settings::Settings() {
+    const char *limit = getenv("CUGRADE_MEMORY_LIMIT");
+    runtime_path = getenv("CUGRADE_RUNTIME");
+    memory_limit = limit ? strtoull(limit, nullptr, 10) : UINT64_MAX;
+    skip_kernels = getenv("CUGRADE_SKIP_KERNELS");
+}
+
+void *real_symbol(const char *name) {
+    static void *runtime = dlopen(settings().runtime_path, RTLD_LAZY | RTLD_LOCAL);
+    bool renamed = per_thread_name &&
+                   !strncmp(per_thread_name, name, strlen(per_thread_name) - 5) &&
+                   strlen(name) + 5 == strlen(per_thread_name);
+    void *symbol = runtime ? dlsym(runtime, renamed ? per_thread_name : name) : nullptr;
+    if (!symbol) {
+        emit("{\"failed\":\"NVIDIA's CUDA runtime could not be loaded\"}\n");
+        _exit(1);
+    }
+    return symbol;
+}
+
+int current_site() {
+    uintptr_t offsets[MAX_FRAMES];
+    int count = program_frames(offsets, false);
+    Trace &trace = immortal<Trace>();
+    std::lock_guard<std::recursive_mutex> hold(trace.lock);
+    int next = trace.sites.size();
+    auto entry = trace.sites.emplace(std::vector<uintptr_t>(offsets, offsets + count), next);
+    if (entry.second) emit_stack("{\"site\":[", offsets, count, "]}\n");
+    return entry.first->second;
+}
+
+Call::Call(const char *api, const char *op, int site) : api(api), op(op), site(site) {}
+
+Call &Call::field(const char *name, const std::string &json) {
+    fields += (fields.empty() ? "\"" : ",\"") + std::string(name) + "\":" + json;
+    return *this;
+}
+
+Call &Call::number(const char *name, uint64_t value) { return field(name, std::to_string(value)); }
+
+Call &Call::flag(const char *name, bool value) { return field(name, value ? "true" : "false"); }
+
+// Only identifiers come here, so there is nothing to escape.
+Call &Call::text(const char *name, const std::string &value) {
+    return field(name, '"' + value + '"');
+}
+
+Call &Call::dimensions(const char *name, dim3 value) {
+    using std::to_string;
+    return field(name, '[' + to_string(value.x) + ',' + to_string(value.y) + ',' +
+                           to_string(value.z) + ']');
+}
+
+// The legacy default stream is 0, and each thread's own default stream gets a small number.
+Call &Call::stream(cudaStream_t stream) {
+    static std::atomic<uint64_t> threads{0};
+    thread_local uint64_t own_stream = ++threads;
+    if (stream == cudaStreamPerThread || (!stream && per_thread_name)) {
+        return number("stream", own_stream);
+    }
+    return address("stream", stream == cudaStreamLegacy ? nullptr : stream);
+}
+
+std::string Call::op_json() const { return "{\"" + std::string(op) + "\":{" + fields + "}}"; }
+
+cudaError_t Call::run(const std::function<cudaError_t()> &on_gpu) {
+    calls_in_progress++;
+    cudaError_t status = on_gpu();
+    calls_in_progress--;
+    return record(status);
+}
+
+cudaError_t Call::answer(cudaError_t status) {
+    if (status != cudaSuccess) own_last_error = status;
+    return record(status);
+}
+
+cudaError_t Call::refuse_over_limit() {
+    own_last_error = cudaErrorMemoryAllocation;
+    return record(own_last_error, ",\"over_limit\":true");
+}
+
+cudaError_t Call::record(cudaError_t status, const char *extra) {
+    using std::to_string;
+    std::string line = "{\"call\":{\"api\":\"" + std::string(api) +
+                       "\",\"site\":" + to_string(site) + ",\"op\":" + op_json() + extra;
+    if (status != cudaSuccess) {
+        line += ",\"status\":" + to_string(status) + ",\"error\":[\"" +
+                REAL(cudaGetErrorName)(status) + "\",\"";
+        for (const char *letter = REAL(cudaGetErrorString)(status); *letter; letter++) {
+            line += *letter == '"' ? '\'' : *letter;
+        }
+        line += "\"]";
+    } else if (made) {
+        line += ",\"value\":" + to_string(word(*made));
+    }
+    line += "}}\n";
+
+    Trace &trace = immortal<Trace>();
+    std::lock_guard<std::recursive_mutex> hold(trace.lock);
+    // A polling loop would fill the trace with the same line.
+    if (status == cudaErrorNotReady && line == trace.last_poll) return status;
+    if (status == cudaErrorNotReady) trace.last_poll = line;
+    emit(line.data(), line.size());
+    return status;
+}
+
+long pass_through(const char *name, WORDS(long)) {
+    auto forward = [&] { return reinterpret_cast<Words>(real_symbol(name))(WORDS()); };
+    // The compiler's own helpers do not return a status.
+    if (!strncmp(name, "__", 2)) return forward();
+    return Call(name).run([&] { return static_cast<cudaError_t>(forward()); });
+}
+
+long per_thread(const char *name, const char *plain_name, WORDS(long)) {
+    per_thread_name = name;
+    long result = reinterpret_cast<Words>(dlsym(RTLD_DEFAULT, plain_name))(WORDS());
+    per_thread_name = nullptr;
+    return result;
+}
+
+} // namespace shim
