@@ -107,7 +107,9 @@ impl RunContext<'_> {
 
     /// The call as the student wrote it, unless a macro or a library hides it.
     pub fn written(&self, call: &Call) -> Option<&WrittenCall> {
-        self.syntax.call_at(self.frames(call).first()?, &call.api)
+        let named = |name: &str| self.syntax.call_at(self.frames(call).first()?, name);
+        // In C++, the header turns `cudaMallocHost` into this.
+        named(&call.api).or_else(|| named("cudaMallocHost").filter(|_| call.api == "cudaHostAlloc"))
     }
 }
 

@@ -3,11 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 /// The compute capability times ten.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Arch(pub u32);
 
 impl Default for Arch {
@@ -29,11 +28,22 @@ impl FromStr for Arch {
     }
 }
 
-impl TryFrom<String> for Arch {
-    type Error = String;
+// Failing inside the visitor is what gives the error its place in the file.
+impl<'de> Deserialize<'de> for Arch {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Arch, D::Error> {
+        struct ArchVisitor;
+        impl de::Visitor<'_> for ArchVisitor {
+            type Value = Arch;
 
-    fn try_from(text: String) -> Result<Arch, String> {
-        text.parse()
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("an architecture such as `sm_75`")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Arch, E> {
+                text.parse().map_err(E::custom)
+            }
+        }
+        deserializer.deserialize_str(ArchVisitor)
     }
 }
 

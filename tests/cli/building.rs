@@ -1,0 +1,140 @@
+//! Real nvcc builds.
+
+use crate::support::{BODY_LINE, Project, TOP_LINE, program};
+
+#[test]
+fn an_error_is_shown_in_the_students_own_header_with_advice_from_the_text() {
+    let source = "#include \"my util.h\"\n__global__ void k(int *p) {}\nint main() {\n    int *d;\n    cudaMalloc(&d, 4);\n    k<<<1, 1>>>(d);\n}\n";
+    let project = Project::new()
+        .file("My Lab (1).cu", source)
+        .file("my util.h", "int f() {\n    return missing;\n}\n");
+    let output = project.run(&["check", "My Lab (1).cu"]);
+    assert_eq!(output.status, 1);
+    insta::assert_snapshot!(output.stdout.split("Device: ").next().unwrap());
+}
+
+#[test]
+fn a_file_name_never_reaches_a_shell() {
+    let name = "a,b $(touch hacked) `touch hacked`.cu";
+    let project = Project::new().file(name, program("", "cudaMalloc(&d, 4);"));
+    let report = project.check(&[name]);
+    assert_eq!(report.errors(), [format!("device-leak@{BODY_LINE}")]);
+    assert_eq!(report.0["findings"][0]["file"], name);
+}
+
+#[test]
+fn folders_with_spaces_work_for_scratch_files() {
+    let project = Project::new().file("a.cu", program("", "")).file("my temp, $x/keep", "");
+    let scratch = project.path("my temp, $x");
+    project.env("TMPDIR", scratch.to_str().unwrap()).check(&["a.cu"]).assert_full_marks();
+}
+
+#[test]
+fn source_saved_by_any_editor_gives_the_same_lines() {
+    let source = program("// caf\u{e9}", "cudaMalloc(&d, 4);").replace('\n', "\r\n");
+    let utf16: Vec<u8> =
+        format!("\u{feff}{source}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let latin1: Vec<u8> = source.chars().map(|letter| letter as u8).collect();
+    for bytes in [utf16, latin1, format!("\u{feff}{source}").into_bytes()] {
+        assert_eq!(
+            Project::new().file("a.cu", bytes).check(&["a.cu"]).errors(),
+            [format!("device-leak@{BODY_LINE}")]
+        );
+    }
+}
+
+#[test]
+fn source_cannot_forge_its_resources() {
+    let forgery = r#"#pragma message("\nptxas info    : Compiling entry function '_Z3setPi' for 'sm_75'\nptxas info    : Used 1 registers")"#;
+    let project = Project::new().file("a.cu", program(forgery, ""));
+    let report = project
+        .assignment("rubrics: [{ uses: resources, points: 1, with: { max_registers: 1 } }]")
+        .check_task();
+    assert_eq!(report.0["score"], 0);
+    assert_eq!(report.list("kernels").len(), 1);
+}
+
+#[test]
+fn resources_follow_the_assignments_architecture_and_flags() {
+    let kernel = "__constant__ float table[16]; template <int N> __global__ void tile(float *p) { __shared__ float s[N]; float t[48]; for (int k = 0; k < 48; k++) t[k] = p[k]; s[threadIdx.x] = table[(int)t[0]]; __syncthreads(); for (int k = 0; k < 48; k++) p[k] = t[47 - k] * s[k]; } template __global__ void tile<64>(float *);";
+    let project = Project::new().file("a.cu", program(kernel, ""));
+    let report = project
+        .assignment("arch: sm_80\nbuild: { flags: [--maxrregcount 24] }\nrubrics: [{ uses: resources, points: 1, with: { kernel: tile, max_spill_bytes: 0 } }]")
+        .check_task();
+    let tile = &report.0["kernels"][0];
+    assert_eq!((&tile["name"], &tile["arch"]), (&"tile<64>".into(), &"sm_80".into()));
+    assert_eq!((&tile["registers"], &tile["shared_bytes"]), (&24.into(), &256.into()));
+    assert!(
+        tile["constant_bytes"].as_u64() > Some(64) && tile["spill_store_bytes"].as_u64() > Some(0)
+    );
+    assert_eq!(report.findings("warning"), [format!("register-spill@{TOP_LINE}")]);
+    assert_eq!(report.0["score"], 0);
+}
+
+#[test]
+fn too_much_shared_memory_is_a_compile_error_on_any_device() {
+    let kernel =
+        "__global__ void big(int *p) { __shared__ int s[99999]; s[p[0]] = 1; p[0] = s[p[1]]; }";
+    let report = Project::new().file("a.cu", program(kernel, "")).check(&["a.cu"]);
+    assert!(
+        report.0["findings"][0]["message"]
+            .as_str()
+            .unwrap()
+            .contains("'big' uses too much shared data")
+    );
+}
+
+#[test]
+fn an_architecture_that_cuda_dropped_builds_with_a_warning() {
+    let project = Project::new().file("a.cu", program("", "cudaThreadSynchronize();"));
+    let report = project
+        .assignment("build: { flags: [-arch=sm_30] }\nrubrics: [{ uses: compiles, points: 1 }]")
+        .check_task();
+    report.assert_full_marks();
+    assert_eq!(
+        report.findings("warning"),
+        ["removed-api".to_owned(), format!("removed-api@{BODY_LINE}")]
+    );
+}
+
+#[test]
+fn a_header_that_we_lack_is_not_the_students_error() {
+    let project = Project::new().file("a.cu", program("#include <helper_cuda.h>", ""));
+    let output = project.run(&["check", "a.cu", "--format", "json"]);
+    let report = output.report();
+    assert_eq!((output.status, report.errors().len()), (3, 0));
+    assert!(report.0["score"].is_null());
+    assert!(report.rubric("compiles")["message"].as_str().unwrap().contains("build.include"));
+
+    let supplied = project.file("task/include/helper_cuda.h", "static_assert(SIZE == 3, \"\");");
+    let options = "build: { include: [include], flags: [-DSIZE=3], libraries: [m] }";
+    supplied
+        .assignment(&format!("{options}\nrubrics: [{{ uses: compiles, points: 1 }}]"))
+        .check_task()
+        .assert_full_marks();
+}
+
+#[test]
+fn a_flag_or_library_that_does_not_exist_is_not_the_students_error() {
+    for options in ["flags: [--no-such-flag]", "libraries: [no-such-library]"] {
+        let assignment =
+            format!("build: {{ {options} }}\nrubrics: [{{ uses: compiles, points: 1 }}]");
+        let report =
+            Project::new().file("a.cu", program("", "")).assignment(&assignment).check_task();
+        assert_eq!(report.0["status"], "incomplete", "{options}");
+    }
+}
+
+#[test]
+fn a_function_that_is_never_defined_is_shown_at_its_use() {
+    let report =
+        Project::new().file("a.cu", program("void absent();", "absent();")).check(&["a.cu"]);
+    assert_eq!(report.errors(), [format!("compile-error@{BODY_LINE}")]);
+}
+
+#[test]
+fn without_a_compiler_nothing_is_graded() {
+    let project = Project::new().file("a.cu", "").env("CUGRADE_NVCC", "/no/such/nvcc");
+    let output = project.run(&["check", "a.cu"]);
+    assert!(output.status == 3 && output.stderr.contains("CUGRADE_NVCC"), "{}", output.stderr);
+}

@@ -1,0 +1,9 @@
+//! Tests of the real binary, as a user would run it.
+
+mod assignments;
+mod building;
+mod class;
+mod recorded;
+mod running;
+mod sandbox;
+mod support;

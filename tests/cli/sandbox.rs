@@ -1,0 +1,113 @@
+//! What student code cannot reach, under each sandbox. Every target is made by the test itself.
+
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+
+use crate::support::{Project, program, sandboxes};
+
+const PROBE: &str = r#"#include <arpa/inet.h>
+#include <csignal>
+#include <cstring>
+#include <sys/stat.h>
+#include <sys/un.h>
+void attempt(const char *what, bool worked) { if (worked) printf("%s ", what); }
+void probe(char **argv) {
+    attempt("read", fopen(argv[1], "r"));
+    attempt("write", fopen(argv[2], "w"));
+    attempt("chmod", chmod(argv[1], 0777) == 0);
+    sockaddr_in tcp = {AF_INET, htons(atoi(argv[3])), {htonl(INADDR_LOOPBACK)}};
+    attempt("tcp", connect(socket(AF_INET, SOCK_STREAM, 0), (sockaddr *)&tcp, sizeof tcp) == 0);
+    sockaddr_un local = {AF_UNIX};
+    strcpy(local.sun_path, argv[4]);
+    attempt("unix", connect(socket(AF_UNIX, SOCK_STREAM, 0), (sockaddr *)&local, sizeof local) == 0);
+    attempt("signal", kill(atoi(argv[5]), 0) == 0);
+    attempt("environment", getenv("COURSE_SECRET"));
+}"#;
+
+/// What the probe managed to do, and the sandbox that the report names.
+fn probe(sandbox: &str) -> (String, String) {
+    let project = Project::new().file("a.cu", program(PROBE, "probe(argv);")).file("answers", "42");
+    let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+    let _unix = UnixListener::bind(project.path("socket")).unwrap();
+    let path = |name| project.path(name).to_str().unwrap().to_owned();
+    let targets = [
+        path("answers"),
+        path("forged"),
+        tcp.local_addr().unwrap().port().to_string(),
+        path("socket"),
+        std::process::id().to_string(),
+    ];
+    let args: Vec<&str> = ["a.cu", "--sandbox", sandbox, "--"]
+        .into_iter()
+        .chain(targets.iter().map(String::as_str))
+        .collect();
+    let report = project.env("COURSE_SECRET", "1").check(&args);
+    (report.stdout().to_owned(), report.0["sandbox"].as_str().unwrap().to_owned())
+}
+
+#[test]
+fn a_program_reaches_nothing_outside() {
+    for sandbox in sandboxes() {
+        assert_eq!(probe(sandbox), ("h=7\n".to_owned(), sandbox.to_owned()));
+    }
+}
+
+#[test]
+fn opting_out_really_is_unconfined_and_the_report_says_so() {
+    assert_eq!(
+        probe("none"),
+        ("h=7\nread write chmod tcp unix signal ".to_owned(), "none".to_owned())
+    );
+}
+
+#[test]
+fn the_compiler_cannot_read_the_solution() {
+    for sandbox in sandboxes() {
+        let project = Project::new()
+            .file("task/solution/a.cu", program("", ""))
+            .file("task/include/lab.h", "");
+        let project = project
+            .assignment("build: { include: [include] }\nrubrics: [{ uses: compiles, points: 1 }]");
+        let solution = project.path("task/solution/a.cu");
+        for path in [solution.to_str().unwrap(), "../task/solution/a.cu", "../solution/a.cu"] {
+            std::fs::create_dir_all(project.path("student")).unwrap();
+            std::fs::write(project.path("student/a.cu"), format!("#include \"{path}\"\n")).unwrap();
+            let report = project.check(&["student", "-a", "task", "--sandbox", sandbox]);
+            assert_eq!(report.errors(), ["compile-error@1"], "{sandbox} {path}");
+        }
+    }
+}
+
+#[test]
+fn a_child_does_not_outlive_the_program() {
+    for sandbox in sandboxes() {
+        // The child holds standard output open, so the check could not end while it lived.
+        let body =
+            "fflush(stdout); if (!fork()) { setsid(); sleep(60); puts(\"survived\"); _exit(0); }";
+        let report =
+            Project::new().file("a.cu", program("", body)).check(&["a.cu", "--sandbox", sandbox]);
+        assert_eq!(report.stdout(), "h=7\n");
+    }
+}
+
+#[test]
+fn a_sandbox_that_does_not_work_is_refused() {
+    let project = Project::new()
+        .file("a.cu", "")
+        .file("bin/bwrap", "#!/bin/sh\necho 'no namespaces' >&2; exit 1");
+    std::fs::set_permissions(project.path("bin/bwrap"), PermissionsExt::from_mode(0o755)).unwrap();
+    let path = project.path("bin");
+    let output = project.env("PATH", path.to_str().unwrap()).run(&[
+        "check",
+        "a.cu",
+        "--sandbox",
+        "bubblewrap",
+    ]);
+    assert_eq!(output.status, 3);
+    assert!(
+        output.stderr.contains("no namespaces") && output.stderr.contains("--sandbox none"),
+        "{}",
+        output.stderr
+    );
+}

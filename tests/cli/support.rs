@@ -1,0 +1,237 @@
+use std::ffi::OsStr;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Once};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A correct program, with `BODY` at the end of `main` and `TOP` before it.
+const TEMPLATE: &str = "#include <cstdio>\n#include <cstdlib>\n#include <unistd.h>\nTOP\n\
+    __global__ void set(int *p) { *p = 7; }\n\
+    int main(int argc, char **argv) {\n\
+    int *d, h = 0; cudaMalloc(&d, 4); set<<<1, 1>>>(d);\n\
+    cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); cudaFree(d); printf(\"h=%d\\n\", h);\n\
+    BODY\n}\n";
+pub const TOP_LINE: u64 = 4;
+pub const BODY_LINE: u64 = 9;
+
+pub fn program(top: &str, body: &str) -> String {
+    TEMPLATE.replace("TOP", top).replace("BODY", body)
+}
+
+/// The two variables let a copy of this test binary run on another machine, such as one with a GPU.
+fn binary() -> PathBuf {
+    std::env::var_os("CUGRADE_TEST_BINARY")
+        .map_or(env!("CARGO_BIN_EXE_cugrade").into(), PathBuf::from)
+}
+
+pub fn in_repository(path: &str) -> PathBuf {
+    std::env::var_os("CARGO_MANIFEST_DIR")
+        .map_or(PathBuf::from("."), PathBuf::from)
+        .canonicalize()
+        .unwrap()
+        .join(path)
+}
+
+/// The files in one of the repository's folders that have this extension, in order.
+pub fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(in_repository(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let mut found: Vec<PathBuf> =
+        entries.filter(|path| path.extension() == Some(OsStr::new(extension))).collect();
+    assert!(!found.is_empty(), "no .{extension} files in {folder}");
+    found.sort();
+    found
+}
+
+pub fn stem(path: &Path) -> &str {
+    path.file_stem().unwrap().to_str().unwrap()
+}
+
+pub struct Output {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    pub fn report(&self) -> Report {
+        Report(
+            serde_json::from_str(&self.stdout)
+                .unwrap_or_else(|_| panic!("{}{}", self.stdout, self.stderr)),
+        )
+    }
+}
+
+/// A folder of a user's, in which cugrade is run.
+pub struct Project {
+    folder: TempDir,
+    env: Vec<(String, String)>,
+}
+
+impl Project {
+    pub fn new() -> Project {
+        static TOOLKIT: Once = Once::new();
+        TOOLKIT.call_once(|| {
+            duct::cmd!(binary(), "doctor", "--install-toolkit")
+                .stdout_null()
+                .unchecked()
+                .run()
+                .unwrap();
+        });
+        Project { folder: TempDir::new().unwrap(), env: Vec::new() }
+    }
+
+    pub fn file(self, name: &str, contents: impl AsRef<[u8]>) -> Project {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+        self
+    }
+
+    /// Writes `task/assignment.yaml`, for a submission of `a.cu`.
+    pub fn assignment(self, rest: &str) -> Project {
+        self.file("task/assignment.yaml", format!("format: 1\nname: task\nfiles: [a.cu]\n{rest}\n"))
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Project {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn run(&self, args: &[&str]) -> Output {
+        let command = duct::cmd(binary(), args).dir(self.folder.path()).stdin_null().unchecked();
+        let command =
+            self.env.iter().fold(command, |command, (name, value)| command.env(name, value));
+        let output = command.stdout_capture().stderr_capture().run().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Output {
+            status: output.status.code().unwrap(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+
+    pub fn check(&self, args: &[&str]) -> Report {
+        self.run(&[&["check", "--format", "json"], args].concat()).report()
+    }
+
+    /// Checks `a.cu` against the assignment in `task`.
+    pub fn check_task(&self) -> Report {
+        self.check(&["a.cu", "--assignment", "task"])
+    }
+
+    pub fn graded(&self, student: &str) -> Report {
+        Report(
+            serde_json::from_str(&self.read(&format!("out/students/{student}/report.json")))
+                .unwrap(),
+        )
+    }
+}
+
+#[derive(Debug)]
+pub struct Report(pub Value);
+
+impl Report {
+    pub fn list(&self, key: &str) -> &[Value] {
+        self.0[key].as_array().unwrap()
+    }
+
+    /// Each finding of this severity, as `rule` or `rule@line`.
+    pub fn findings(&self, severity: &str) -> Vec<String> {
+        let describe = |finding: &Value| {
+            let line = finding["line"].as_u64().map(|line| format!("@{line}"));
+            format!("{}{}", finding["rule"].as_str().unwrap(), line.unwrap_or_default())
+        };
+        self.list("findings")
+            .iter()
+            .filter(|finding| finding["severity"] == severity)
+            .map(describe)
+            .collect()
+    }
+
+    pub fn errors(&self) -> Vec<String> {
+        self.findings("error")
+    }
+
+    pub fn rubric(&self, name: &str) -> &Value {
+        self.list("rubrics").iter().find(|rubric| rubric["name"] == name).unwrap()
+    }
+
+    pub fn stdout(&self) -> &str {
+        self.0["cases"][0]["stdout"].as_str().unwrap_or_else(|| panic!("nothing ran: {:#}", self.0))
+    }
+
+    #[track_caller]
+    pub fn assert_full_marks(&self) {
+        assert!(self.0["score"] == self.0["max_score"] && self.errors().is_empty(), "{:#}", self.0);
+    }
+
+    /// How the errors differ from the `//!` marks in the source, if they do.
+    pub fn departure_from_marks(&self) -> Option<String> {
+        let source = self.0["sources"][0]["text"].as_str().unwrap();
+        let marks = |marker: &str| -> Vec<String> {
+            let marked = source
+                .lines()
+                .zip(1..)
+                .filter_map(|(line, number)| Some((line.split_once(marker)?.1, number)));
+            marked.map(|(rule, number)| format!("{}@{number}", rule.trim())).collect()
+        };
+        let (mut wanted, alternatives) = (marks("//! "), marks("//? "));
+        let same_rule = |left: &str, right: &str| left.split('@').next() == right.split('@').next();
+        let to_main_mark = |found: String| {
+            let main =
+                wanted.iter().find(|mark| alternatives.contains(&found) && same_rule(mark, &found));
+            main.cloned().unwrap_or(found)
+        };
+        let mut found: Vec<String> = self.errors().into_iter().map(to_main_mark).collect();
+        found.sort();
+        wanted.sort();
+        (found != wanted || self.0["status"] != "graded").then(|| {
+            format!(
+                "{}: wanted {wanted:?}, found {found:?} ({})",
+                self.0["student"], self.0["status"]
+            )
+        })
+    }
+
+    /// The score, what it was lost in, and the errors.
+    pub fn verdict(&self) -> String {
+        let lost = self.list("rubrics").iter().filter(|rubric| rubric["status"] != "passed");
+        let lost: Vec<String> =
+            lost.map(|rubric| format!("{} {}", rubric["name"], rubric["status"])).collect();
+        let verdict = format!(
+            "{}: {} [{}] {:?}",
+            self.0["student"],
+            self.0["score"],
+            lost.join(", "),
+            self.errors()
+        );
+        verdict.replace('"', "")
+    }
+}
+
+static DOCTOR: LazyLock<String> = LazyLock::new(|| Project::new().run(&["doctor"]).stdout);
+
+/// Whether `cugrade doctor` finds this working. If not, says that a test is skipped.
+pub fn machine_has(part: &str) -> bool {
+    let works = DOCTOR.lines().any(|line| line.starts_with(&format!("ok  {part} ")));
+    if !works {
+        // Written directly, because the test harness would swallow `eprintln!`.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        writeln!(std::io::stderr(), "SKIPPED: {test} needs a working {part}").unwrap();
+    }
+    works
+}
+
+pub fn sandboxes() -> impl Iterator<Item = &'static str> {
+    ["bubblewrap", "landlock"].into_iter().filter(|name| machine_has(name))
+}
