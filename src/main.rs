@@ -6,11 +6,13 @@
 mod assignment;
 mod build;
 mod cli;
+mod cpu;
 mod device;
 mod evidence;
 mod files;
 mod grading;
 mod intake;
+mod occupancy;
 mod render;
 mod report;
 mod rules;

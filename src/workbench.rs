@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use crate::assignment::check::Check;
 use crate::assignment::{Assignment, Case, DEFAULT_NAME};
 use crate::build::{Builder, Program, Recipe};
-use crate::device::{Device, Launcher, Request};
+use crate::device::{Cpu, Device, Launcher, Request};
 use crate::evidence::{
     Build, BuildOutcome, CaseRuns, DeviceKind, Ending, Evidence, Limit, Observed, Run, Setting,
     SourceFile, Status,
@@ -60,7 +60,8 @@ impl Workbench {
                  help: check that nvcc supports this g++, or name another in CUGRADE_NVCC or NVCC_CCBIN"
             );
         };
-        let run = self.run(&Request::new(&program, &assignment.cases[0], assignment.limits));
+        let run =
+            self.run(&Request::new(&build, &program, &assignment.cases[0], assignment.limits));
         let problem = match run {
             Ok(run) if run.stdout != CANARY_OUTPUT => {
                 format!("it printed {:?} and {:?}", run.stdout, run.stderr)
@@ -87,8 +88,11 @@ impl Workbench {
     pub fn gather(&self, assignment: &Assignment, submission: &Submission) -> Evidence {
         let (build, program) = self.build(assignment, submission);
         let run_case = |program: &Program, case: &Case| {
-            let request = Request::new(program, case, assignment.limits);
-            let run = self.run(&request);
+            let request = Request::new(&build, program, case, assignment.limits);
+            let mut run = self.run(&request);
+            if let Ok(run) = &mut run {
+                self.examine(run, &request);
+            }
             let worth_comparing = run.as_ref().is_ok_and(|run| {
                 run.ending == Ending::Exited(case.exit_code) && run.trace.ran_a_kernel()
             });
@@ -102,8 +106,8 @@ impl Workbench {
         Evidence {
             setting: self.setting(),
             sources: submission.sources(),
-            builds: vec![build],
             cases: cases.collect(),
+            builds: vec![build],
         }
     }
 
@@ -123,14 +127,26 @@ impl Workbench {
             .build(submission, &recipe)
     }
 
+    /// Repeats a GPU's run on the CPU device, for the faults that only that can see. If it cannot
+    /// run the program, the GPU's trace stands alone.
+    fn examine(&self, run: &mut Run, request: &Request) {
+        let has_managed_variables = request.build.has_managed_variables;
+        let is_worth_it = !run.trace.examined && !matches!(run.ending, Ending::Stopped(_));
+        if is_worth_it
+            && (run.trace.has_concurrency() || has_managed_variables)
+            && let Ok(beside) = self.launcher(&Cpu).run(request)
+        {
+            run.trace.adopt_faults(beside.trace);
+        }
+    }
+
+    fn launcher<'a>(&'a self, device: &'a dyn Device) -> Launcher<'a> {
+        Launcher { toolkit: &self.toolkit, shim: &self.shim, sandbox: &self.sandbox, device }
+    }
+
     /// A run that went short of time or memory on a shared GPU is repeated alone before it counts.
     pub fn run(&self, request: &Request) -> Observed<Run> {
-        let launcher = Launcher {
-            toolkit: &self.toolkit,
-            shim: &self.shim,
-            sandbox: &self.sandbox,
-            device: &*self.device,
-        };
+        let launcher = self.launcher(&*self.device);
         let attempt = || {
             let shared = self.turn.read().unwrap_or_else(PoisonError::into_inner);
             let mut run = launcher.run(request)?;

@@ -24,8 +24,7 @@ pub(super) struct Entry {
 
 impl Entry {
     pub fn new(builder: &Builder, submission: &Submission, recipe: &Recipe) -> Result<Entry> {
-        let own = std::env::current_exe()?.metadata()?;
-        let own_version = (env!("CARGO_PKG_VERSION"), own.len(), own.modified()?);
+        let own_version = (env!("CARGO_PKG_VERSION"), env!("BUILD_CODE_HASH"));
         // Without a sandbox, a build can include files that it could not otherwise.
         let setting = (own_version, builder.toolkit, builder.shim, builder.sandbox.level());
         let mut key = blake3::Hasher::new();

@@ -87,6 +87,7 @@ impl Builder<'_> {
         let stage = Stage::new(submission, &recipe.options.include)?;
         let mut build = Build::new(recipe.variant, BuildOutcome::Built);
         let (flags, arch) = self.settle_arch(recipe, &mut build.removed_apis)?;
+        build.arch = arch.0;
         let mut additions = Additions::default();
         additions.libraries.extend(recipe.options.libraries.iter().cloned());
 
@@ -127,6 +128,7 @@ impl Builder<'_> {
                 build.outcome = judge_failure(&outcome, &build.diagnostics)?;
                 return Ok((build, None));
             }
+            build.has_managed_variables |= module.text.contains(".attribute(.managed)");
             build.kernels.extend(resources::kernels(&outcome.stderr, module.text, &stage.map));
         }
         build.kernels.sort_by_key(|kernel| (kernel.location.clone(), kernel.symbol.clone()));

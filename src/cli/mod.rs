@@ -16,7 +16,7 @@ use clap::{Parser, Subcommand};
 use crate::assignment::Invalid;
 use crate::render::printable;
 use crate::sandbox::supervisor;
-use crate::scratch;
+use crate::{cpu, scratch};
 
 const SUCCESS: u8 = 0;
 const FAULTS_FOUND: u8 = 1;
@@ -50,6 +50,8 @@ enum Command {
     Explain(explain::Args),
     #[command(name = supervisor::SUBCOMMAND, hide = true)]
     Supervise,
+    #[command(name = cpu::SUBCOMMAND, hide = true)]
+    CpuDevice,
 }
 
 pub fn main() -> ExitCode {
@@ -60,6 +62,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => doctor::main(args),
         Command::Explain(args) => explain::main(args),
         Command::Supervise => supervisor::main().map(|()| SUCCESS),
+        Command::CpuDevice => cpu::main().map(|()| SUCCESS),
     };
     scratch::remove_all();
     ExitCode::from(outcome.unwrap_or_else(|error| {

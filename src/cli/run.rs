@@ -64,7 +64,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
     let run = program.as_ref().map(|program| {
         workbench.run(&Request {
             interactive_in: Some(&folder),
-            ..Request::new(program, case, assignment.limits)
+            ..Request::new(&build, program, case, assignment.limits)
         })
     });
     let run = run.transpose().map_err(|reason| anyhow!(reason))?;

@@ -32,7 +32,8 @@ impl Setup {
         let mut sandbox = Sandbox::select(self.sandbox)?;
         private.iter().for_each(|path| sandbox.keep_private(path));
         let toolkit = self.toolkit()?;
-        let device = device::select(self.device, &toolkit)?;
+        let (device, notice) = device::select(self.device, &toolkit)?;
+        notice.inspect(|notice| eprintln!("note: {notice}"));
         Workbench::new(toolkit, sandbox, device)
     }
 

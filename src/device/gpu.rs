@@ -123,6 +123,6 @@ impl Device for Gpu {
 
     fn remedy(&self) -> &'static str {
         "check that a CUDA program runs here outside cugrade, and that you can open /dev/nvidia*; \
-         then try the other sandbox with `--sandbox`"
+         then try the other sandbox with `--sandbox`, or `--device cpu`"
     }
 }

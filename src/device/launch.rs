@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::RawFd;
 use std::path::Path;
 use std::thread;
 
@@ -11,16 +10,15 @@ use anyhow::{Context, Result, bail};
 use super::{Device, trace_reader};
 use crate::assignment::{Case, Limits};
 use crate::build::Program;
-use crate::evidence::Run;
+use crate::cpu::TRACE_FD;
+use crate::evidence::{Build, DeviceKind, Ending, Limit, Run};
 use crate::sandbox::{Command, Job, Sandbox, Streams};
 use crate::scratch;
 use crate::toolkit::{Shim, Toolkit};
 
-/// Agreed with shim/trace.cpp, and high enough to stay clear of a program's own descriptors.
-const TRACE_FD: RawFd = 100;
-
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
+    pub build: &'a Build,
     pub program: &'a Program,
     pub case: &'a Case,
     pub limits: Limits,
@@ -31,8 +29,13 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub fn new(program: &'a Program, case: &'a Case, limits: Limits) -> Request<'a> {
-        Request { program, case, limits, skip_kernels: false, interactive_in: None }
+    pub fn new(
+        build: &'a Build,
+        program: &'a Program,
+        case: &'a Case,
+        limits: Limits,
+    ) -> Request<'a> {
+        Request { build, program, case, limits, skip_kernels: false, interactive_in: None }
     }
 }
 
@@ -62,8 +65,11 @@ impl Launcher<'_> {
         if !records.started && outcome.stderr.contains("error while loading shared libraries") {
             bail!("the program could not be loaded: {}", outcome.stderr.trim());
         }
-        let trace = records.into_trace(request.program)?;
-        Ok(Run { ending: outcome.ending, stdout: outcome.stdout, stderr: outcome.stderr, trace })
+        let ending =
+            if records.out_of_time { Ending::Stopped(Limit::Time) } else { outcome.ending };
+        let mut trace = records.into_trace(request.program)?;
+        trace.examined = self.device.info().kind == DeviceKind::Cpu;
+        Ok(Run { ending, stdout: outcome.stdout, stderr: outcome.stderr, trace })
     }
 
     fn job(&self, request: &Request, folder: &Path) -> Job {

@@ -1,11 +1,13 @@
 //! Where a program runs. Everything else sees only [`Device`] and the runs that it gives back.
 
+mod cpu;
 mod gpu;
 mod launch;
 mod trace_reader;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 
+pub use cpu::Cpu;
 pub use gpu::Gpu;
 pub use launch::{Launcher, Request};
 
@@ -32,12 +34,25 @@ pub trait Device: Sync {
 /// The value of `--device`.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Choice {
+    /// A GPU if there is one that the toolkit can target, or else the CPU device
     Auto,
     Gpu,
+    /// cugrade's own device, which runs the kernels on the processor
+    Cpu,
 }
 
-pub fn select(_choice: Choice, toolkit: &Toolkit) -> Result<Box<dyn Device>> {
-    let gpu = Gpu::find().map_err(|error| anyhow!("{error:#}\nhelp: {NO_GPU_REMEDY}"))?;
-    gpu.check_fit(toolkit)?;
-    Ok(Box::new(gpu))
+/// The device, and a notice if a GPU was passed over.
+pub fn select(choice: Choice, toolkit: &Toolkit) -> Result<(Box<dyn Device>, Option<String>)> {
+    if choice == Choice::Cpu {
+        return Ok((Box::new(Cpu), None));
+    }
+    match (Gpu::find().map(|gpu| (gpu.check_fit(toolkit), gpu)), choice) {
+        (Ok((Ok(()), gpu)), _) => Ok((Box::new(gpu), None)),
+        (Ok((Err(misfit), _)), Choice::Auto) => {
+            Ok((Box::new(Cpu), Some(format!("using the CPU device, because {misfit}"))))
+        }
+        (Err(_), Choice::Auto) => Ok((Box::new(Cpu), None)),
+        (Ok((Err(misfit), _)), _) => bail!("{misfit}\nhelp: or pass `--device cpu`"),
+        (Err(error), _) => bail!("{error:#}\nhelp: {NO_GPU_REMEDY}; or pass `--device cpu`"),
+    }
 }

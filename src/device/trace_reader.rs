@@ -1,51 +1,44 @@
 //! Reads the records that the shim writes while a program runs.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Result, bail};
 use bytesize::MIB;
-use serde::Deserialize;
 
 use crate::build::Program;
-use crate::evidence::{Call, Crash, Trace};
+use crate::evidence::{Crash, Record, Trace};
 
 /// About 300,000 calls.
 const MOST_BYTES: u64 = 48 * MIB;
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Record {
-    Started,
-    Site(Vec<u64>),
-    Call(Call),
-    Crash {
-        address: u64,
-        stack_overflow: bool,
-        stack: Vec<u64>,
-    },
-    StoppedInCall,
-    /// The shim or the device could not do its part.
-    Failed(String),
-}
+const LONGEST_RECORD: u64 = MIB;
 
 #[derive(Default)]
 pub(super) struct Records {
     pub started: bool,
+    pub out_of_time: bool,
     trace: Trace,
     stacks: Vec<Vec<u64>>,
     failure: Option<String>,
 }
 
-pub(super) fn read(mut pipe: impl Read) -> Records {
-    let mut records = Records::default();
-    for line in BufReader::new(pipe.by_ref().take(MOST_BYTES)).split(b'\n').map_while(Result::ok) {
+pub(super) fn read(pipe: impl Read) -> Records {
+    let (mut records, mut pipe, mut total) = (Records::default(), BufReader::new(pipe), 0);
+    let mut line = Vec::new();
+    while pipe
+        .by_ref()
+        .take(LONGEST_RECORD)
+        .read_until(b'\n', &mut line)
+        .is_ok_and(|bytes| bytes > 0)
+    {
+        total += line.len() as u64;
         match serde_json::from_slice(&line) {
-            Ok(record) => records.add(record),
-            Err(_) => records.trace.incomplete = true,
+            // Past the limit, only how the run ended is still kept.
+            Ok(record @ (Record::Failed(_) | Record::OutOfTime)) => records.add(record),
+            Ok(record) if total <= MOST_BYTES => records.add(record),
+            _ => records.trace.incomplete = true,
         }
+        line.clear();
     }
-    // The program must not block on a full pipe.
-    records.trace.incomplete |= io::copy(&mut pipe, &mut io::sink()).is_ok_and(|rest| rest > 0);
     records
 }
 
@@ -60,6 +53,8 @@ impl Records {
                 self.stacks.push(stack);
             }
             Record::StoppedInCall => self.trace.stopped_in_call = true,
+            Record::Fault(fault) => self.trace.faults.push(fault),
+            Record::OutOfTime => (self.out_of_time, self.trace.stopped_in_call) = (true, true),
             Record::Failed(reason) => self.failure = Some(reason),
         }
     }

@@ -9,11 +9,16 @@ use super::{Limit, Location};
 pub struct Build {
     pub variant: String,
     pub outcome: BuildOutcome,
+    /// The compute capability that it was compiled for, times ten.
+    #[serde(default)]
+    pub arch: u32,
     pub diagnostics: Vec<Diagnostic>,
     pub removed_apis: Vec<RemovedApi>,
     pub kernels: Vec<Kernel>,
     /// NVIDIA libraries in use, such as cuBLAS. Their kernels do not pass through our trace.
     pub gpu_libraries: Vec<String>,
+    #[serde(default)]
+    pub has_managed_variables: bool,
 }
 
 impl Build {
@@ -21,10 +26,12 @@ impl Build {
         Build {
             variant: variant.to_owned(),
             outcome,
+            arch: 0,
             diagnostics: Vec::new(),
             removed_apis: Vec::new(),
             kernels: Vec::new(),
             gpu_libraries: Vec::new(),
+            has_managed_variables: false,
         }
     }
 

@@ -3,14 +3,17 @@
 //! Nothing here judges. Rules and rubrics are pure functions of this, so they need no GPU to test.
 
 mod build;
+mod fault;
 pub mod ordering;
 mod trace;
 
 use serde::{Deserialize, Serialize};
 
 pub use build::{Build, BuildOutcome, Diagnostic, Kernel, RemovedApi, demangle};
+pub use fault::{EarlyUse, Fault, User};
 pub use trace::{
-    Call, Copy, CopyKind, Crash, LEGACY_STREAM, Launch, Op, Site, Space, Status, Trace,
+    Call, Copy, CopyKind, Crash, Fill, LEGACY_STREAM, Launch, Op, Record, Site, Space, Status,
+    Trace,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Location;
+use super::{Fault, Location};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trace {
@@ -16,12 +16,61 @@ pub struct Trace {
     /// Calls are missing, because there were too many or the record was damaged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub incomplete: bool,
+    /// The CPU device ran the program, here or beside the GPU, so `faults` is worth something.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub examined: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<Fault>,
+}
+
+/// One line of the trace as it is written, by the shim or the CPU device.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Started,
+    /// A call stack, as offsets into the program. Sites are numbered in the order they appear.
+    Site(Vec<u64>),
+    Call(Call),
+    Crash {
+        address: u64,
+        stack_overflow: bool,
+        stack: Vec<u64>,
+    },
+    StoppedInCall,
+    Fault(Fault),
+    /// The CPU device found that a GPU could not have finished in time.
+    OutOfTime,
+    /// The shim or the device could not do its part.
+    Failed(String),
 }
 
 impl Trace {
     /// The student's lines that led to a site, innermost first.
     pub fn frames(&self, site: usize) -> &[Location] {
         self.sites.get(site).map_or(&[], |site| &site.frames)
+    }
+
+    /// Takes over what the CPU device found in another run of the same case.
+    pub fn adopt_faults(&mut self, other: Trace) {
+        for mut fault in other.faults {
+            for site in fault.sites_mut() {
+                self.sites.push(other.sites.get(*site).cloned().unwrap_or_default());
+                *site = self.sites.len() - 1;
+            }
+            self.faults.push(fault);
+        }
+        self.examined = other.examined;
+    }
+
+    /// Whether anything could use a kernel's memory too early without the calls showing it.
+    pub fn has_concurrency(&self) -> bool {
+        self.calls.iter().any(|call| match call.op {
+            Op::Allocate { space, .. } => space != Space::Device,
+            Op::Launch(Launch { stream, .. }) | Op::Copy(Copy { stream, .. }) => {
+                stream != LEGACY_STREAM
+            }
+            _ => false,
+        })
     }
 
     pub fn launches(&self) -> impl Iterator<Item = (&Call, &Launch)> {
@@ -89,10 +138,22 @@ impl Status {
     pub const INVALID_VALUE: Status = Status(1);
     pub const OUT_OF_MEMORY: Status = Status(2);
     pub const UNLOADING: Status = Status(4);
+    pub const INVALID_PITCH: Status = Status(12);
+    pub const INVALID_SYMBOL: Status = Status(13);
+    pub const INVALID_DIRECTION: Status = Status(21);
+    pub const INVALID_FUNCTION: Status = Status(98);
+    pub const INVALID_DEVICE: Status = Status(101);
+    pub const INVALID_HANDLE: Status = Status(400);
     pub const NOT_READY: Status = Status(600);
+    pub const ILLEGAL_ADDRESS: Status = Status(700);
     pub const OUT_OF_RESOURCES: Status = Status(701);
     pub const ASSERT: Status = Status(710);
+    pub const ALREADY_PINNED: Status = Status(712);
+    pub const NOT_PINNED: Status = Status(713);
     pub const MISALIGNED: Status = Status(716);
+    pub const INVALID_PC: Status = Status(718);
+    pub const LAUNCH_FAILURE: Status = Status(719);
+    pub const GRID_NOT_RESIDENT: Status = Status(720);
 
     /// A kernel went wrong, and every later call fails in the same way.
     pub fn is_sticky(self) -> bool {
@@ -145,7 +206,6 @@ pub enum Op {
     EndCapture {},
     Callback {
         stream: u64,
-        function: u64,
     },
     WaitDevice {},
     WaitStream {

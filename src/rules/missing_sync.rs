@@ -1,5 +1,5 @@
 use super::{Detector, Finding, Rule, RunContext, Severity};
-use crate::evidence::{Call, Kernel, Op, Space};
+use crate::evidence::{Call, EarlyUse, Fault, Kernel, Op, Space, User};
 use crate::source::syntax::{Syntax, WrittenCall};
 
 pub static RULE: Rule = Rule {
@@ -15,6 +15,33 @@ const ADD_A_WAIT: &str = "add `cudaDeviceSynchronize();` after the launch";
 const WAITS: &[&str] = &["Synchronize", "Query", "cudaMemcpy", "cudaFree", "cudaDeviceReset", "cudaThreadExit"];
 
 fn detect(context: &RunContext) -> Vec<Finding> {
+    let early_uses = context.run.trace.faults.iter().map(|Fault::EarlyUse(early)| used_early(context, early));
+    let early_uses: Vec<Finding> = early_uses.collect();
+    // The wait that mends an early use mends the exit too.
+    if early_uses.is_empty() { exits_early(context) } else { early_uses }
+}
+
+fn used_early(context: &RunContext, early: &EarlyUse) -> Finding {
+    let trace = &context.run.trace;
+    let frames = |site: Option<usize>| site.map_or(&[][..], |site| trace.frames(site));
+    let (work, started) = if early.launch.is_some() { ("kernel", "launched here") } else { ("copy", "this only queues the copy") };
+    let wait_first = "wait before that line, with `cudaDeviceSynchronize();` or `cudaStreamSynchronize(stream);`";
+    let same_stream = "put the copy in the kernel's stream with `cudaMemcpyAsync`, or wait for the earlier of the two first";
+    let (message, label, help) = match early.user {
+        User::HostRead => (format!("the host reads a result before anything has waited for the {work}"), "read here, too early", wait_first),
+        User::HostWrite => (format!("the host overwrites memory that the {work} may still be using"), "written here, too early", wait_first),
+        User::CopyOut => ("a result is copied before anything has waited for the kernel".to_owned(), "copied here, in a stream that does not wait for the kernel's", same_stream),
+        User::CopyIn => ("nothing orders the kernel against a copy into its memory".to_owned(), "copied here, in another stream", same_stream),
+    };
+    RULE.finding(message)
+        .at(frames(early.launch.or(early.copy)), started)
+        .also(frames(early.copy), "this only queues the copy")
+        .also(trace.frames(early.site), label)
+        .help(help)
+        .spoiling_output(true)
+}
+
+fn exits_early(context: &RunContext) -> Vec<Finding> {
     let unwaited = &context.history.unwaited;
     let prints = |call: &Call| kernel(context, call).is_some_and(|kernel| kernel.prints);
     // One wait at the end mends them all, so there is one finding: at a launch that loses output,
@@ -35,7 +62,8 @@ fn detect(context: &RunContext) -> Vec<Finding> {
     if let Some(wait) = context.history.unrelated_wait {
         finding = finding.also(context.frames(wait), "this waits for other work, which does not include the kernel");
     }
-    let host_sees_results = context.history.allocations.iter().any(|allocation| allocation.space != Space::Device);
+    // Without the CPU device, we cannot tell whether the host looked at such memory.
+ let host_sees_results = !context.run.trace.examined && context.history.allocations.iter().any(|allocation| allocation.space != Space::Device);
     vec![finding.spoiling_output(prints(launch) || host_sees_results)]
 }
 

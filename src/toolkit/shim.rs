@@ -53,7 +53,7 @@ fn compile(toolkit: &Toolkit, sandbox: &Sandbox, workshop: &Path) -> Result<()> 
     fs::write(workshop.join("wrappers.cpp"), wrappers)?;
     fs::write(workshop.join("forwarders.cpp"), forwarders(&toolkit.runtime)?)?;
     let options = format!(
-        "-shared -O1 -std=c++17 -cudart none -nodlink -Xcompiler -fPIC,-fvisibility=hidden,-pthread \
+        "-shared -O1 -std=c++17 -cudart none -nodlink -Xcompiler -fPIC,-fvisibility=hidden,-pthread,-U_FORTIFY_SOURCE \
          -Xlinker -soname={LIBRARY} wrappers.cpp forwarders.cpp -ldl -o {LIBRARY}"
     );
     let command = toolkit.nvcc_command().args(options.split(' '));

@@ -46,8 +46,9 @@ std::vector<Pushed> &pushed() {
 // The launch itself is made from a stub that claims the kernel's line, not that of the `<<<`.
 thread_local int bracket_site = -1;
 
-cudaError_t launch(const char *api, const void *kernel, Configuration configuration,
-                   bool cooperative, const std::function<cudaError_t()> &on_gpu) {
+cudaError_t launch(const char *api, const void *kernel, void **arguments,
+                   Configuration configuration, bool cooperative,
+                   const std::function<cudaError_t()> &on_gpu) {
     Call call(api, "launch", bracket_site >= 0 ? bracket_site : shim::current_site());
     bracket_site = -1;
     call.text("kernel", name_of(kernel))
@@ -55,7 +56,8 @@ cudaError_t launch(const char *api, const void *kernel, Configuration configurat
         .dimensions("block", configuration.block)
         .number("shared_bytes", configuration.shared_bytes)
         .stream(configuration.stream)
-        .flag("cooperative", cooperative);
+        .flag("cooperative", cooperative)
+        .words({shim::word(kernel), shim::word(arguments)});
     return shim::settings().skip_kernels ? call.answer(cudaSuccess) : call.run(on_gpu);
 }
 
@@ -65,6 +67,12 @@ EXPORT void __cudaRegisterFunction(void **module, const char *stub, char *functi
                                    const char *name, int thread_limit, uint3 *thread, uint3 *block,
                                    dim3 *block_size, dim3 *grid_size, int *warp_size) {
     set_name(stub, name);
+    if (shim::settings().on_cpu) {
+        Call(__func__, "other", 0)
+            .words({shim::word(module), shim::word(stub), 0, shim::word(name)})
+            .ask();
+        return;
+    }
     REAL(__cudaRegisterFunction)
     (module, stub, function, name, thread_limit, thread, block, block_size, grid_size, warp_size);
 }
@@ -89,6 +97,10 @@ EXPORT cudaError_t __cudaPopCallConfiguration(dim3 *grid, dim3 *block, size_t *s
 }
 
 EXPORT cudaError_t __cudaGetKernel(void **kernel, const void *stub) {
+    if (shim::settings().on_cpu) {
+        *kernel = const_cast<void *>(stub);
+        return cudaSuccess;
+    }
     cudaError_t status = REAL(__cudaGetKernel)(kernel, stub);
     if (status == cudaSuccess) set_name(*kernel, name_of(stub));
     // The stub gives up on a failure, which would leave nothing in the trace.
@@ -100,13 +112,13 @@ EXPORT cudaError_t __cudaGetKernel(void **kernel, const void *stub) {
 EXPORT cudaError_t __cudaLaunchKernel(void *kernel, dim3 grid, dim3 block, void **arguments,
                                       size_t shared_bytes, cudaStream_t stream) {
     return launch(
-        "cudaLaunchKernel", kernel, {grid, block, shared_bytes, stream}, false,
+        "cudaLaunchKernel", kernel, arguments, {grid, block, shared_bytes, stream}, false,
         FORWARD(__cudaLaunchKernel, kernel, grid, block, arguments, shared_bytes, stream));
 }
 
 EXPORT cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                                     size_t shared_bytes, cudaStream_t stream) {
-    return launch(__func__, kernel, {grid, block, shared_bytes, stream}, false,
+    return launch(__func__, kernel, arguments, {grid, block, shared_bytes, stream}, false,
                   FORWARD(cudaLaunchKernel, kernel, grid, block, arguments, shared_bytes, stream));
 }
 
@@ -114,7 +126,7 @@ EXPORT cudaError_t cudaLaunchCooperativeKernel(const void *kernel, dim3 grid, di
                                                void **arguments, size_t shared_bytes,
                                                cudaStream_t stream) {
     return launch(
-        __func__, kernel, {grid, block, shared_bytes, stream}, true,
+        __func__, kernel, arguments, {grid, block, shared_bytes, stream}, true,
         FORWARD(cudaLaunchCooperativeKernel, kernel, grid, block, arguments, shared_bytes, stream));
 }
 
@@ -125,7 +137,7 @@ EXPORT cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const v
         const cudaLaunchAttribute &attribute = config->attrs[i];
         cooperative |= attribute.id == cudaLaunchAttributeCooperative && attribute.val.cooperative;
     }
-    return launch(__func__, kernel,
+    return launch(__func__, kernel, arguments,
                   {config->gridDim, config->blockDim, config->dynamicSmemBytes, config->stream},
                   cooperative, FORWARD(cudaLaunchKernelExC, config, kernel, arguments));
 }

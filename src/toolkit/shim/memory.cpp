@@ -165,7 +165,9 @@ EXPORT cudaError_t cudaFreeAsync(void *address, cudaStream_t stream) {
 
 // Reports no more than the limit allows, so that a program which sizes itself by this stays right.
 EXPORT cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
-    cudaError_t status = Call(__func__).run(FORWARD(cudaMemGetInfo, free, total));
+    cudaError_t status = Call(__func__)
+                             .words({shim::word(free), shim::word(total)})
+                             .run(FORWARD(cudaMemGetInfo, free, total));
     std::lock_guard<std::recursive_mutex> hold(account().lock);
     if (status == cudaSuccess && free) *free = std::min<uint64_t>(*free, bytes_left());
     return status;

@@ -7,6 +7,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -33,6 +34,7 @@ struct Settings {
     const char *runtime_path;
     uint64_t memory_limit;
     bool skip_kernels;
+    bool on_cpu;
 };
 inline const Settings &settings() { return immortal<Settings>(); }
 
@@ -44,6 +46,19 @@ extern thread_local const char *per_thread_name;
 
 // A failure that NVIDIA's runtime never saw, and so cannot return from cudaGetLastError.
 extern thread_local cudaError_t own_last_error;
+
+// A kernel's failure on the CPU device, which cudaGetLastError never clears.
+extern std::atomic<cudaError_t> sticky_error;
+
+// Ends the run as our failure, not the program's.
+[[noreturn]] void fail(const char *reason);
+
+struct Reply {
+    cudaError_t status;
+    uint64_t value;
+};
+Reply ask_cpu_device(const std::string &request);
+bool is_device_address(uint64_t address);
 
 // The calling stack's number in the trace.
 int current_site();
@@ -66,7 +81,14 @@ class Call {
         return *this;
     }
 
+    // Arguments that the CPU device needs and the trace does not.
+    Call &words(std::initializer_list<uint64_t> values);
+
+    // Makes the call on the device, and records it.
     cudaError_t run(const std::function<cudaError_t()> &on_gpu);
+
+    // Makes the call on the CPU device, without recording it.
+    Reply ask() const;
 
     // Records a result that did not come from the device.
     cudaError_t answer(cudaError_t status);
@@ -74,13 +96,14 @@ class Call {
 
   private:
     Call &field(const char *name, const std::string &json);
-    std::string op_json() const;
+    std::string description() const;
     cudaError_t record(cudaError_t status, const char *extra = "");
 
     const char *api;
     const char *op;
     int site;
     std::string fields;
+    std::string extra_words;
     void **made = nullptr;
 };
 

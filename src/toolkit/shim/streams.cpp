@@ -24,7 +24,8 @@ cudaError_t inspect(const char *api, cudaError_t seen) {
     return seen;
 }
 
-cudaError_t last_error(cudaError_t from_device) {
+cudaError_t last_error(const std::function<cudaError_t()> &on_gpu) {
+    cudaError_t from_device = shim::settings().on_cpu ? shim::sticky_error.load() : on_gpu();
     return from_device != cudaSuccess ? from_device : shim::own_last_error;
 }
 
@@ -92,19 +93,22 @@ EXPORT cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph)
     return Call(__func__, "end_capture").run(FORWARD(cudaStreamEndCapture, stream, graph));
 }
 
+// The CPU device finishes the stream's work at once, and the function is called from here.
 EXPORT cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data) {
-    return Call(__func__, "callback")
-        .stream(stream)
-        .number("function", shim::word(function))
-        .run(FORWARD(cudaLaunchHostFunc, stream, function, data));
+    cudaError_t status = Call(__func__, "callback")
+                             .stream(stream)
+                             .run(FORWARD(cudaLaunchHostFunc, stream, function, data));
+    if (status == cudaSuccess && shim::settings().on_cpu) function(data);
+    return status;
 }
 
 EXPORT cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t function,
                                          void *data, unsigned flags) {
-    return Call(__func__, "callback")
-        .stream(stream)
-        .number("function", shim::word(function))
-        .run(FORWARD(cudaStreamAddCallback, stream, function, data, flags));
+    cudaError_t status = Call(__func__, "callback")
+                             .stream(stream)
+                             .run(FORWARD(cudaStreamAddCallback, stream, function, data, flags));
+    if (status == cudaSuccess && shim::settings().on_cpu) function(stream, status, data);
+    return status;
 }
 
 EXPORT cudaError_t cudaEventCreate(cudaEvent_t *result) {
@@ -150,17 +154,18 @@ EXPORT cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, 
     return Call("cudaEventElapsedTime", "elapsed_time")
         .address("start", start)
         .address("end", end)
+        .words({shim::word(milliseconds)})
         .run(FORWARD(cudaEventElapsedTime, milliseconds, start, end));
 }
 
 EXPORT cudaError_t cudaGetLastError() {
-    cudaError_t seen = last_error(REAL(cudaGetLastError)());
+    cudaError_t seen = last_error(FORWARD(cudaGetLastError));
     shim::own_last_error = cudaSuccess;
     return inspect(__func__, seen);
 }
 
 EXPORT cudaError_t cudaPeekAtLastError() {
-    return inspect(__func__, last_error(REAL(cudaPeekAtLastError)()));
+    return inspect(__func__, last_error(FORWARD(cudaPeekAtLastError)));
 }
 
 EXPORT const char *cudaGetErrorString(cudaError_t status) {

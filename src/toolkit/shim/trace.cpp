@@ -20,11 +20,14 @@ namespace shim {
 
 thread_local const char *per_thread_name = nullptr;
 thread_local cudaError_t own_last_error = cudaSuccess;
+std::atomic<cudaError_t> sticky_error{cudaSuccess};
 
 namespace {
 
-// Agreed with device/launch.rs.
+// Agreed with cpu/mod.rs.
 const int TRACE_FD = 100;
+// The value that comes with a failure which every later call will repeat.
+const uint64_t STICKY = 1;
 const int MAX_FRAMES = 48;
 
 std::atomic<int> calls_in_progress{0};
@@ -88,17 +91,33 @@ void emit_stack(const char *opening, const uintptr_t *offsets, int count, const 
     emit(line);
 }
 
+int site_of(const uintptr_t *offsets, int count) {
+    Trace &trace = immortal<Trace>();
+    std::lock_guard<std::recursive_mutex> hold(trace.lock);
+    int next = trace.sites.size();
+    auto entry = trace.sites.emplace(std::vector<uintptr_t>(offsets, offsets + count), next);
+    if (entry.second) emit_stack("{\"site\":[", offsets, count, "]}\n");
+    return entry.first->second;
+}
+
 // The main thread's stack starts about here.
 uintptr_t stack_top;
 
 void on_fatal_signal(int number, siginfo_t *info, void *) {
     if (number != SIGTERM) {
         uintptr_t offsets[MAX_FRAMES], address = word(info->si_addr);
+        int count = program_frames(offsets, true);
+        // The CPU device closes pages to learn of early use. Such a fault is in the program's own
+        // data, so never inside the allocator, and this handler may allocate.
+        if (number == SIGSEGV && settings().on_cpu && is_device_address(address)) {
+            Call touched("__hostTouched", "other", site_of(offsets, count));
+            if (touched.words({address}).ask().status == cudaSuccess) return;
+        }
         bool overflow = number == SIGSEGV && stack_top - address < (uintptr_t(1) << 34);
         char opening[96];
         sprintf(opening, "{\"crash\":{\"address\":%zu,\"stack_overflow\":%s,\"stack\":[",
                 size_t(address), overflow ? "true" : "false");
-        emit_stack(opening, offsets, program_frames(offsets, true), "]}}\n");
+        emit_stack(opening, offsets, count, "]}}\n");
     } else if (calls_in_progress > 0) {
         emit("\"stopped_in_call\"\n");
     }
@@ -137,6 +156,12 @@ Settings::Settings() {
     runtime_path = getenv("CUGRADE_RUNTIME");
     memory_limit = limit ? strtoull(limit, nullptr, 10) : UINT64_MAX;
     skip_kernels = getenv("CUGRADE_SKIP_KERNELS");
+    on_cpu = getenv("CUGRADE_CPU_DEVICE");
+}
+
+void fail(const char *reason) {
+    emit(("{\"failed\":\"" + std::string(reason) + "\"}\n").c_str());
+    _exit(1);
 }
 
 void *real_symbol(const char *name) {
@@ -145,22 +170,13 @@ void *real_symbol(const char *name) {
                    !strncmp(per_thread_name, name, strlen(per_thread_name) - 5) &&
                    strlen(name) + 5 == strlen(per_thread_name);
     void *symbol = runtime ? dlsym(runtime, renamed ? per_thread_name : name) : nullptr;
-    if (!symbol) {
-        emit("{\"failed\":\"NVIDIA's CUDA runtime could not be loaded\"}\n");
-        _exit(1);
-    }
+    if (!symbol) fail("NVIDIA's CUDA runtime could not be loaded");
     return symbol;
 }
 
 int current_site() {
     uintptr_t offsets[MAX_FRAMES];
-    int count = program_frames(offsets, false);
-    Trace &trace = immortal<Trace>();
-    std::lock_guard<std::recursive_mutex> hold(trace.lock);
-    int next = trace.sites.size();
-    auto entry = trace.sites.emplace(std::vector<uintptr_t>(offsets, offsets + count), next);
-    if (entry.second) emit_stack("{\"site\":[", offsets, count, "]}\n");
-    return entry.first->second;
+    return site_of(offsets, program_frames(offsets, false));
 }
 
 Call::Call(const char *api, const char *op, int site) : api(api), op(op), site(site) {}
@@ -195,9 +211,29 @@ Call &Call::stream(cudaStream_t stream) {
     return address("stream", stream == cudaStreamLegacy ? nullptr : stream);
 }
 
-std::string Call::op_json() const { return "{\"" + std::string(op) + "\":{" + fields + "}}"; }
+Call &Call::words(std::initializer_list<uint64_t> values) {
+    for (uint64_t value : values) {
+        extra_words += (extra_words.empty() ? "" : ",") + std::to_string(value);
+    }
+    return *this;
+}
+
+std::string Call::description() const {
+    return "\"api\":\"" + std::string(api) + "\",\"site\":" + std::to_string(site) + ",\"op\":{\"" +
+           op + "\":{" + fields + "}}";
+}
+
+Reply Call::ask() const {
+    return ask_cpu_device("{" + description() + ",\"words\":[" + extra_words + "]}\n");
+}
 
 cudaError_t Call::run(const std::function<cudaError_t()> &on_gpu) {
+    if (settings().on_cpu) {
+        Reply reply = ask();
+        if (reply.status == cudaSuccess && made) *made = reinterpret_cast<void *>(reply.value);
+        if (reply.value == STICKY) sticky_error = reply.status;
+        return reply.status == cudaErrorNotReady ? record(reply.status) : answer(reply.status);
+    }
     calls_in_progress++;
     cudaError_t status = on_gpu();
     calls_in_progress--;
@@ -216,8 +252,7 @@ cudaError_t Call::refuse_over_limit() {
 
 cudaError_t Call::record(cudaError_t status, const char *extra) {
     using std::to_string;
-    std::string line = "{\"call\":{\"api\":\"" + std::string(api) +
-                       "\",\"site\":" + to_string(site) + ",\"op\":" + op_json() + extra;
+    std::string line = "{\"call\":{" + description() + extra;
     if (status != cudaSuccess) {
         line += ",\"status\":" + to_string(status) + ",\"error\":[\"" +
                 REAL(cudaGetErrorName)(status) + "\",\"";
@@ -241,9 +276,11 @@ cudaError_t Call::record(cudaError_t status, const char *extra) {
 
 long pass_through(const char *name, WORDS(long)) {
     auto forward = [&] { return reinterpret_cast<Words>(real_symbol(name))(WORDS()); };
+    Call call(name);
+    call.words({uint64_t(a), uint64_t(b), uint64_t(c), uint64_t(d), uint64_t(e)});
     // The compiler's own helpers do not return a status.
-    if (!strncmp(name, "__", 2)) return forward();
-    return Call(name).run([&] { return static_cast<cudaError_t>(forward()); });
+    if (!strncmp(name, "__", 2)) return settings().on_cpu ? call.ask().value : forward();
+    return call.run([&] { return static_cast<cudaError_t>(forward()); });
 }
 
 long per_thread(const char *name, const char *plain_name, WORDS(long)) {

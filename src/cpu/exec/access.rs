@@ -1,0 +1,306 @@
+//! Loads, stores and atomics for a whole warp.
+//!
+//! Every address is generic by the time it gets here: shared, local and parameter memory each have
+//! a window. Lanes are served a region at a time, and nearly always there is only one.
+
+use std::ops::Range;
+
+use super::registers::{ALL_LANES, LANES, Mask, Row, lanes, mask_of};
+use super::{Context, Stop};
+use crate::evidence::Status;
+
+pub const WINDOW_BYTES: u64 = 1 << 32;
+pub const SHARED_WINDOW: u64 = 0x3000_0000_0000;
+pub const LOCAL_WINDOW: u64 = SHARED_WINDOW + WINDOW_BYTES;
+pub const PARAM_WINDOW: u64 = LOCAL_WINDOW + WINDOW_BYTES;
+
+/// A GPU lets a block stray this far past its shared memory.
+const SHARED_SLACK: u64 = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Place {
+    /// The allocation's id.
+    Global(usize),
+    Shared,
+    Local,
+    Param,
+}
+
+/// Memory that can be used, and the lanes of an access that fall inside it.
+struct Region {
+    place: Place,
+    range: Range<u64>,
+    lanes: Mask,
+}
+
+impl Context<'_> {
+    /// Lanes that may not read their address get zero.
+    #[inline(always)]
+    pub fn load<const N: usize>(&mut self, addresses: &Row<u64>, mask: Mask) -> Row<[u8; N]> {
+        let mut values = [[0; N]; LANES];
+        let mut rest = mask;
+        while let Some(region) = self.next_region::<N>(addresses, &mut rest, false) {
+            match region.place {
+                Place::Global(id) => {
+                    let is_dense = region.lanes == ALL_LANES && are_consecutive::<N>(addresses);
+                    if is_dense {
+                        values.as_flattened_mut().copy_from_slice(
+                            self.memory.bytes(addresses[0]..addresses[0] + (N * LANES) as u64),
+                        );
+                    } else {
+                        gather(
+                            self.memory.bytes(region.range.clone()),
+                            region.range.start,
+                            addresses,
+                            region.lanes,
+                            &mut values,
+                        );
+                    }
+                    let writes = &mut self.effects.writes;
+                    match writes.may_hold(id) {
+                        true if is_dense => writes.overlay(addresses[0], values.as_flattened_mut()),
+                        true => lanes(region.lanes)
+                            .for_each(|lane| writes.overlay(addresses[lane], &mut values[lane])),
+                        false => {}
+                    }
+                }
+                Place::Shared => {
+                    gather(self.shared, SHARED_WINDOW, addresses, region.lanes, &mut values)
+                }
+                Place::Param => gather(
+                    self.launch.parameters,
+                    PARAM_WINDOW,
+                    addresses,
+                    region.lanes,
+                    &mut values,
+                ),
+                Place::Local => {
+                    for lane in lanes(region.lanes) {
+                        values[lane] =
+                            self.local_cell(lane, addresses[lane]).map_or([0; N], |cell| *cell);
+                    }
+                }
+            }
+        }
+        values
+    }
+
+    /// Where lanes write the same address, the highest wins.
+    #[inline(always)]
+    pub fn store<const N: usize>(
+        &mut self,
+        addresses: &Row<u64>,
+        values: &Row<[u8; N]>,
+        mask: Mask,
+    ) {
+        let mut rest = mask;
+        while let Some(region) = self.next_region::<N>(addresses, &mut rest, true) {
+            match region.place {
+                Place::Global(id)
+                    if region.lanes == ALL_LANES && are_consecutive::<N>(addresses) =>
+                {
+                    self.effects.writes.write(id, addresses[0], values.as_flattened());
+                }
+                place => lanes(region.lanes)
+                    .for_each(|lane| self.put(place, lane, addresses[lane], values[lane])),
+            }
+        }
+    }
+
+    /// Replaces each lane's value with `update(lane, old)`, lowest lane first. Gives the old values.
+    pub fn exchange<const N: usize>(
+        &mut self,
+        addresses: &Row<u64>,
+        mask: Mask,
+        update: &dyn Fn(usize, u64) -> u64,
+    ) -> Row<u64> {
+        let mut olds = [0; LANES];
+        let mut rest = mask;
+        while let Some(Region { place, lanes: served, .. }) =
+            self.next_region::<N>(addresses, &mut rest, true)
+        {
+            for lane in lanes(served) {
+                let mut old = [0; 8];
+                old[..N].copy_from_slice(&self.fetch::<N>(place, lane, addresses[lane]));
+                olds[lane] = u64::from_le_bytes(old);
+                let new = update(lane, olds[lane]).to_le_bytes();
+                self.put::<N>(
+                    place,
+                    lane,
+                    addresses[lane],
+                    *new.first_chunk().expect("atomics are 8 bytes at most"),
+                );
+            }
+        }
+        olds
+    }
+
+    /// One lane's read of any address, for the built-in functions. `None` if it is not mapped.
+    pub fn peek<const N: usize>(&mut self, lane: usize, address: u64) -> Option<[u8; N]> {
+        let (place, range) = self.locate(address)?;
+        (range.contains(&address) && range.end - address >= N as u64)
+            .then(|| self.fetch(place, lane, address))
+    }
+
+    #[inline(always)]
+    fn fetch<const N: usize>(&mut self, place: Place, lane: usize, address: u64) -> [u8; N] {
+        match place {
+            Place::Global(_) => {
+                let mut value = cell(self.memory.bytes(address..address + N as u64), 0);
+                self.effects.writes.overlay(address, &mut value);
+                value
+            }
+            Place::Shared => cell(self.shared, address - SHARED_WINDOW),
+            Place::Param => cell(self.launch.parameters, address - PARAM_WINDOW),
+            Place::Local => self.local_cell(lane, address).map_or([0; N], |cell| *cell),
+        }
+    }
+
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, place: Place, lane: usize, address: u64, value: [u8; N]) {
+        match place {
+            Place::Global(id) => self.effects.writes.write(id, address, &value),
+            Place::Shared => {
+                self.shared[(address - SHARED_WINDOW) as usize..][..N].copy_from_slice(&value)
+            }
+            Place::Param => self.stop(Stop::Error(Status::ILLEGAL_ADDRESS, Some(address))),
+            Place::Local => {
+                self.local_cell(lane, address).into_iter().for_each(|cell| *cell = value)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn local_cell<const N: usize>(&mut self, lane: usize, address: u64) -> Option<&mut [u8; N]> {
+        let offset = (address - LOCAL_WINDOW) as usize;
+        if offset + N > self.warp.local[lane].len() {
+            self.stop(Stop::Error(Status::ILLEGAL_ADDRESS, Some(address)));
+            return None;
+        }
+        self.warp.local[lane][offset..].first_chunk_mut()
+    }
+
+    /// The memory that an address is in, or is near enough that a GPU would not notice.
+    #[inline(always)]
+    fn locate(&self, address: u64) -> Option<(Place, Range<u64>)> {
+        let offset = address % WINDOW_BYTES;
+        match address - offset {
+            SHARED_WINDOW if offset < self.shared.len() as u64 + SHARED_SLACK => {
+                let variables = &self.launch.shared.variables;
+                let variable = variables
+                    .iter()
+                    .rfind(|variable| variable.range.start <= offset)
+                    .unwrap_or(&variables[0]);
+                Some((
+                    Place::Shared,
+                    SHARED_WINDOW + variable.range.start..SHARED_WINDOW + variable.range.end,
+                ))
+            }
+            LOCAL_WINDOW => Some((Place::Local, LOCAL_WINDOW..LOCAL_WINDOW + WINDOW_BYTES)),
+            PARAM_WINDOW => Some((
+                Place::Param,
+                PARAM_WINDOW..PARAM_WINDOW + self.launch.parameters.len() as u64,
+            )),
+            _ => {
+                let allocation =
+                    self.memory.nearest(address).filter(|allocation| allocation.is_live)?;
+                Some((Place::Global(allocation.id), allocation.range.clone()))
+            }
+        }
+    }
+
+    /// Takes out of `rest` the lanes that share a region with its lowest, and any that have none.
+    #[inline(always)]
+    fn next_region<const N: usize>(
+        &mut self,
+        addresses: &Row<u64>,
+        rest: &mut Mask,
+        is_write: bool,
+    ) -> Option<Region> {
+        while let Some(first) = lanes(*rest).next() {
+            let Some((place, range)) = self.locate(addresses[first]) else {
+                self.stop(Stop::Error(Status::ILLEGAL_ADDRESS, Some(addresses[first])));
+                return None;
+            };
+            let served = *rest & usable_lanes::<N>(addresses, &range);
+            *rest &= !(served | 1 << first);
+            if served & 1 << first == 0 && !addresses[first].is_multiple_of(N as u64) {
+                self.stop(Stop::Error(Status::MISALIGNED, Some(addresses[first])));
+                return None;
+            }
+            if served != 0 {
+                if self.launch.watches.any(is_write) {
+                    self.check_watches(addresses, N as u64, served, is_write);
+                }
+                return Some(Region { place, range, lanes: served });
+            }
+        }
+        None
+    }
+
+    #[cold]
+    fn check_watches(&mut self, addresses: &Row<u64>, bytes: u64, mask: Mask, is_write: bool) {
+        let (low, high) = lanes(mask).fold((u64::MAX, 0), |(low, high), lane| {
+            (low.min(addresses[lane]), high.max(addresses[lane]))
+        });
+        let watches = self.launch.watches;
+        if self.effects.touched.is_empty()
+            && watches.touched_by(low..high + bytes, is_write).is_some()
+        {
+            let touched = lanes(mask).find_map(|lane| {
+                watches.touched_by(addresses[lane]..addresses[lane] + bytes, is_write)
+            });
+            self.effects.touched.extend(touched);
+        }
+    }
+}
+
+/// The lanes whose access is aligned and wholly inside the range.
+#[inline(always)]
+fn usable_lanes<const N: usize>(addresses: &Row<u64>, range: &Range<u64>) -> Mask {
+    let Some(last) = (range.end - range.start).checked_sub(N as u64) else { return 0 };
+    // Non-zero if an offset is negative, past the last, or misaligned. No branches, so it vectorises.
+    let faults = |address: u64| {
+        let offset = address.wrapping_sub(range.start);
+        (offset | last.wrapping_sub(offset)) & 1 << 63 | address & (N as u64 - 1)
+    };
+    let mut any = 0;
+    for &address in addresses {
+        any |= faults(address);
+    }
+    if any == 0 { ALL_LANES } else { mask_of(|lane| faults(addresses[lane]) == 0) }
+}
+
+#[inline(always)]
+fn are_consecutive<const N: usize>(addresses: &Row<u64>) -> bool {
+    let mut differences = 0;
+    for (lane, address) in addresses.iter().enumerate() {
+        differences |= address.wrapping_sub((lane * N) as u64) ^ addresses[0];
+    }
+    differences == 0
+}
+
+#[inline(always)]
+fn cell<const N: usize>(bytes: &[u8], offset: u64) -> [u8; N] {
+    *bytes[offset as usize..].first_chunk().expect("the region was checked")
+}
+
+#[inline(always)]
+fn gather<const N: usize>(
+    bytes: &[u8],
+    base: u64,
+    addresses: &Row<u64>,
+    mask: Mask,
+    values: &mut Row<[u8; N]>,
+) {
+    // Accesses are aligned, so they can be found by element, with one bounds check each.
+    let (elements, _) = bytes.as_chunks::<N>();
+    let read = |lane: usize| elements[addresses[lane].wrapping_sub(base) as usize / N];
+    if mask == ALL_LANES {
+        for (lane, value) in values.iter_mut().enumerate() {
+            *value = read(lane);
+        }
+    } else {
+        lanes(mask).for_each(|lane| values[lane] = read(lane));
+    }
+}

@@ -1,0 +1,227 @@
+//! One thread block: its warps take turns, each running until it must wait for the others.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::code::{Kernel, SharedVariable, Special};
+use super::registers::{ALL_LANES, LANES, Row, row_of};
+use super::warp::{self, Pause};
+use super::{Context, Effects, Launch, Stop, Warp, coordinates};
+use crate::cpu::memory::Memory;
+
+/// How much a warp does before the buffer of writes is looked at.
+const WARP_SLICE: u64 = 1 << 12;
+/// Rounds in which warps only polled, after which other blocks get a turn.
+const POLLING_ROUNDS: u32 = 2;
+/// How much a block does between looks at whether it is going round in circles.
+const WORK_BETWEEN_SNAPSHOTS: u64 = 1 << 21;
+
+/// Where a launch's shared variables are.
+pub struct SharedLayout {
+    pub variables: Vec<SharedVariable>,
+    pub dynamic_bytes: u64,
+    pub bytes: usize,
+}
+
+impl SharedLayout {
+    pub fn new(kernel: &Kernel, dynamic_bytes: u64) -> SharedLayout {
+        let range = kernel.dynamic_shared..kernel.dynamic_shared + dynamic_bytes;
+        let bytes = range.end as usize;
+        let dynamic = SharedVariable { name: String::new(), range };
+        SharedLayout {
+            variables: kernel.shared.iter().cloned().chain([dynamic]).collect(),
+            dynamic_bytes,
+            bytes,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, Hash)]
+pub(super) struct Tally {
+    pub arrived: u32,
+    pub expected: Option<u32>,
+    pub votes: u32,
+}
+
+pub(super) type Barriers = [Tally; 16];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Progress {
+    Finished,
+    /// It may be waiting for another block.
+    Polling,
+    /// It has had its share of work, or of room for writes.
+    Interrupted,
+}
+
+pub(super) struct Block {
+    pub index: u64,
+    pub work: u64,
+    warps: Vec<Warp>,
+    shared: Vec<u8>,
+    barriers: Barriers,
+    /// The warp whose turn it is, and whether any has polled in this round.
+    turn: usize,
+    round_polled: bool,
+    /// Hashes of the states that it has been in since global memory last changed.
+    snapshots: HashSet<u64>,
+    snapshot_work: u64,
+    pub is_repeating: bool,
+}
+
+impl Block {
+    pub fn new(launch: &Launch) -> Block {
+        let new_warp = |index| {
+            let mut warp = Warp::default();
+            (warp.index, warp.registers) = (index, launch.kernel.registers.clone());
+            for &(special, slot) in &launch.kernel.specials {
+                warp.registers.set_row(slot, special_row(special, launch, index, 0), ALL_LANES);
+            }
+            warp
+        };
+        Block {
+            index: 0,
+            work: 0,
+            warps: (0..launch.threads_per_block().div_ceil(LANES)).map(new_warp).collect(),
+            shared: vec![0; launch.shared.bytes],
+            barriers: Barriers::default(),
+            turn: 0,
+            round_polled: false,
+            snapshots: HashSet::new(),
+            snapshot_work: 0,
+            is_repeating: false,
+        }
+    }
+
+    /// Roughly the memory that one takes.
+    pub fn bytes(launch: &Launch) -> u64 {
+        let warp = launch.kernel.registers.bytes()
+            + LANES * launch.kernel.main().frame_bytes
+            + size_of::<Warp>();
+        (launch.threads_per_block().div_ceil(LANES) * warp + launch.shared.bytes) as u64
+    }
+
+    /// Becomes the block of this index, with nothing left of the one before.
+    pub fn start(&mut self, launch: &Launch, index: u64) {
+        (self.index, self.work, self.snapshot_work, self.turn, self.round_polled) =
+            (index, 0, 0, 0, false);
+        self.forget_snapshots();
+        self.shared.fill(0);
+        self.barriers = Barriers::default();
+        for warp in &mut self.warps {
+            let threads = (launch.threads_per_block() - warp.index * LANES).min(LANES);
+            warp.start(launch.kernel, ALL_LANES >> (LANES - threads));
+        }
+        for &(special, slot) in &launch.kernel.specials {
+            if matches!(special, Special::Block(_) | Special::Multiprocessor) {
+                let row = special_row(special, launch, 0, index);
+                self.warps.iter_mut().for_each(|warp| warp.registers.set_row(slot, row, ALL_LANES));
+            }
+        }
+    }
+
+    pub fn longest_warp(&self) -> u64 {
+        self.warps.iter().map(|warp| warp.work).max().unwrap_or(0)
+    }
+
+    pub fn run(
+        &mut self,
+        launch: &Launch,
+        memory: &Memory,
+        effects: &mut Effects,
+        allowance: u64,
+    ) -> Progress {
+        let limit = self.work + allowance;
+        let mut polling_rounds = 0;
+        loop {
+            while let Some(warp) = self.warps.get_mut(self.turn) {
+                if self.work >= limit || effects.writes.is_full() || effects.stop.is_some() {
+                    return Progress::Interrupted;
+                }
+                let before = warp.work;
+                let mut context = Context {
+                    warp,
+                    block_index: self.index,
+                    shared: &mut self.shared,
+                    effects,
+                    launch,
+                    memory,
+                };
+                let pause = warp::run(&mut context, &mut self.barriers, WARP_SLICE);
+                self.work += context.warp.work - before;
+                self.round_polled |= pause == Pause::Polling;
+                self.turn += usize::from(pause != Pause::OutOfWork);
+            }
+            self.turn = 0;
+            let live: u32 = self.warps.iter().map(|warp| warp.live.count_ones()).sum();
+            if live == 0 {
+                return Progress::Finished;
+            }
+            match (self.release_barriers(live), std::mem::take(&mut self.round_polled)) {
+                (true, _) => polling_rounds = 0,
+                (false, true) if polling_rounds == POLLING_ROUNDS => return Progress::Polling,
+                (false, true) => polling_rounds += 1,
+                // Every thread is at a barrier that can never fill.
+                (false, false) => _ = effects.stop.get_or_insert(Stop::Endless),
+            }
+        }
+    }
+
+    /// Threads that have finished count as having arrived, as they do on a GPU.
+    fn release_barriers(&mut self, live: u32) -> bool {
+        let mut any = false;
+        for (id, tally) in self.barriers.iter_mut().enumerate() {
+            let needed = tally.expected.unwrap_or(live).min(live);
+            if tally.arrived > 0 && tally.arrived >= needed {
+                self.warps
+                    .iter_mut()
+                    .for_each(|warp| warp.release(id, (tally.votes, tally.arrived)));
+                *tally = Tally::default();
+                any = true;
+            }
+        }
+        any
+    }
+
+    /// Notes its state now and then. If that recurs while global memory stands still, it is in a
+    /// loop that nothing of its own can end.
+    pub fn take_snapshot(&mut self) {
+        if self.work - self.snapshot_work < WORK_BETWEEN_SNAPSHOTS {
+            return;
+        }
+        self.snapshot_work = self.work;
+        let mut hasher = DefaultHasher::new();
+        self.warps.iter().for_each(|warp| warp.hash_state(&mut hasher));
+        (&self.shared, &self.barriers, self.turn).hash(&mut hasher);
+        self.is_repeating |= !self.snapshots.insert(hasher.finish());
+    }
+
+    pub fn forget_snapshots(&mut self) {
+        self.snapshots.clear();
+        self.is_repeating = false;
+    }
+}
+
+fn special_row(special: Special, launch: &Launch, warp: usize, block: u64) -> Row<u64> {
+    let same = |value: u64| [value; LANES];
+    match special {
+        Special::Thread(axis) => {
+            row_of(|lane| coordinates((warp * LANES + lane) as u64, launch.block)[axis].into())
+        }
+        Special::BlockSize(axis) => same(launch.block[axis].into()),
+        Special::Block(axis) => same(coordinates(block, launch.grid)[axis].into()),
+        Special::GridSize(axis) => same(launch.grid[axis].into()),
+        Special::Lane => row_of(|lane| lane as u64),
+        Special::LaneMask([below, at, above]) => row_of(|lane| {
+            let own = 1_u64 << lane;
+            (u64::from(below) * (own - 1))
+                | (u64::from(at) * own)
+                | (u64::from(above) * !(2 * own - 1))
+        }),
+        Special::Warp => same(warp as u64),
+        Special::Multiprocessor => same(block % launch.multiprocessors),
+        Special::Multiprocessors => same(launch.multiprocessors),
+        Special::DynamicSharedBytes => same(launch.shared.dynamic_bytes),
+        Special::GridBarrier { shift } => same(launch.grid_barrier >> shift),
+    }
+}

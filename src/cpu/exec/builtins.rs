@@ -1,0 +1,101 @@
+//! The functions that kernels call and the driver supplies: `printf`, `assert`, `malloc` and `free`.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::registers::LANES;
+use super::{Context, Stop, coordinates, printf};
+use crate::evidence::Status;
+
+/// A GPU's buffer for `printf` overflows too, and long before this.
+const MOST_PRINTED_BYTES: usize = 16 << 20;
+
+/// Carries out one lane's call, given its arguments, and gives the result.
+pub type Builtin = fn(&mut Context, usize, [u64; 4]) -> u64;
+
+pub fn named(name: &str) -> Option<Builtin> {
+    Some(match name {
+        "vprintf" => print,
+        "__assertfail" => fail_assertion,
+        "malloc" => |context, _, [bytes, ..]| {
+            context.launch.heap.lock().expect("unpoisoned").allocate(bytes)
+        },
+        "free" => |context, _, [address, ..]| {
+            context.launch.heap.lock().expect("unpoisoned").free(address)
+        },
+        _ => return None,
+    })
+}
+
+fn print(context: &mut Context, lane: usize, [format, arguments, ..]: [u64; 4]) -> u64 {
+    if context.effects.printed_bytes > MOST_PRINTED_BYTES {
+        return 0;
+    }
+    let (text, count) = printf::format(context, lane, format, arguments);
+    let effects = &mut *context.effects;
+    effects.printed_bytes += text.len();
+    match effects.printed.last_mut() {
+        Some((block, earlier)) if *block == context.block_index => earlier.extend(text),
+        _ => effects.printed.push((context.block_index, text)),
+    }
+    count
+}
+
+fn fail_assertion(
+    context: &mut Context,
+    lane: usize,
+    [message, file, line, function]: [u64; 4],
+) -> u64 {
+    let [message, file, function] = [message, file, function].map(|address| {
+        String::from_utf8_lossy(&printf::string(context, lane, address)).into_owned()
+    });
+    let place = |index, sides| coordinates(index, sides).map(|side| side.to_string()).join(",");
+    let block = place(context.block_index, context.launch.grid);
+    let thread = place((context.warp.index * LANES + lane) as u64, context.launch.block);
+    context.effects.assertions += &format!(
+        "{file}:{line}: {function}: block: [{block}], thread: [{thread}] Assertion `{message}` failed.\n"
+    );
+    context.stop(Stop::Error(Status::ASSERT, None));
+    0
+}
+
+/// The memory that `malloc` in a kernel hands out.
+#[derive(Default)]
+pub struct Heap {
+    pub range: Range<u64>,
+    /// The end of each piece in use, by its start.
+    used: BTreeMap<u64, u64>,
+    /// Where the search for room starts, so that a run of allocations is not quadratic.
+    next: u64,
+}
+
+impl Heap {
+    pub fn new(range: Range<u64>) -> Heap {
+        Heap { next: range.start, range, used: BTreeMap::new() }
+    }
+
+    /// 0 if there is no room.
+    fn allocate(&mut self, bytes: u64) -> u64 {
+        let Some(bytes) = bytes.max(1).checked_next_multiple_of(16) else { return 0 };
+        let room_from = |mut start: u64| {
+            for (&used_start, &used_end) in self.used.range(start..) {
+                if used_start - start >= bytes {
+                    break;
+                }
+                start = used_end;
+            }
+            (self.range.end - start >= bytes).then_some(start)
+        };
+        let Some(start) = room_from(self.next).or_else(|| room_from(self.range.start)) else {
+            return 0;
+        };
+        self.next = start + bytes;
+        self.used.insert(start, self.next);
+        start
+    }
+
+    fn free(&mut self, address: u64) -> u64 {
+        self.used.remove(&address);
+        0
+    }
+}

@@ -1,0 +1,105 @@
+//! Runs a lowered kernel: a warp at a time, all 32 lanes of an instruction at once.
+//!
+//! Every choice here, of what runs next and when writes become visible, depends on the launch and
+//! on counted work. None depends on the clock or the number of cores, so a run repeats exactly.
+
+pub mod access;
+mod block;
+pub mod builtins;
+mod calls;
+pub mod code;
+mod grid;
+mod printf;
+pub mod registers;
+mod warp;
+mod watch;
+mod writes;
+
+use std::sync::Mutex;
+
+pub use block::SharedLayout;
+pub use builtins::Heap;
+pub use grid::{Budget, run};
+pub use warp::Warp;
+pub use watch::{Watch, Watches};
+
+use self::code::Kernel;
+use self::writes::WriteBuffer;
+use super::memory::Memory;
+use crate::evidence::Status;
+
+/// One launch, as all of its blocks see it.
+pub struct Launch<'a> {
+    pub kernel: &'a Kernel,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared: SharedLayout,
+    pub parameters: &'a [u8],
+    /// The address of the counter that `grid.sync()` uses, or 0 unless the launch is cooperative.
+    pub grid_barrier: u64,
+    /// How many blocks the modelled card would hold at once.
+    pub resident_blocks: u64,
+    pub multiprocessors: u64,
+    pub heap: &'a Mutex<Heap>,
+    pub watches: &'a Watches,
+}
+
+impl Launch<'_> {
+    pub fn threads_per_block(&self) -> usize {
+        self.block.iter().product::<u32>() as usize
+    }
+
+    pub fn blocks(&self) -> u64 {
+        self.grid.iter().map(|&side| u64::from(side)).product()
+    }
+}
+
+/// The x, y and z of the `index`th thread of a block, or block of a grid.
+pub fn coordinates(index: u64, [width, height, _]: [u32; 3]) -> [u32; 3] {
+    let (width, height) = (u64::from(width), u64::from(height));
+    [index % width, index / width % height, index / width / height].map(|side| side as u32)
+}
+
+/// Why a kernel did not finish.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stop {
+    /// It failed as it would on a GPU. The address is the one that it could not use, if any.
+    Error(Status, Option<u64>),
+    /// It could not finish in time on a GPU either.
+    Endless,
+    /// We cannot run it. This names what we lack.
+    Unsupported(String),
+    /// The run has used up its work, and we cannot tell whether it would have ended.
+    TooMuchWork,
+}
+
+/// What a run of blocks has done that the rest of the device has not yet seen.
+#[derive(Default)]
+pub struct Effects {
+    writes: WriteBuffer,
+    /// What `printf` wrote, with the index of each piece's block.
+    printed: Vec<(u64, Vec<u8>)>,
+    printed_bytes: usize,
+    assertions: String,
+    /// The watches that an access touched.
+    touched: Vec<usize>,
+    stop: Option<Stop>,
+}
+
+/// What one instruction can reach.
+pub struct Context<'a> {
+    pub warp: &'a mut Warp,
+    pub block_index: u64,
+    pub shared: &'a mut [u8],
+    pub effects: &'a mut Effects,
+    pub launch: &'a Launch<'a>,
+    pub memory: &'a Memory,
+}
+
+impl Context<'_> {
+    /// Ends the kernel when this basic block does. The first reason stands.
+    #[cold]
+    pub fn stop(&mut self, reason: Stop) {
+        self.effects.stop.get_or_insert(reason);
+    }
+}

@@ -1,0 +1,119 @@
+//! A kernel's `printf`. As with a GPU, the host's C library formats each value.
+
+use std::ffi::{CString, c_char, c_int};
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::Context;
+
+const LONGEST_STRING: u64 = 1 << 16;
+const LONGEST_FIELD: usize = 1 << 17;
+
+/// The text at an address, up to its terminator or the end of its memory.
+pub(super) fn string(context: &mut Context, lane: usize, address: u64) -> Vec<u8> {
+    let bytes =
+        (0..LONGEST_STRING).map_while(|offset| context.peek(lane, address.wrapping_add(offset)));
+    bytes.map(|[byte]| byte).take_while(|&byte| byte != 0).collect()
+}
+
+/// The text that one lane prints, and how many arguments it used.
+pub(super) fn format(
+    context: &mut Context,
+    lane: usize,
+    format: u64,
+    arguments: u64,
+) -> (Vec<u8>, u64) {
+    static FIELD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"%([-+ #0]*)(\*|[0-9]{0,4})(\.\*|\.[0-9]{0,4}|)(hh|h|ll|l|z|j|t|)([%diouxXceEfFgGaAsp])")
+            .expect("a valid pattern")
+    });
+    let format = string(context, lane, format);
+    let mut reader = Arguments { context, lane, next: arguments, count: 0 };
+    let text = FIELD.replace_all(&format, |field: &regex::bytes::Captures| {
+        let [flags, width, precision, length, conversion] =
+            field.extract().1.map(|part| str::from_utf8(part).unwrap_or_default());
+        let mut starred = |part: &str| match part.strip_suffix('*') {
+            None => part.to_owned(),
+            Some(dot) => match reader.next::<4>() as i32 {
+                ..0 if !dot.is_empty() => String::new(),
+                value => format!("{dot}{}", value.clamp(-9999, 9999)),
+            },
+        };
+        let start = format!("%{flags}{}{}", starred(width), starred(precision));
+        match conversion {
+            "%" => b"%".to_vec(),
+            "s" => {
+                let address = reader.next::<8>();
+                let text = if address == 0 {
+                    b"(null)".to_vec()
+                } else {
+                    string(reader.context, lane, address)
+                };
+                c_format(start + "s", Value::Text(CString::new(text).unwrap_or_default()))
+            }
+            "p" => c_format(start + "p", Value::Long(reader.next::<8>())),
+            "c" => c_format(start + "c", Value::Int(reader.next::<4>() as c_int)),
+            _ if "eEfFgGaA".contains(conversion) => {
+                c_format(start + conversion, Value::Double(f64::from_bits(reader.next::<8>())))
+            }
+            _ if length.is_empty() || length.starts_with('h') => {
+                c_format(start + length + conversion, Value::Int(reader.next::<4>() as c_int))
+            }
+            _ => c_format(start + "ll" + conversion, Value::Long(reader.next::<8>())),
+        }
+    });
+    (text.into_owned(), reader.count)
+}
+
+/// The packed arguments, each aligned to its size.
+struct Arguments<'a, 'c> {
+    context: &'a mut Context<'c>,
+    lane: usize,
+    next: u64,
+    count: u64,
+}
+
+impl Arguments<'_, '_> {
+    fn next<const N: usize>(&mut self) -> u64 {
+        let address = self.next.checked_next_multiple_of(N as u64).unwrap_or(0);
+        (self.next, self.count) = (address.wrapping_add(N as u64), self.count + 1);
+        // A format that asks for more than it was given prints rubbish on a GPU, but does not fail.
+        let stop = self.context.effects.stop.take();
+        let bytes = self.context.peek::<N>(self.lane, address).unwrap_or([0; N]);
+        self.context.effects.stop = stop;
+        bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+    }
+}
+
+enum Value {
+    Int(c_int),
+    Long(u64),
+    Double(f64),
+    Text(CString),
+}
+
+fn c_format(field: String, value: Value) -> Vec<u8> {
+    let field = CString::new(field).expect("the pattern matches no NUL");
+    let mut text: Vec<u8> = vec![0; 64];
+    loop {
+        let (buffer, room, field) =
+            (text.as_mut_ptr().cast::<c_char>(), text.len(), field.as_ptr());
+        // SAFETY: the field is one conversion that we built for this kind of value, with no `*` or
+        // `%n`, and snprintf writes at most `room` bytes.
+        let length = unsafe {
+            match &value {
+                Value::Int(value) => libc::snprintf(buffer, room, field, *value),
+                Value::Long(value) => libc::snprintf(buffer, room, field, *value),
+                Value::Double(value) => libc::snprintf(buffer, room, field, *value),
+                Value::Text(value) => libc::snprintf(buffer, room, field, value.as_ptr()),
+            }
+        };
+        let length = usize::try_from(length).unwrap_or(0).min(LONGEST_FIELD);
+        if length < room {
+            text.truncate(length);
+            return text;
+        }
+        text.resize(length + 1, 0);
+    }
+}

@@ -1,0 +1,275 @@
+//! One warp: its divergent paths, which of them runs next, and how they wait for each other.
+
+use std::hash::{Hash, Hasher};
+
+use super::block::Barriers;
+use super::calls::{self, Frame};
+use super::code::{Barrier, Exit, Kernel};
+use super::registers::{LANES, Mask, Registers, Row, lanes, mask_of};
+use super::{Context, Stop};
+use crate::evidence::Status;
+
+/// After this many polls, a path that loops lets the others run, so that a spin lock can end.
+const POLLS_BEFORE_YIELD: u32 = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+enum State {
+    Ready,
+    Yielded,
+    AtBarrier(usize),
+    /// Waiting for these lanes.
+    Meeting(Mask),
+}
+
+/// Lanes that are at the same place.
+#[derive(Clone, Copy, Debug, Hash)]
+struct Path {
+    block: usize,
+    lanes: Mask,
+    state: State,
+}
+
+/// Why a warp stopped running.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Pause {
+    /// Every lane has finished or is at a barrier.
+    Blocked,
+    Polling,
+    OutOfWork,
+}
+
+#[derive(Default)]
+pub struct Warp {
+    pub registers: Registers,
+    /// Its number in the block.
+    pub index: usize,
+    /// The lanes that have not finished.
+    pub live: Mask,
+    pub local: Row<Vec<u8>>,
+    pub(super) frames: Row<Vec<Frame>>,
+    /// What each lane brings to a shuffle or vote, and what the last meeting's lanes brought.
+    pub offered: Row<u64>,
+    pub published: Row<u64>,
+    pub met: Mask,
+    /// At the last barrier, how many threads' votes were true, and how many threads there were.
+    pub barrier_votes: (u32, u32),
+    pub work: u64,
+    /// How often it has read the clock.
+    pub clock_reads: u64,
+    paths: Vec<Path>,
+    polls: u32,
+}
+
+impl Warp {
+    pub(super) fn start(&mut self, kernel: &Kernel, live: Mask) {
+        (self.live, self.work, self.clock_reads, self.polls) = (live, 0, 0, 0);
+        self.paths.clear();
+        self.paths.push(Path { block: kernel.main().entry, lanes: live, state: State::Ready });
+        for &slot in &kernel.cleared {
+            self.registers.set_row(slot, [0; LANES], Mask::MAX);
+        }
+        if kernel.main().frame_bytes > 0 {
+            for local in &mut self.local {
+                local.clear();
+                local.resize(kernel.main().frame_bytes, 0);
+            }
+        }
+    }
+
+    /// Lets the lanes at a barrier go on, and tells them how its vote went.
+    pub(super) fn release(&mut self, barrier: usize, votes: (u32, u32)) {
+        self.barrier_votes = votes;
+        self.wake(|state| state == State::AtBarrier(barrier));
+    }
+
+    /// Everything that decides what it will do next.
+    pub(super) fn hash_state(&self, hasher: &mut impl Hasher) {
+        (&self.registers, &self.paths, &self.local, &self.frames, &self.offered, self.clock_reads)
+            .hash(hasher);
+    }
+
+    pub(super) fn go(&mut self, block: usize, lanes: Mask) {
+        self.put(block, lanes, State::Ready);
+    }
+
+    fn put(&mut self, block: usize, lanes: Mask, state: State) {
+        match self.paths.iter_mut().find(|path| path.block == block && path.state == state) {
+            Some(path) => path.lanes |= lanes,
+            None if lanes != 0 => self.paths.push(Path { block, lanes, state }),
+            None => {}
+        }
+    }
+
+    fn wake(&mut self, chosen: impl Fn(State) -> bool) {
+        while let Some(index) = self.paths.iter().position(|path| chosen(path.state)) {
+            let path = self.paths.swap_remove(index);
+            self.go(path.block, path.lanes);
+        }
+    }
+
+    fn lanes_where(&self, chosen: impl Fn(State) -> bool) -> Mask {
+        self.paths.iter().filter(|path| chosen(path.state)).fold(0, |all, path| all | path.lanes)
+    }
+
+    fn take_next(&mut self, kernel: &Kernel) -> Option<Path> {
+        let ready = self.paths.iter().enumerate().filter(|(_, path)| path.state == State::Ready);
+        let (index, _) = ready.min_by_key(|(_, path)| kernel.blocks[path.block].rank)?;
+        Some(self.paths.swap_remove(index))
+    }
+
+    /// Ends the meetings at which all their live members have arrived, or else every one if `force`.
+    fn conclude_meetings(&mut self, force: bool) -> bool {
+        let arrived = self.lanes_where(|state| matches!(state, State::Meeting(_)));
+        let absent = if force { 0 } else { self.live & !arrived };
+        let is_complete =
+            |state: State| matches!(state, State::Meeting(members) if members & absent == 0);
+        let met = self.lanes_where(is_complete);
+        if met != 0 {
+            self.publish(met);
+            self.wake(is_complete);
+        }
+        met != 0
+    }
+
+    fn publish(&mut self, met: Mask) {
+        (self.published, self.met) = (self.offered, met);
+    }
+}
+
+/// Runs a warp until it must wait, or has done `allowance` more work.
+pub(super) fn run(context: &mut Context, barriers: &mut Barriers, allowance: u64) -> Pause {
+    let kernel = context.launch.kernel;
+    let limit = context.warp.work + allowance;
+    context.warp.wake(|state| state == State::Yielded);
+    loop {
+        let warp = &mut *context.warp;
+        let Some(Path { mut block, lanes, .. }) = warp.take_next(kernel) else {
+            let is_polling = warp.lanes_where(|state| state == State::Yielded) != 0;
+            // A mask that names lanes which will never come is undefined, and GPUs mostly go on.
+            if warp.conclude_meetings(false) || (!is_polling && warp.conclude_meetings(true)) {
+                continue;
+            }
+            return if is_polling { Pause::Polling } else { Pause::Blocked };
+        };
+        loop {
+            let code = &kernel.blocks[block];
+            for step in &code.steps {
+                let active =
+                    step.guard.map_or(lanes, |guard| lanes & guard.lanes(&context.warp.registers));
+                if active != 0 {
+                    (step.action)(context, active);
+                }
+            }
+            context.warp.work += code.work;
+            context.warp.polls += u32::from(code.polls);
+            if context.effects.stop.is_some() {
+                return Pause::Blocked;
+            }
+            let next = leave(context, barriers, block, lanes);
+            let warp = &mut *context.warp;
+            match next {
+                // The common case: the whole warp is together, and moves on together.
+                Some(next)
+                    if warp.paths.is_empty()
+                        && warp.work < limit
+                        && warp.polls < POLLS_BEFORE_YIELD =>
+                {
+                    block = next
+                }
+                Some(next) => break advance(warp, kernel, block, next, lanes),
+                None => break,
+            }
+        }
+        if context.warp.work >= limit {
+            return Pause::OutOfWork;
+        }
+    }
+}
+
+fn advance(warp: &mut Warp, kernel: &Kernel, from: usize, to: usize, lanes: Mask) {
+    let loops = kernel.blocks[to].rank <= kernel.blocks[from].rank;
+    if loops && warp.polls >= POLLS_BEFORE_YIELD && lanes != 0 {
+        warp.polls = 0;
+        warp.put(to, lanes, State::Yielded);
+    } else {
+        warp.go(to, lanes);
+    }
+}
+
+/// Takes a block's exit. Gives the next block if all these lanes go straight on to it.
+#[inline(always)]
+fn leave(
+    context: &mut Context,
+    barriers: &mut Barriers,
+    block: usize,
+    active: Mask,
+) -> Option<usize> {
+    let kernel = context.launch.kernel;
+    let warp = &mut *context.warp;
+    match &kernel.blocks[block].exit {
+        Exit::Jump(next) => return Some(*next),
+        Exit::Branch { guard, taken, next } => match active & guard.lanes(&warp.registers) {
+            0 => return Some(*next),
+            taking if taking == active => return Some(*taken),
+            taking => {
+                advance(warp, kernel, block, *taken, taking);
+                advance(warp, kernel, block, *next, active & !taking);
+            }
+        },
+        Exit::Table { index, targets } => {
+            for lane in lanes(active) {
+                match targets.get(context.warp.registers.get(*index, lane) as usize) {
+                    Some(&target) => context.warp.go(target, 1 << lane),
+                    None => context.stop(Stop::Error(Status::INVALID_PC, None)),
+                }
+            }
+        }
+        Exit::Call(call) => calls::enter(context, block, call, active),
+        Exit::Return => calls::leave(warp, kernel, active),
+        Exit::Finish => {
+            warp.live &= !active;
+            if kernel.routines.len() > 1 {
+                lanes(active).for_each(|lane| warp.frames[lane].clear());
+            }
+        }
+        Exit::Barrier(barrier) => return arrive(warp, barriers, barrier, active),
+        Exit::Meet { members, next } => {
+            let named = warp.registers.get_row(*members);
+            let members = (0..LANES).fold(0, |all, lane| {
+                all | if active & 1 << lane != 0 { named[lane] as Mask } else { 0 }
+            });
+            if members & warp.live & !active == 0 {
+                warp.publish(active);
+                return Some(*next);
+            }
+            // Lanes that name different groups wait apart, so that one group cannot hold up another.
+            let mut rest = active;
+            while let Some(first) = lanes(rest).next() {
+                let group = rest & mask_of(|lane| named[lane] == named[first]);
+                warp.put(*next, group, State::Meeting(named[first] as Mask));
+                rest &= !group;
+            }
+            warp.conclude_meetings(false);
+        }
+    }
+    None
+}
+
+fn arrive(
+    warp: &mut Warp,
+    barriers: &mut Barriers,
+    barrier: &Barrier,
+    active: Mask,
+) -> Option<usize> {
+    let first = active.trailing_zeros() as usize;
+    let id = warp.registers.get(barrier.id, first) as usize % barriers.len();
+    let tally = &mut barriers[id];
+    tally.arrived += active.count_ones();
+    tally.expected = barrier.threads.map(|slot| warp.registers.get(slot, first) as u32);
+    tally.votes +=
+        barrier.vote.map_or(0, |vote| (vote.lanes(&warp.registers) & active).count_ones());
+    if barrier.waits {
+        warp.put(barrier.next, active, State::AtBarrier(id));
+    }
+    (!barrier.waits).then_some(barrier.next)
+}

@@ -1,0 +1,168 @@
+//! Device memory: one sparse file that the program's process maps too, and its allocations.
+//!
+//! Each allocation has whole 2 MiB chunks to itself, with a margin on both sides. An address
+//! therefore names its allocation in one step, and a stray one never lands in a neighbour.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::ops::Range;
+
+use anyhow::Result;
+use memmap2::{MmapMut, MmapOptions, UncheckedAdvice};
+
+use crate::evidence::Space;
+
+/// The device address of the file's first byte. Agreed with shim/cpu.cpp.
+pub const BASE: u64 = 0x2000_0000_0000;
+pub const SIZE: u64 = 1 << 40;
+pub const PAGE: u64 = 4096;
+
+const CHUNK: u64 = 2 << 20;
+const MARGIN: u64 = 64 << 10;
+const CHUNKS: usize = (SIZE / CHUNK) as usize;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    /// The site of the call in the trace, and whether it was `cudaMallocAsync`.
+    Call {
+        site: usize,
+        is_pooled: bool,
+    },
+    Variable(String),
+    /// Ours, such as the heap of a kernel's `malloc`.
+    Runtime,
+}
+
+#[derive(Clone, Debug)]
+pub struct Allocation {
+    pub id: usize,
+    pub range: Range<u64>,
+    pub space: Space,
+    pub origin: Origin,
+    pub is_live: bool,
+}
+
+impl Allocation {
+    pub fn holds(&self, address: u64, bytes: u64) -> bool {
+        self.is_live && self.range.contains(&address) && bytes <= self.range.end - address
+    }
+
+    pub fn is_host_visible(&self) -> bool {
+        self.space != Space::Device
+    }
+
+    pub fn pages(&self) -> Range<u64> {
+        self.range.start..self.range.end.next_multiple_of(PAGE)
+    }
+}
+
+pub struct Memory {
+    mapping: MmapMut,
+    allocations: Vec<Allocation>,
+    /// For each chunk, one more than the id of its allocation, or 0.
+    owners: Vec<u32>,
+    live: BTreeSet<usize>,
+    managed: BTreeSet<usize>,
+    /// Addresses are not reused until all have been, so a stale pointer stays recognisable.
+    next_chunk: usize,
+}
+
+impl Memory {
+    pub fn new(file: &File) -> Result<Memory> {
+        // SAFETY: the file is as long as the mapping, and sealed against shrinking. The program can
+        // change its bytes under us, but they are only ever data: every offset into the mapping
+        // comes from our own tables or is checked against them.
+        let mapping =
+            unsafe { MmapOptions::new().len(SIZE as usize).no_reserve_swap().map_mut(file)? };
+        Ok(Memory {
+            mapping,
+            allocations: Vec::new(),
+            owners: vec![0; CHUNKS],
+            live: BTreeSet::new(),
+            managed: BTreeSet::new(),
+            next_chunk: 0,
+        })
+    }
+
+    /// New memory is zero. `None` if the addresses have run out.
+    pub fn allocate(&mut self, bytes: u64, space: Space, origin: Origin) -> Option<u64> {
+        let count = usize::try_from(bytes.checked_add(2 * MARGIN)?.div_ceil(CHUNK)).ok()?;
+        let is_free = |owner: &u32| *owner == 0 || !self.allocations[*owner as usize - 1].is_live;
+        let fits = |first: &usize| {
+            self.owners.get(*first..first + count).is_some_and(|run| run.iter().all(is_free))
+        };
+        let first = (self.next_chunk..CHUNKS).chain(0..self.next_chunk).find(fits)?;
+        let (id, start) = (self.allocations.len(), BASE + first as u64 * CHUNK + MARGIN);
+        self.allocations.push(Allocation {
+            id,
+            range: start..start + bytes,
+            space,
+            origin,
+            is_live: true,
+        });
+        self.owners[first..first + count].fill(id as u32 + 1);
+        self.next_chunk = first + count;
+        self.live.insert(id);
+        self.managed.extend((space == Space::Managed).then_some(id));
+        Some(start)
+    }
+
+    pub fn free(&mut self, id: usize) {
+        self.allocations[id].is_live = false;
+        self.live.remove(&id);
+        self.managed.remove(&id);
+        self.clear(id);
+    }
+
+    /// Zeroes an allocation by handing its pages back.
+    pub fn clear(&mut self, id: usize) {
+        let pages = offsets(self.allocations[id].pages());
+        // SAFETY: `&mut self` means that nothing borrows the bytes that this zeroes.
+        let _ = unsafe {
+            self.mapping.unchecked_advise_range(UncheckedAdvice::Remove, pages.start, pages.len())
+        };
+    }
+
+    /// The allocation that this address is in or near, even if it has been freed.
+    #[inline]
+    pub fn nearest(&self, address: u64) -> Option<&Allocation> {
+        let owner = *self.owners.get((address.checked_sub(BASE)? / CHUNK) as usize)?;
+        self.allocations.get((owner as usize).checked_sub(1)?)
+    }
+
+    /// The live allocation that holds this address.
+    pub fn at(&self, address: u64) -> Option<&Allocation> {
+        self.nearest(address).filter(|allocation| allocation.holds(address, 1))
+    }
+
+    pub fn allocation(&self, id: usize) -> &Allocation {
+        &self.allocations[id]
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Allocation> {
+        self.live.iter().map(|&id| &self.allocations[id])
+    }
+
+    pub fn managed(&self) -> impl Iterator<Item = &Allocation> {
+        self.managed.iter().map(|&id| &self.allocations[id])
+    }
+
+    #[inline]
+    pub fn bytes(&self, range: Range<u64>) -> &[u8] {
+        &self.mapping[offsets(range)]
+    }
+
+    #[inline]
+    pub fn bytes_mut(&mut self, range: Range<u64>) -> &mut [u8] {
+        &mut self.mapping[offsets(range)]
+    }
+
+    pub fn copy(&mut self, from: Range<u64>, to: u64) {
+        self.mapping.copy_within(offsets(from), (to - BASE) as usize);
+    }
+}
+
+#[inline]
+fn offsets(range: Range<u64>) -> Range<usize> {
+    (range.start - BASE) as usize..(range.end - BASE) as usize
+}

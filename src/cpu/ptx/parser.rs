@@ -1,0 +1,168 @@
+//! The top level of a PTX module: variables, function headers and file names.
+
+use anyhow::{Context, Result, ensure};
+
+use super::tokens::{Cursor, Token};
+use super::{Function, InitialPointer, Module, StateSpace, Type, Variable, body};
+
+/// More than any card has, and small enough that sums of sizes cannot overflow.
+const MOST_VARIABLE_BYTES: u64 = 1 << 40;
+
+pub fn parse(text: &str) -> Result<Module> {
+    let mut cursor = Cursor::new(text);
+    let mut module = Module::default();
+    let mut is_extern = false;
+    while cursor.peek().is_some() {
+        // Whatever follows a directive that we ignore is skipped by this too.
+        let Token::Dot(directive) = cursor.next()? else { continue };
+        match (directive, StateSpace::named(directive)) {
+            ("entry" | "func", _) => {
+                module.functions.push(function(&mut cursor, directive == "entry")?)
+            }
+            ("file", _) => {
+                if let (number, Token::Text(path)) = (cursor.integer()?, cursor.next()?) {
+                    module.files.insert(number as u32, path.to_owned());
+                }
+            }
+            ("section", _) => cursor.skip_past('}')?,
+            (_, Some(space)) => {
+                module.variables.extend(
+                    variable(&mut cursor, space)?.map(|found| Variable { is_extern, ..found }),
+                );
+                cursor.skip_past(';')?;
+            }
+            _ => {}
+        }
+        is_extern = directive == "extern";
+    }
+    Ok(module)
+}
+
+fn function(cursor: &mut Cursor, is_kernel: bool) -> Result<Function> {
+    let mut function = Function { is_kernel, ..Function::default() };
+    function.variables = parameters(cursor)?;
+    function.result = function.variables.first().map(|_| 0);
+    function.name = cursor.word()?.to_owned();
+    let first = function.variables.len();
+    function.variables.extend(parameters(cursor)?);
+    function.parameters = first..function.variables.len();
+    loop {
+        match cursor.next()? {
+            Token::Mark(';') => return Ok(function),
+            Token::Mark('{') => return body::parse(cursor, function),
+            Token::Dot("pragma") => cursor.skip_past(';')?,
+            Token::Dot("maxntid" | "reqntid") => {
+                let mut threads = cursor.integer()?;
+                while cursor.eat(',') {
+                    threads = threads.saturating_mul(cursor.integer()?);
+                }
+                function.max_threads = Some(threads);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn parameters(cursor: &mut Cursor) -> Result<Vec<Variable>> {
+    let mut found = Vec::new();
+    if cursor.eat('(') {
+        while !cursor.eat(')') {
+            ensure!(cursor.dot() == Some("param"), "a function takes parameters in registers");
+            found.push(
+                variable(cursor, StateSpace::Param)?.context("a parameter has an unknown type")?,
+            );
+            cursor.eat(',');
+        }
+    }
+    Ok(found)
+}
+
+/// A declaration after its state space. `None` if it is of an opaque type, such as a texture.
+pub(super) fn variable(cursor: &mut Cursor, space: StateSpace) -> Result<Option<Variable>> {
+    let (mut element, mut count, mut align, mut is_managed, mut is_pointer) =
+        (None, 1_u64, None, false, false);
+    while let Some(modifier) = cursor.dot() {
+        match modifier {
+            // After `.ptr`, the alignment is that of what the parameter points at.
+            "align" => align = Some(cursor.integer()?).filter(|_| !is_pointer),
+            "ptr" => is_pointer = true,
+            "v2" => count = 2,
+            "v4" => count = 4,
+            "attribute" => {
+                cursor.expect('(')?;
+                is_managed = cursor.dot() == Some("managed");
+                cursor.skip_past(')')?;
+            }
+            _ => element = element.or(Type::named(modifier)),
+        }
+    }
+    let name = cursor.word()?.to_owned();
+    let Some(element) = element else { return Ok(None) };
+    let width = u64::from(element.bits().div_ceil(8));
+    let align = align.unwrap_or(width * count);
+    while cursor.eat('[') {
+        count = if cursor.peek() == Some(Token::Mark(']')) {
+            0
+        } else {
+            count.saturating_mul(cursor.integer()?)
+        };
+        cursor.expect(']')?;
+    }
+    let bytes = width.saturating_mul(count);
+    ensure!(
+        bytes <= MOST_VARIABLE_BYTES && (1..=1 << 16).contains(&align),
+        "`{name}` has an impossible size"
+    );
+    let (initial, pointers) = (Vec::new(), Vec::new());
+    let mut variable =
+        Variable { name, space, align, bytes, is_extern: false, is_managed, initial, pointers };
+    if cursor.eat('=') {
+        initializer(cursor, &mut variable, element)?;
+        variable.bytes = variable.bytes.max(variable.initial.len() as u64);
+    }
+    Ok(Some(variable))
+}
+
+fn initializer(cursor: &mut Cursor, variable: &mut Variable, element: Type) -> Result<()> {
+    let width = element.bits().div_ceil(8) as usize;
+    loop {
+        let mut pointer = |cursor: &mut Cursor, part| {
+            let mut symbol = cursor.word()?;
+            if symbol == "generic" && cursor.eat('(') {
+                symbol = cursor.word()?;
+                cursor.expect(')')?;
+            }
+            let (offset, symbol) = (variable.initial.len(), symbol.to_owned());
+            variable.pointers.push(InitialPointer {
+                offset,
+                symbol,
+                addend: cursor.offset()?,
+                part,
+            });
+            anyhow::Ok(0)
+        };
+        let value = match cursor.peek() {
+            Some(Token::Mark(';')) => return Ok(()),
+            Some(Token::Mark('{' | '}' | ',')) => {
+                cursor.next()?;
+                continue;
+            }
+            Some(Token::Word(_)) => pointer(cursor, 0..width)?,
+            Some(Token::Single(bits)) => cursor.next().map(|_| bits.into())?,
+            Some(Token::Double(bits)) if width == 4 => {
+                cursor.next().map(|_| (f64::from_bits(bits) as f32).to_bits().into())?
+            }
+            Some(Token::Double(bits)) => cursor.next().map(|_| bits)?,
+            _ => match (cursor.integer()?, cursor.eat('(')) {
+                (value, false) => value,
+                // `0xFF00(name)` is the second byte of an address.
+                (mask, true) => {
+                    let byte = (mask.trailing_zeros() as usize / 8).min(7);
+                    pointer(cursor, byte..byte + 1)?;
+                    cursor.expect(')').map(|()| 0)?
+                }
+            },
+        };
+        variable.initial.extend(&value.to_le_bytes()[..width]);
+    }
+}
