@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
+use std::thread;
 
 use anyhow::{Context, Result, bail};
 
@@ -29,18 +30,25 @@ pub(super) struct Setup {
 impl Setup {
     /// `private` are the folders that student code must not see.
     pub fn workbench(&self, private: &[&Path]) -> Result<Workbench> {
-        let mut sandbox = Sandbox::select(self.sandbox)?;
+        // Both start other programs, so they are tried side by side.
+        let (sandbox, toolkit) = thread::scope(|scope| {
+            let sandbox = scope.spawn(|| Sandbox::select(self.sandbox));
+            let toolkit = Toolkit::find();
+            (sandbox.join().expect("probing does not panic"), toolkit)
+        });
+        let mut sandbox = sandbox?;
         private.iter().for_each(|path| sandbox.keep_private(path));
-        let toolkit = self.toolkit()?;
+        let toolkit = toolkit?.map_or_else(|| self.install(), Ok)?;
         let (device, notice) = device::select(self.device, &toolkit)?;
         notice.inspect(|notice| eprintln!("note: {notice}"));
         Workbench::new(toolkit, sandbox, device)
     }
 
     pub fn toolkit(&self) -> Result<Toolkit> {
-        if let Some(toolkit) = Toolkit::find()? {
-            return Ok(toolkit);
-        }
+        Toolkit::find()?.map_or_else(|| self.install(), Ok)
+    }
+
+    fn install(&self) -> Result<Toolkit> {
         if !self.install_toolkit && !user_agrees_to_install()? {
             bail!(
                 "no nvcc of CUDA 12 or later was found\n\

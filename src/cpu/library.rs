@@ -47,7 +47,10 @@ impl Library {
                         let address = memory.allocate(
                             variable.bytes,
                             space,
-                            Origin::Variable(variable.name.clone()),
+                            Origin::Variable {
+                                name: variable.name.clone(),
+                                is_constant: variable.space == StateSpace::Const,
+                            },
                         );
                         Symbol::Placed((owner, index), address.context("variables this large")?)
                     }

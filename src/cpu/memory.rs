@@ -23,12 +23,16 @@ const CHUNKS: usize = (SIZE / CHUNK) as usize;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
-    /// The site of the call in the trace, and whether it was `cudaMallocAsync`.
+    /// The site of the call in the trace, whether it was `cudaMallocAsync`, and its flags.
     Call {
         site: usize,
         is_pooled: bool,
+        flags: u32,
     },
-    Variable(String),
+    Variable {
+        name: String,
+        is_constant: bool,
+    },
     /// Ours, such as the heap of a kernel's `malloc`.
     Runtime,
 }

@@ -3,6 +3,7 @@
 mod assignments;
 mod building;
 mod class;
+mod cpu_device;
 mod recorded;
 mod running;
 mod sandbox;

@@ -3,9 +3,10 @@
 //! Every address is generic by the time it gets here: shared, local and parameter memory each have
 //! a window. Lanes are served a region at a time, and nearly always there is only one.
 
+use std::array::from_fn;
 use std::ops::Range;
 
-use super::registers::{ALL_LANES, LANES, Mask, Row, lanes, mask_of};
+use super::registers::{ALL_LANES, LANES, Mask, Row, lanes, mask_of, row_of};
 use super::{Context, Stop};
 use crate::evidence::Status;
 
@@ -13,6 +14,9 @@ pub const WINDOW_BYTES: u64 = 1 << 32;
 pub const SHARED_WINDOW: u64 = 0x3000_0000_0000;
 pub const LOCAL_WINDOW: u64 = SHARED_WINDOW + WINDOW_BYTES;
 pub const PARAM_WINDOW: u64 = LOCAL_WINDOW + WINDOW_BYTES;
+
+/// As many 4-byte lanes as fill a vector register.
+const GROUP: usize = 8;
 
 /// A GPU lets a block stray this far past its shared memory.
 const SHARED_SLACK: u64 = 1024;
@@ -85,6 +89,37 @@ impl Context<'_> {
         values
     }
 
+    /// A whole warp's load of 4-byte words from one shared variable, which is most of what tiled
+    /// kernels do. `None` for anything unusual, which [`Context::load`] then handles.
+    #[inline(always)]
+    pub fn load_shared_words(&mut self, offsets: &Row<u32>) -> Option<Row<u32>> {
+        let variable = &self.launch.shared.variable_at(offsets[0].into()).range;
+        let (words, _) =
+            self.shared[variable.start as usize..variable.end as usize].as_chunks::<4>();
+        // A misaligned offset rotates into an enormous index.
+        let index =
+            |offset: u32| offset.wrapping_sub(variable.start as u32).rotate_right(2) as usize;
+        let mut values = [[0; 4]; LANES];
+        // Neighbouring lanes mostly read one word, or a run of them. Either is one vector load.
+        for (values, offsets) in
+            values.as_chunks_mut::<GROUP>().0.iter_mut().zip(offsets.as_chunks::<GROUP>().0)
+        {
+            let stepping_by = |step: u32| -> [u32; GROUP] {
+                from_fn(|lane| offsets[0].wrapping_add(lane as u32 * step))
+            };
+            if *offsets == stepping_by(0) {
+                *values = [*words.get(index(offsets[0]))?; GROUP];
+            } else if *offsets == stepping_by(4) {
+                *values = *words.get(index(offsets[0])..)?.first_chunk()?;
+            } else {
+                for (value, &offset) in values.iter_mut().zip(offsets) {
+                    *value = *words.get(index(offset))?;
+                }
+            }
+        }
+        Some(row_of(|lane| u32::from_le_bytes(values[lane])))
+    }
+
     /// Where lanes write the same address, the highest wins.
     #[inline(always)]
     pub fn store<const N: usize>(
@@ -101,8 +136,15 @@ impl Context<'_> {
                 {
                     self.effects.writes.write(id, addresses[0], values.as_flattened());
                 }
-                place => lanes(region.lanes)
-                    .for_each(|lane| self.put(place, lane, addresses[lane], values[lane])),
+                Place::Shared if region.lanes == ALL_LANES && are_consecutive::<N>(addresses) => {
+                    let start = (addresses[0] - SHARED_WINDOW) as usize;
+                    self.shared[start..start + N * LANES].copy_from_slice(values.as_flattened());
+                }
+                place => {
+                    for lane in lanes(region.lanes) {
+                        self.put(place, lane, addresses[lane], values[lane]);
+                    }
+                }
             }
         }
     }
@@ -186,11 +228,7 @@ impl Context<'_> {
         let offset = address % WINDOW_BYTES;
         match address - offset {
             SHARED_WINDOW if offset < self.shared.len() as u64 + SHARED_SLACK => {
-                let variables = &self.launch.shared.variables;
-                let variable = variables
-                    .iter()
-                    .rfind(|variable| variable.range.start <= offset)
-                    .unwrap_or(&variables[0]);
+                let variable = self.launch.shared.variable_at(offset);
                 Some((
                     Place::Shared,
                     SHARED_WINDOW + variable.range.start..SHARED_WINDOW + variable.range.end,
@@ -296,11 +334,10 @@ fn gather<const N: usize>(
     // Accesses are aligned, so they can be found by element, with one bounds check each.
     let (elements, _) = bytes.as_chunks::<N>();
     let read = |lane: usize| elements[addresses[lane].wrapping_sub(base) as usize / N];
-    if mask == ALL_LANES {
-        for (lane, value) in values.iter_mut().enumerate() {
-            *value = read(lane);
-        }
-    } else {
-        lanes(mask).for_each(|lane| values[lane] = read(lane));
+    if mask != ALL_LANES {
+        return lanes(mask).for_each(|lane| values[lane] = read(lane));
+    }
+    for (lane, value) in values.iter_mut().enumerate() {
+        *value = read(lane);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::code::{Kernel, SharedVariable, Special};
+use super::code::{Kernel, SHARED_GAP, SharedVariable, Special};
 use super::registers::{ALL_LANES, LANES, Row, row_of};
 use super::warp::{self, Pause};
 use super::{Context, Effects, Launch, Stop, Warp, coordinates};
@@ -33,6 +33,13 @@ impl SharedLayout {
             dynamic_bytes,
             bytes,
         }
+    }
+
+    /// The variable that an offset is in, or has run off.
+    #[inline(always)]
+    pub fn variable_at(&self, offset: u64) -> &SharedVariable {
+        let is_near = |variable: &&SharedVariable| variable.range.start <= offset + SHARED_GAP / 2;
+        self.variables.iter().rfind(is_near).unwrap_or(&self.variables[0])
     }
 }
 

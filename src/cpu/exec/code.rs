@@ -143,6 +143,9 @@ pub enum Special {
     },
 }
 
+/// Left empty around each shared variable, so that an overrun does not land in the next one.
+pub const SHARED_GAP: u64 = 1024;
+
 #[derive(Clone, Debug)]
 pub struct SharedVariable {
     pub name: String,

@@ -1,7 +1,5 @@
 //! A warp's registers. Each is a row of 32 lanes, so that an instruction is a few vector operations.
 
-use std::array::from_fn;
-
 use crate::cpu::ptx::{Class, Type};
 
 pub const LANES: usize = 32;
@@ -49,11 +47,16 @@ pub struct Slot {
     pub index: usize,
 }
 
+/// A row on cache lines of its own.
+#[derive(Clone, Debug, Hash)]
+#[repr(align(64))]
+pub struct Aligned<T>(Row<T>);
+
 #[derive(Clone, Debug, Default, Hash)]
 pub struct Registers {
     /// A value of under 32 bits may have anything above it.
-    pub narrow: Vec<Row<u32>>,
-    pub wide: Vec<Row<u64>>,
+    pub narrow: Vec<Aligned<u32>>,
+    pub wide: Vec<Aligned<u64>>,
     pub predicates: Vec<Mask>,
 }
 
@@ -62,8 +65,8 @@ impl Registers {
     pub fn push(&mut self, class: Class, value: u64) -> Slot {
         let index = self.count(class);
         match class {
-            Class::Narrow => self.narrow.push(from_fn(|_| value as u32)),
-            Class::Wide => self.wide.push(from_fn(|_| value)),
+            Class::Narrow => self.narrow.push(Aligned([value as u32; LANES])),
+            Class::Wide => self.wide.push(Aligned([value; LANES])),
             Class::Predicate => self.predicates.push(if value == 0 { 0 } else { ALL_LANES }),
         }
         Slot { class, index }
@@ -84,8 +87,8 @@ impl Registers {
     #[inline(always)]
     pub fn get(&self, slot: Slot, lane: usize) -> u64 {
         match slot.class {
-            Class::Narrow => self.narrow[slot.index][lane].into(),
-            Class::Wide => self.wide[slot.index][lane],
+            Class::Narrow => self.narrow[slot.index].0[lane].into(),
+            Class::Wide => self.wide[slot.index].0[lane],
             Class::Predicate => (self.predicates[slot.index] >> lane & 1).into(),
         }
     }
@@ -93,8 +96,8 @@ impl Registers {
     #[inline(always)]
     pub fn set(&mut self, slot: Slot, lane: usize, value: u64) {
         match slot.class {
-            Class::Narrow => self.narrow[slot.index][lane] = value as u32,
-            Class::Wide => self.wide[slot.index][lane] = value,
+            Class::Narrow => self.narrow[slot.index].0[lane] = value as u32,
+            Class::Wide => self.wide[slot.index].0[lane] = value,
             Class::Predicate => {
                 self.set_predicate(slot.index, (value as Mask & 1) << lane, 1 << lane)
             }
@@ -105,10 +108,10 @@ impl Registers {
     pub fn get_row(&self, slot: Slot) -> Row<u64> {
         match slot.class {
             Class::Narrow => {
-                let row = &self.narrow[slot.index];
+                let row = &self.narrow[slot.index].0;
                 row_of(|lane| row[lane].into())
             }
-            Class::Wide => self.wide[slot.index],
+            Class::Wide => self.wide[slot.index].0,
             Class::Predicate => row_of(|lane| (self.predicates[slot.index] >> lane & 1).into()),
         }
     }
@@ -132,13 +135,13 @@ impl Registers {
 
     #[inline(always)]
     pub fn read<T: Value>(&self, index: usize) -> Row<T> {
-        let row = &T::Bits::rows(self)[index];
+        let row = &T::Bits::rows(self)[index].0;
         row_of(|lane| T::from_bits(row[lane]))
     }
 
     #[inline(always)]
     pub fn write<T: Value>(&mut self, index: usize, values: Row<T>, mask: Mask) {
-        let row = &mut T::Bits::rows_mut(self)[index];
+        let row = &mut T::Bits::rows_mut(self)[index].0;
         *row = match mask {
             ALL_LANES => row_of(|lane| values[lane].to_bits()),
             _ => row_of(
@@ -150,8 +153,8 @@ impl Registers {
 
 /// What a row stores.
 pub trait Bits: Copy + Default + 'static {
-    fn rows(registers: &Registers) -> &[Row<Self>];
-    fn rows_mut(registers: &mut Registers) -> &mut [Row<Self>];
+    fn rows(registers: &Registers) -> &[Aligned<Self>];
+    fn rows_mut(registers: &mut Registers) -> &mut [Aligned<Self>];
 }
 
 /// A type that instructions compute in.
@@ -166,11 +169,11 @@ macro_rules! stored_in {
     ($bits:ty, $field:ident: $($integer:ty = $name:expr),*; $float:ty = $float_name:expr) => {
         impl Bits for $bits {
             #[inline(always)]
-            fn rows(registers: &Registers) -> &[Row<Self>] {
+            fn rows(registers: &Registers) -> &[Aligned<Self>] {
                 &registers.$field
             }
             #[inline(always)]
-            fn rows_mut(registers: &mut Registers) -> &mut [Row<Self>] {
+            fn rows_mut(registers: &mut Registers) -> &mut [Aligned<Self>] {
                 &mut registers.$field
             }
         }

@@ -108,7 +108,8 @@ fn multiplier(kind: Type, half: &str, is_24_bit: bool) -> impl Fn(u64, u64) -> u
     move |a, b| (factor.integer(a).wrapping_mul(factor.integer(b)) >> shift) as u64
 }
 
-/// Sums of more than 64 bits. For a subtraction the flag is a borrow.
+/// Sums of more than 64 bits. A subtraction adds the complement, so its flag means "no borrow".
+/// nvcc relies on that when it mixes the two.
 fn with_carry(emitter: &mut Emitter, kind: Type, half: Option<&str>) -> Option<()> {
     let opcode = emitter.statement.opcode.as_str();
     let (sets_carry, uses_carry, carry) =
@@ -122,8 +123,8 @@ fn with_carry(emitter: &mut Emitter, kind: Type, half: Option<&str>) -> Option<(
         let registers = &mut context.warp.registers;
         let [a, b, c, carried] = [a, b, c, carry].map(|slot| registers.get(slot, lane));
         let first = unsigned.integer(if multiplies { product(a, b) } else { a });
-        let second = unsigned.integer(c) + i128::from(uses_carry && carried == 1);
-        let exact = if subtracts { first - second } else { first + second };
+        let second = unsigned.integer(if subtracts { !c } else { c });
+        let exact = first + second + i128::from(if uses_carry { carried == 1 } else { subtracts });
         registers.set(target, lane, exact as u64);
         if sets_carry {
             registers.set(carry, lane, u64::from(exact >> kind.bits() != 0));

@@ -63,7 +63,7 @@ pub(super) fn lower(emitter: &mut Emitter) -> Option<()> {
             .each_lane([kind, U32, U32], move |[a, start, length]| extract(kind, a, start, length)),
         ("bfi", _) => {
             emitter.each_lane([kind, kind, U32, U32], move |[field, rest, start, length]| {
-                let (start, length) = (field_size(kind, start), field_size(kind, length));
+                let (start, length) = (start & 0xff, length & 0xff);
                 let place = ones(length).unbounded_shl(start as u32);
                 field.unbounded_shl(start as u32) & place | rest & !place
             })
@@ -121,14 +121,9 @@ fn ones(count: u64) -> u64 {
     !u64::MAX.unbounded_shl(count as u32)
 }
 
-/// Only the low byte of a field's start or length counts.
-fn field_size(_: Type, size: u64) -> u64 {
-    size & 0xff
-}
-
 /// `value` is already extended, so bits past its width are its sign, as the instruction wants.
 fn extract(kind: Type, value: u64, start: u64, length: u64) -> u64 {
-    let (start, length) = (field_size(kind, start) as u32, field_size(kind, length).min(64) as u32);
+    let (start, length) = (start as u32 & 0xff, (length as u32 & 0xff).min(64));
     match kind {
         _ if length == 0 => 0,
         Signed(_) => Signed(length).extend((value as i64).unbounded_shr(start) as u64),

@@ -1,7 +1,7 @@
 //! `cvt`: between integers and floats of every size.
 
 use super::emitter::Emitter;
-use super::float::{Mode, canonical};
+use super::float::Mode;
 use super::movement::map_row;
 use super::rounding::{Rounding, to_odd};
 use crate::cpu::ptx::Type::{self, Double, Signed, Single, Unsigned};
@@ -71,7 +71,7 @@ fn common(emitter: &mut Emitter, to: Type, from: Type, whole: Option<Rounding>) 
         (Double, Signed(32), None) => emitter.unary(|a: i32| f64::from(a)),
         (Double, Unsigned(32), None) => emitter.unary(|a: u32| f64::from(a)),
         (Double, Single, None) => emitter.unary(|a: f32| f64::from(a)),
-        (Single, Double, None) => emitter.unary(|a: f64| canonical(a as f32)),
+        (Single, Double, None) => emitter.unary(|a: f64| a as f32),
         (Signed(32), Single, Some(Rounding::Zero)) => emitter.unary(|a: f32| a as i32),
         _ => None,
     }

@@ -57,8 +57,15 @@ impl Mode {
             _ => value,
         };
         let format = Format::of(self.kind);
-        let bits = format.encode(value, self.rounding);
-        if self.flushes { format.flush(bits) } else { bits }
+        // A result is flushed if it would be too small even with a full fraction.
+        let is_tiny = || {
+            format.decode(format.encode(value * 4.0, self.rounding)).abs()
+                < 4.0 * format.smallest_normal()
+        };
+        format.encode(
+            if self.flushes && is_tiny() { 0_f64.copysign(value) } else { value },
+            self.rounding,
+        )
     }
 
     fn apply<const N: usize>(self, words: [u64; N], operation: impl Fn([f64; N]) -> f64) -> u64 {
@@ -180,29 +187,34 @@ fn common(
         ("mul", ..) => either_width!(binary, |a, b| a * b),
         ("div", ..) => either_width!(binary, |a, b| a / b),
         ("sqrt", ..) => either_width!(unary, |a| a.sqrt()),
-        ("neg", ..) => either_width!(unary, |a| -a),
-        ("abs", ..) => either_width!(unary, |a| a.abs()),
+        ("neg", ..) => either_width!(unary, |a| if a.is_nan() { a + a } else { -a }),
+        ("abs", ..) => either_width!(unary, |a| if a.is_nan() { a + a } else { a.abs() }),
         ("fma" | "mad", false, false) if mode.kind == Type::Single && !mode.flushes => emitter
             .ternary(
                 #[inline(always)]
                 |a: f32, b: f32, c: f32| canonical(a.mul_add(b, c)),
             ),
         ("fma" | "mad", false, false) => either_width!(ternary, |a, b, c| a.mul_add(b, c)),
-        ("fma", true, _) => either_width!(ternary, |a, b, c| (-a).mul_add(b, c)),
-        ("fma", _, true) => either_width!(ternary, |a, b, c| a.mul_add(b, -c)),
+        ("fma", true, false) => either_width!(ternary, |a, b, c| (-a).mul_add(b, c)),
+        ("fma", false, true) => either_width!(ternary, |a, b, c| a.mul_add(b, -c)),
         _ => return None,
     })
 }
 
 /// A GPU's NaN is positive, where this processor's would print as `-nan`.
 #[inline(always)]
-pub(super) fn canonical(value: f32) -> f32 {
+fn canonical(value: f32) -> f32 {
     if value.is_nan() { f32::from_bits(0x7fff_ffff) } else { value }
 }
 
 /// Ignores a NaN, and takes -0 to be less than +0.
 fn extreme(wants_less: bool, a: f64, b: f64) -> f64 {
-    if b.is_nan() || (!a.is_nan() && a.total_cmp(&b).is_lt() == wants_less) { a } else { b }
+    match (a.is_nan(), b.is_nan()) {
+        (true, true) => b + b,
+        (false, false) if a.total_cmp(&b).is_lt() == wants_less => a,
+        (false, true) => a,
+        _ => b,
+    }
 }
 
 /// The approximate double instructions see and give only the upper 32 bits.

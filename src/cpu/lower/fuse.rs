@@ -9,11 +9,11 @@ pub(super) const NEGATE_PRODUCT: &str = "negate_product";
 pub(super) const NEGATE_ADDEND: &str = "negate_addend";
 
 pub(super) fn multiply_adds(statements: &mut [Statement], registers: usize, labels: &[usize]) {
-    let (mut writers, mut other_readers) = (vec![Vec::new(); registers], vec![0; registers]);
+    let (mut writers, mut has_other_reader) = (vec![Vec::new(); registers], vec![false; registers]);
     for (index, statement) in statements.iter().enumerate() {
         statement.writes().for_each(|register| writers[register].push(index));
-        if !is_loose(statement, &["add", "sub"]) {
-            statement.reads().for_each(|register| other_readers[register] += 1);
+        if !is_loose(statement, &["add", "sub", "neg"]) {
+            statement.reads().for_each(|register| has_other_reader[register] = true);
         }
     }
     let run_of = |statement: usize| labels.partition_point(|&label| label <= statement);
@@ -23,28 +23,46 @@ pub(super) fn multiply_adds(statements: &mut [Statement], registers: usize, labe
         if !is_loose(sum, &["add", "sub"]) {
             continue;
         }
-        let product_at = |side: usize| {
-            let Operand::Register(register) = sum.operands[side] else { return None };
+        // The statement that made an operand, if its own operands still hold the same here.
+        let maker = |operand: &Operand, opcode: &str| {
+            let Operand::Register(register) = *operand else { return None };
             let [writer] = writers[register][..] else { return None };
-            let product = &statements[writer];
-            let is_unchanged = |factor: usize| {
-                !writers[factor].iter().any(|other| (writer..index).contains(other))
+            let made = &statements[writer];
+            let is_unchanged = |source: usize| {
+                !writers[source].iter().any(|other| (writer..index).contains(other))
             };
-            let can_fuse = writer < index
-                && other_readers[register] == 0
-                && is_loose(product, &["mul"])
-                && product.modifiers == sum.modifiers;
-            (can_fuse && product.reads().all(is_unchanged) && run_of(writer) == run_of(index))
-                .then_some((side, product))
+            let is_at_hand =
+                writer < index && run_of(writer) == run_of(index) && made.reads().all(is_unchanged);
+            let is_alike = is_loose(made, &[opcode]) && made.modifiers == sum.modifiers;
+            (is_at_hand && is_alike && !has_other_reader[register]).then_some(made)
         };
-        let Some((side, product)) = product_at(1).or_else(|| product_at(2)) else { continue };
-        let negation =
+        let product_at = |side: usize| {
+            let negation = maker(&sum.operands[side], "neg");
+            let product = maker(
+                negation.map_or(&sum.operands[side], |negation| &negation.operands[1]),
+                "mul",
+            )?;
+            Some((side, product, negation.is_some()))
+        };
+        let Some((side, product, is_negated)) = product_at(1).or_else(|| product_at(2)) else {
+            continue;
+        };
+        let subtracted =
             (sum.opcode == "sub").then_some(if side == 1 { NEGATE_ADDEND } else { NEGATE_PRODUCT });
+        let negations = match (subtracted, is_negated) {
+            (Some(NEGATE_PRODUCT), true) => Vec::new(),
+            _ => subtracted.into_iter().chain(is_negated.then_some(NEGATE_PRODUCT)).collect(),
+        };
         let operands =
             [&sum.operands[0], &product.operands[1], &product.operands[2], &sum.operands[3 - side]];
         statements[index] = Statement {
             opcode: "fma".to_owned(),
-            modifiers: sum.modifiers.iter().cloned().chain(negation.map(String::from)).collect(),
+            modifiers: sum
+                .modifiers
+                .iter()
+                .cloned()
+                .chain(negations.into_iter().map(String::from))
+                .collect(),
             operands: operands.into_iter().cloned().collect(),
             guard: None,
             position: sum.position,
@@ -58,6 +76,6 @@ fn is_loose(statement: &Statement, opcodes: &[&str]) -> bool {
         |modifier: &String| ["f32", "f64", "f16", "f16x2", "ftz"].contains(&modifier.as_str());
     opcodes.contains(&statement.opcode.as_str())
         && statement.guard.is_none()
-        && statement.operands.len() == 3
+        && statement.operands.len() == if statement.opcode == "neg" { 2 } else { 3 }
         && statement.modifiers.iter().all(is_plain)
 }

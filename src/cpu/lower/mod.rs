@@ -26,13 +26,11 @@ use petgraph::algo::tarjan_scc;
 use petgraph::graphmap::DiGraphMap;
 
 use self::emitter::Emitter;
-use super::exec::code::{Kernel, SharedVariable, Special};
+use super::exec::code::{Kernel, SHARED_GAP, SharedVariable, Special};
 use super::exec::registers::Slot;
 use super::library::{Id, Library, Symbol};
 use super::ptx::{Class, Operand, StateSpace, Variable};
 
-/// Left empty around each shared variable, so that an overrun does not land in the next one.
-const SHARED_GAP: u64 = 1024;
 /// Far above what ptxas accepts, which has seen this PTX unless the program forged it.
 const MOST_FRAME_BYTES: u64 = 1 << 20;
 

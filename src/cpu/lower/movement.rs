@@ -5,8 +5,9 @@ use super::float;
 use super::operands::Address;
 use crate::cpu::exec::Context;
 use crate::cpu::exec::access::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
-use crate::cpu::exec::code::vectorized;
-use crate::cpu::exec::registers::{LANES, Registers, Row, Slot, row_of};
+use crate::cpu::exec::code::{Action, vectorized};
+use crate::cpu::exec::registers::{ALL_LANES, LANES, Registers, Row, Slot, row_of};
+use crate::cpu::memory::Origin;
 use crate::cpu::ptx::{Class, Operand, StateSpace, Type};
 
 const ACCESS_WORK: u64 = 4;
@@ -21,14 +22,7 @@ pub(super) fn lower(emitter: &mut Emitter) -> Option<()> {
     match emitter.statement.opcode.as_str() {
         "mov" => copy_register(emitter),
         "cvta" => convert_address(emitter),
-        "isspacep" => {
-            let wanted = window(emitter.modifier(StateSpace::named)?);
-            let windowed = [SHARED_WINDOW, LOCAL_WINDOW, PARAM_WINDOW];
-            emitter.each_lane([Type::U64], move |[address]| {
-                let start = address - address % WINDOW_BYTES;
-                u64::from(wanted == if windowed.contains(&start) { start } else { 0 })
-            })
-        }
+        "isspacep" => test_space(emitter),
         "ld" | "ldu" | "st" => load_or_store(emitter),
         "atom" | "red" => atomic(emitter),
         // Within a worker, memory is always in order. These have nothing to do.
@@ -130,6 +124,26 @@ fn window(space: StateSpace) -> u64 {
         StateSpace::Local => LOCAL_WINDOW,
         StateSpace::Param => PARAM_WINDOW,
     }
+}
+
+fn test_space(emitter: &mut Emitter) -> Option<()> {
+    let (wanted, target, pointer) =
+        (emitter.modifier(StateSpace::named)?, emitter.target(0)?, emitter.source(1, Type::U64)?);
+    emitter.lane_by_lane(move |context, lane| {
+        let address = context.warp.registers.get(pointer, lane);
+        let space = match (
+            address - address % WINDOW_BYTES,
+            context.memory.at(address).map(|found| &found.origin),
+        ) {
+            (SHARED_WINDOW, _) => StateSpace::Shared,
+            (LOCAL_WINDOW, _) => StateSpace::Local,
+            (PARAM_WINDOW, _) => StateSpace::Param,
+            (_, Some(Origin::Variable { is_constant: true, .. })) => StateSpace::Const,
+            _ => StateSpace::Global,
+        };
+        context.warp.registers.set(target, lane, (space == wanted).into());
+    });
+    Some(())
 }
 
 fn convert_address(emitter: &mut Emitter) -> Option<()> {
@@ -258,25 +272,52 @@ fn load<const WIDTH: usize, const N: usize>(
         );
         return;
     }
-    emitter.step(
-        ACCESS_WORK,
-        vectorized(
-            #[inline(always)]
-            move |context: &mut Context, mask| {
-                let values = context.load::<N>(&pointer.addresses(&context.warp.registers), mask);
-                for (index, &target) in targets[..N / WIDTH].iter().enumerate() {
-                    let registers = &mut context.warp.registers;
-                    let word = |lane: usize| element(&values[lane][index * WIDTH..]);
-                    match target.class {
-                        Class::Narrow if WIDTH == 4 => {
-                            registers.write(target.index, row_of(|lane| word(lane) as u32), mask)
-                        }
-                        _ => registers.set_row(target, row_of(|lane| extend(word(lane))), mask),
-                    }
-                }
-            },
-        ),
+    let is_one_word = N == 4 && WIDTH == 4 && targets[0].class == Class::Narrow;
+    let first = targets[0].index;
+    let general = vectorized(
+        #[inline(always)]
+        move |context: &mut Context, mask| {
+            let values = context.load::<N>(&pointer.addresses(&context.warp.registers), mask);
+            let registers = &mut context.warp.registers;
+            if N == 4 && is_one_word {
+                let words: &[[u8; 4]; LANES] =
+                    values.as_flattened().as_chunks().0.try_into().expect("N is 4");
+                return registers.write(
+                    first,
+                    row_of(|lane| u32::from_le_bytes(words[lane])),
+                    mask,
+                );
+            }
+            for (index, &target) in targets[..N / WIDTH].iter().enumerate() {
+                registers.set_row(
+                    target,
+                    row_of(|lane| extend(element(&values[lane][index * WIDTH..]))),
+                    mask,
+                );
+            }
+        },
     );
+    match is_one_word && pointer.window == SHARED_WINDOW {
+        true => emitter.step(ACCESS_WORK, load_shared_word(pointer, first, general)),
+        false => emitter.step(ACCESS_WORK, general),
+    }
+}
+
+fn load_shared_word(pointer: Pointer, target: usize, general: Action) -> Action {
+    vectorized(
+        #[inline(always)]
+        move |context: &mut Context, mask| {
+            let base = match pointer.base.class {
+                Class::Narrow => context.warp.registers.read::<u32>(pointer.base.index),
+                _ => context.warp.registers.get_row(pointer.base).map(|base| base as u32),
+            };
+            let offsets = row_of(|lane| base[lane].wrapping_add(pointer.offset as u32));
+            match if mask == ALL_LANES { context.load_shared_words(&offsets) } else { None } {
+                Some(words) => context.warp.registers.write(target, words, ALL_LANES),
+                None => general(context, mask),
+            }
+        },
+    )
 }
 
 fn store<const WIDTH: usize, const N: usize>(

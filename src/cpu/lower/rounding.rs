@@ -97,6 +97,10 @@ impl Format {
         2 - (1 << (self.exponent_bits - 1))
     }
 
+    pub fn smallest_normal(self) -> f64 {
+        power_of_two(self.lowest_exponent())
+    }
+
     pub fn is_subnormal(self, bits: u64) -> bool {
         bits & self.infinity() == 0 && bits & (self.sign() - 1) != 0
     }

@@ -110,10 +110,6 @@ impl Statement {
         self.modifiers.iter().filter_map(|modifier| Type::named(modifier))
     }
 
-    pub fn space(&self) -> Option<StateSpace> {
-        self.modifiers.iter().find_map(|modifier| StateSpace::named(modifier))
-    }
-
     pub fn spelling(&self) -> String {
         std::iter::once(&self.opcode).chain(&self.modifiers).cloned().collect::<Vec<_>>().join(".")
     }

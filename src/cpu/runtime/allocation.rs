@@ -13,13 +13,14 @@ impl Runtime {
         space: Space,
         bytes: u64,
         stream: Option<u64>,
+        flags: u32,
         site: usize,
     ) -> Answer<u64> {
         stream.map(|stream| self.ticket(stream)).transpose()?;
         if bytes == 0 {
             return Ok(0);
         }
-        self.allocate_for(Origin::Call { site, is_pooled: stream.is_some() }, space, bytes)
+        self.allocate_for(Origin::Call { site, is_pooled: stream.is_some(), flags }, space, bytes)
     }
 
     pub(super) fn allocate_for(&mut self, origin: Origin, space: Space, bytes: u64) -> Answer<u64> {

@@ -26,7 +26,7 @@ use self::streams::Streams;
 use super::Settings;
 use super::exec::Budget;
 use super::memory::Memory;
-use crate::evidence::{Op, Record, Status};
+use crate::evidence::{Op, Record, Space, Status};
 
 /// One call, as the shim sends it.
 #[derive(Deserialize)]
@@ -71,6 +71,16 @@ fn unsupported(what: impl std::fmt::Display) -> Failure {
     )))
 }
 
+/// For the calls whose first word is their flags.
+fn allowed_flags(op: &Op) -> Option<u64> {
+    match op {
+        Op::Allocate { space: Space::Managed, .. } => Some(0b11),
+        Op::Allocate { .. } | Op::CreateEvent { .. } => Some(0b111),
+        Op::CreateStream { .. } | Op::OrderAfterEvent { .. } => Some(0b1),
+        _ => None,
+    }
+}
+
 struct Runtime {
     settings: Settings,
     host: Host,
@@ -113,9 +123,7 @@ pub(super) fn serve(
             serde_json::from_str(&runtime.host.next_request()?).context("a request is damaged")?;
         match runtime.call(&request) {
             Ok(value) => runtime.host.answer(Status::SUCCESS, value)?,
-            Err(Failure::Status(status)) => {
-                runtime.host.answer(status, status.is_sticky().into())?
-            }
+            Err(Failure::Status(status)) => runtime.host.answer(status, 0)?,
             Err(Failure::Abort(record)) => {
                 runtime.record(&record)?;
                 runtime.host.exit()?;
@@ -141,9 +149,13 @@ impl Runtime {
             Op::Reset {} => return self.reset().map(|()| 0),
             _ => self.check_health()?,
         }
+        require(
+            allowed_flags(&request.op).is_none_or(|allowed| word(0) & !allowed == 0),
+            Status::INVALID_VALUE,
+        )?;
         match request.op {
             Op::Allocate { space, bytes, stream } => {
-                return self.allocate(space, bytes, stream, request.site);
+                return self.allocate(space, bytes, stream, word(0) as u32, request.site);
             }
             Op::CreateStream { non_blocking } => return Ok(self.create_stream(non_blocking)),
             Op::CreateEvent { timed } => return Ok(self.create_event(timed)),

@@ -18,7 +18,6 @@ pub(super) const HEAP_LIMIT: u32 = 2;
 /// By `cudaLimit`: stack, `printf` buffer, heap, launch depth, pending launches, and two of L2's.
 const DEFAULT_LIMITS: [u64; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
 const MOST_HEAP_BYTES: u64 = 2 << 30;
-const UNSUPPORTED_LIMIT: Status = Status(215);
 
 /// Hints and preferences, which change nothing that a program can see here.
 const WITHOUT_EFFECT: &[&str] = &[
@@ -40,7 +39,7 @@ impl Runtime {
     }
 
     pub(super) fn limit(&self, limit: u32) -> Answer<u64> {
-        let default = DEFAULT_LIMITS.get(limit as usize).ok_or(UNSUPPORTED_LIMIT)?;
+        let default = DEFAULT_LIMITS.get(limit as usize).ok_or(Status::INVALID_VALUE)?;
         Ok(*self.limits.get(&limit).unwrap_or(default))
     }
 
@@ -132,6 +131,14 @@ impl Runtime {
                     Some(Space::Managed) => 3,
                 };
                 self.give_int(word(0), kind)
+            }
+            "cudaHostGetFlags" => {
+                match self.memory.at(word(1)).map(|found| (found.space, &found.origin)) {
+                    Some((Space::Pinned, &Origin::Call { flags, .. })) => {
+                        self.give_int(word(0), flags.into())
+                    }
+                    _ => Err(Status::INVALID_VALUE.into()),
+                }
             }
             "cudaMemAdvise" => self.require_managed(word(0), word(1)),
             "cudaDeviceGetDefaultMemPool" | "cudaDeviceGetMemPool" => {

@@ -106,7 +106,7 @@ EXPORT cudaError_t cudaMalloc(void **result, size_t bytes) {
 }
 
 EXPORT cudaError_t cudaMallocManaged(void **result, size_t bytes, unsigned flags) {
-    return allocate(Call(__func__, "allocate"), "managed", result, bytes, [&] {
+    return allocate(Call(__func__, "allocate").words({flags}), "managed", result, bytes, [&] {
         // The driver would grant more than the card has free, and that can hang a shared GPU.
         size_t free = 0, total = 0;
         cudaError_t status = REAL(cudaMemGetInfo)(&free, &total);
@@ -122,7 +122,7 @@ EXPORT cudaError_t cudaMallocHost(void **result, size_t bytes) {
 }
 
 EXPORT cudaError_t cudaHostAlloc(void **result, size_t bytes, unsigned flags) {
-    return allocate(Call(__func__, "allocate"), "pinned", result, bytes,
+    return allocate(Call(__func__, "allocate").words({flags}), "pinned", result, bytes,
                     FORWARD(cudaHostAlloc, result, bytes, flags));
 }
 

@@ -7,7 +7,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -46,9 +45,6 @@ extern thread_local const char *per_thread_name;
 
 // A failure that NVIDIA's runtime never saw, and so cannot return from cudaGetLastError.
 extern thread_local cudaError_t own_last_error;
-
-// A kernel's failure on the CPU device, which cudaGetLastError never clears.
-extern std::atomic<cudaError_t> sticky_error;
 
 // Ends the run as our failure, not the program's.
 [[noreturn]] void fail(const char *reason);

@@ -8,11 +8,15 @@ namespace {
 Call create_stream(const char *api, cudaStream_t *result, unsigned flags) {
     return Call(api, "create_stream")
         .flag("non_blocking", flags & cudaStreamNonBlocking)
+        .words({flags})
         .makes(result);
 }
 
 Call create_event(const char *api, cudaEvent_t *result, unsigned flags) {
-    return Call(api, "create_event").flag("timed", !(flags & cudaEventDisableTiming)).makes(result);
+    return Call(api, "create_event")
+        .flag("timed", !(flags & cudaEventDisableTiming))
+        .words({flags})
+        .makes(result);
 }
 
 Call record_event(const char *api, cudaEvent_t event, cudaStream_t stream) {
@@ -25,7 +29,7 @@ cudaError_t inspect(const char *api, cudaError_t seen) {
 }
 
 cudaError_t last_error(const std::function<cudaError_t()> &on_gpu) {
-    cudaError_t from_device = shim::settings().on_cpu ? shim::sticky_error.load() : on_gpu();
+    cudaError_t from_device = shim::settings().on_cpu ? cudaSuccess : on_gpu();
     return from_device != cudaSuccess ? from_device : shim::own_last_error;
 }
 
@@ -82,6 +86,7 @@ EXPORT cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, u
     return Call(__func__, "order_after_event")
         .address("event", event)
         .stream(stream)
+        .words({flags})
         .run(FORWARD(cudaStreamWaitEvent, stream, event, flags));
 }
 

@@ -70,6 +70,20 @@ char *slice(cudaPitchedPtr base, cudaPos at, size_t z) {
     return static_cast<char *>(base.ptr) + ((at.z + z) * base.ysize + at.y) * base.pitch + at.x;
 }
 
+bool is_sliced(const cudaMemcpy3DParms *copy) {
+    return shim::settings().on_cpu && copy && !copy->srcArray && !copy->dstArray;
+}
+
+template <typename CopyRows> cudaError_t copy_slices(const cudaMemcpy3DParms &copy, CopyRows rows) {
+    cudaError_t status = cudaSuccess;
+    for (size_t z = 0; z < copy.extent.depth && status == cudaSuccess; z++) {
+        status = rows(slice(copy.dstPtr, copy.dstPos, z), copy.dstPtr.pitch,
+                      slice(copy.srcPtr, copy.srcPos, z), copy.srcPtr.pitch, copy.extent.width,
+                      copy.extent.height, copy.kind);
+    }
+    return status;
+}
+
 } // namespace
 
 EXPORT cudaError_t cudaRuntimeGetVersion(int *result) {
@@ -122,16 +136,13 @@ EXPORT cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *result, const
 }
 
 EXPORT cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms *copy) {
-    if (!shim::settings().on_cpu || !copy || copy->srcArray || copy->dstArray) {
-        return Call(__func__).run(FORWARD(cudaMemcpy3D, copy));
-    }
-    cudaError_t status = cudaSuccess;
-    for (size_t z = 0; z < copy->extent.depth && status == cudaSuccess; z++) {
-        status = cudaMemcpy2D(slice(copy->dstPtr, copy->dstPos, z), copy->dstPtr.pitch,
-                              slice(copy->srcPtr, copy->srcPos, z), copy->srcPtr.pitch,
-                              copy->extent.width, copy->extent.height, copy->kind);
-    }
-    return status;
+    if (!is_sliced(copy)) return Call(__func__).run(FORWARD(cudaMemcpy3D, copy));
+    return copy_slices(*copy, cudaMemcpy2D);
+}
+
+EXPORT cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms *copy, cudaStream_t stream) {
+    if (!is_sliced(copy)) return Call(__func__).run(FORWARD(cudaMemcpy3DAsync, copy, stream));
+    return copy_slices(*copy, [&](auto... rows) { return cudaMemcpy2DAsync(rows..., stream); });
 }
 
 EXPORT cudaError_t cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent) {

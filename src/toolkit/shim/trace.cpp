@@ -20,14 +20,11 @@ namespace shim {
 
 thread_local const char *per_thread_name = nullptr;
 thread_local cudaError_t own_last_error = cudaSuccess;
-std::atomic<cudaError_t> sticky_error{cudaSuccess};
 
 namespace {
 
 // Agreed with cpu/mod.rs.
 const int TRACE_FD = 100;
-// The value that comes with a failure which every later call will repeat.
-const uint64_t STICKY = 1;
 const int MAX_FRAMES = 48;
 
 std::atomic<int> calls_in_progress{0};
@@ -231,7 +228,6 @@ cudaError_t Call::run(const std::function<cudaError_t()> &on_gpu) {
     if (settings().on_cpu) {
         Reply reply = ask();
         if (reply.status == cudaSuccess && made) *made = reinterpret_cast<void *>(reply.value);
-        if (reply.value == STICKY) sticky_error = reply.status;
         return reply.status == cudaErrorNotReady ? record(reply.status) : answer(reply.status);
     }
     calls_in_progress++;
