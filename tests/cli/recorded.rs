@@ -2,25 +2,16 @@
 
 use std::path::Path;
 
-use crate::support::{Output, Project, files_in, in_repository, stem};
+use crate::support::{Output, Project, files_in, in_repository};
 
 fn replay(evidence: &Path, args: &[&str]) -> Output {
     Project::new().run(&[&["check", "--evidence", evidence.to_str().unwrap()], args].concat())
 }
 
-/// Their faults are in kernels, or in what the host reads, which a GPU's trace does not show.
-const BEYOND_THE_TRACE: &[&str] = &[
-    "async_copy_pinned_read_early",
-    "input_never_copied",
-    "missing_barrier",
-    "no_bounds_guard",
-    "nonblocking_stream_copy_back",
-];
-
 #[test]
 fn every_program_gets_its_marked_verdict() {
     let recordings = files_in("fixtures/recorded/programs", "json");
-    let visible = recordings.iter().filter(|path| !BEYOND_THE_TRACE.contains(&stem(path)));
+    let visible = recordings.iter();
     let wrong: Vec<String> = visible
         .filter_map(|path| replay(path, &["--format", "json"]).report().departure_from_marks())
         .collect();
@@ -35,6 +26,22 @@ fn every_message_says_what_where_and_how() {
         text[..text.find("     passed  compiles").unwrap()].to_owned()
     };
     insta::assert_snapshot!(recordings.iter().map(findings).collect::<String>());
+}
+
+#[test]
+fn the_fixture_class_gets_its_verdicts() {
+    let verdict = |path: &std::path::PathBuf| replay(path, &["-a", "saxpy", "--format", "json"]).report().verdict() + "\n";
+    let mut recordings = files_in("fixtures/recorded/saxpy", "json");
+    recordings.sort_by_key(|path| path.with_extension(""));
+    assert_eq!(recordings.iter().map(verdict).collect::<String>(), crate::class::expected_verdicts());
+}
+
+#[test]
+fn a_report_in_each_format() {
+    let recording = in_repository("fixtures/recorded/saxpy/block-too-large.json");
+    for format in ["text", "markdown", "json"] {
+        insta::assert_snapshot!(format, replay(&recording, &["-a", "saxpy", "--format", format]).stdout);
+    }
 }
 
 #[test]
