@@ -30,17 +30,25 @@ fn every_message_says_what_where_and_how() {
 
 #[test]
 fn the_fixture_class_gets_its_verdicts() {
-    let verdict = |path: &std::path::PathBuf| replay(path, &["-a", "saxpy", "--format", "json"]).report().verdict() + "\n";
+    let verdict = |path: &std::path::PathBuf| {
+        replay(path, &["-a", "saxpy", "--format", "json"]).report().verdict() + "\n"
+    };
     let mut recordings = files_in("fixtures/recorded/saxpy", "json");
     recordings.sort_by_key(|path| path.with_extension(""));
-    assert_eq!(recordings.iter().map(verdict).collect::<String>(), crate::class::expected_verdicts());
+    assert_eq!(
+        recordings.iter().map(verdict).collect::<String>(),
+        crate::class::expected_verdicts()
+    );
 }
 
 #[test]
 fn a_report_in_each_format() {
     let recording = in_repository("fixtures/recorded/saxpy/block-too-large.json");
     for format in ["text", "markdown", "json"] {
-        insta::assert_snapshot!(format, replay(&recording, &["-a", "saxpy", "--format", format]).stdout);
+        insta::assert_snapshot!(
+            format,
+            replay(&recording, &["-a", "saxpy", "--format", format]).stdout
+        );
     }
 }
 

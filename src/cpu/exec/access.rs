@@ -18,8 +18,8 @@ pub const PARAM_WINDOW: u64 = LOCAL_WINDOW + WINDOW_BYTES;
 /// As many 4-byte lanes as fill a vector register.
 const GROUP: usize = 8;
 
-/// A GPU lets a block stray this far past its shared memory.
-const SHARED_SLACK: u64 = 1024;
+/// A GPU rounds a block's shared memory up to this, and does not notice accesses to the rest.
+const SHARED_UNIT: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Place {
@@ -227,7 +227,7 @@ impl Context<'_> {
     fn locate(&self, address: u64) -> Option<(Place, Range<u64>)> {
         let offset = address % WINDOW_BYTES;
         match address - offset {
-            SHARED_WINDOW if offset < self.shared.len() as u64 + SHARED_SLACK => {
+            SHARED_WINDOW if offset < (self.shared.len() as u64).next_multiple_of(SHARED_UNIT) => {
                 let variable = self.launch.shared.variable_at(offset);
                 Some((
                     Place::Shared,

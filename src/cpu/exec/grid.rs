@@ -31,7 +31,9 @@ const SUSPICIOUS_WORK: u64 = 1 << 25;
 /// What one warp of a fast GPU does in a second, when each instruction needs the one before.
 const WARP_WORK_PER_SECOND: u64 = 400_000_000;
 /// What we will emulate for each second that the program is allowed.
-const TOTAL_WORK_PER_SECOND: u64 = 2_000_000_000;
+const TOTAL_WORK_PER_SECOND: u64 = 1_000_000_000;
+/// After this much work, a launch whose rate shows that it cannot finish is given up at once.
+const WORK_BEFORE_FORECAST: u64 = 1 << 28;
 
 /// Limits on a whole run, in work and not in time, so that a slow machine decides nothing.
 pub struct Budget {
@@ -166,7 +168,24 @@ impl Grid<'_> {
                 return Err(stop);
             }
             self.check_for_circles(memory_changed)?;
-            budget.spend(longer, work)?;
+            let lane_work: u64 = self
+                .workers
+                .iter_mut()
+                .map(|worker| std::mem::take(&mut worker.effects.lane_work))
+                .sum();
+            budget.spend(longer, work + lane_work)?;
+            let waiting: u64 =
+                self.workers.iter().map(|worker| worker.dealt.end - worker.dealt.start).sum();
+            let started = self.undealt.start - waiting;
+            let forecast = (self.outcome.work / started.max(1)).saturating_mul(blocks - started);
+            // Blocks still running may be endless ones, which is for `check_for_circles` to say.
+            let is_progressing = self.workers.iter().any(|worker| worker.largest_finished > 0);
+            if is_progressing
+                && self.outcome.work > WORK_BEFORE_FORECAST
+                && forecast / 2 > budget.total
+            {
+                return Err(Stop::TooMuchWork);
+            }
         }
         Ok(())
     }

@@ -84,6 +84,8 @@ pub struct Effects {
     /// The watches that an access touched.
     touched: Vec<usize>,
     stop: Option<Stop>,
+    /// Work that costs us more than it would a GPU: one for each lane served by itself.
+    pub lane_work: u64,
 }
 
 /// What one instruction can reach.

@@ -70,6 +70,8 @@ fn common(emitter: &mut Emitter, to: Type, from: Type, whole: Option<Rounding>) 
         (Single, Unsigned(32), None) => emitter.unary(|a: u32| a as f32),
         (Double, Signed(32), None) => emitter.unary(|a: i32| f64::from(a)),
         (Double, Unsigned(32), None) => emitter.unary(|a: u32| f64::from(a)),
+        (Double, Signed(64), None) => emitter.unary(|a: i64| a as f64),
+        (Double, Unsigned(64), None) => emitter.unary(|a: u64| a as f64),
         (Double, Single, None) => emitter.unary(|a: f32| f64::from(a)),
         (Single, Double, None) => emitter.unary(|a: f64| a as f32),
         (Signed(32), Single, Some(Rounding::Zero)) => emitter.unary(|a: f32| a as i32),

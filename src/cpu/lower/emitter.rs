@@ -318,7 +318,10 @@ impl<'a, 'l> Emitter<'a, 'l> {
     pub fn lane_by_lane(&mut self, action: impl Fn(&mut Context, usize) + Send + Sync + 'static) {
         self.step(
             LANE_BY_LANE,
-            Box::new(move |context, mask| lanes(mask).for_each(|lane| action(context, lane))),
+            Box::new(move |context, mask| {
+                context.effects.lane_work += u64::from(mask.count_ones());
+                lanes(mask).for_each(|lane| action(context, lane));
+            }),
         );
     }
 }
