@@ -1,5 +1,6 @@
 //! What one multiprocessor of each architecture holds, and so how many blocks run on it at once.
 
+use crate::evidence::Kernel;
 use crate::toolkit::Arch;
 
 pub const WARP_THREADS: u64 = 32;
@@ -16,6 +17,8 @@ pub struct Multiprocessor {
     /// What the system takes from each block's shared memory.
     pub reserved_shared_bytes: u64,
     shared_unit: u64,
+    /// Only newer architectures run short of these.
+    barriers: Option<u64>,
 }
 
 /// One launch's demands, for each block.
@@ -24,6 +27,7 @@ pub struct Demand {
     pub threads: u64,
     pub registers_per_thread: u64,
     pub shared_bytes: u64,
+    pub barriers: u64,
 }
 
 impl Multiprocessor {
@@ -47,6 +51,7 @@ impl Multiprocessor {
             shared_bytes: shared_kib * 1024,
             reserved_shared_bytes,
             shared_unit,
+            barriers: (arch.0 >= 90).then_some(if arch.0 >= 110 { blocks } else { 2 * blocks }),
         }
     }
 
@@ -56,16 +61,82 @@ impl Multiprocessor {
     }
 
     pub fn resident_blocks(&self, demand: Demand) -> u64 {
+        self.occupancy(demand).blocks
+    }
+
+    pub fn occupancy(&self, demand: Demand) -> Occupancy {
         let warps = demand.threads.div_ceil(WARP_THREADS).max(1);
         let warp_registers =
             (demand.registers_per_thread.max(1) * WARP_THREADS).next_multiple_of(REGISTER_UNIT);
-        let by_registers =
-            REGISTERS / REGISTER_PARTITIONS / warp_registers * REGISTER_PARTITIONS / warps;
         let shared = demand.shared_bytes.min(u32::MAX.into()) + self.reserved_shared_bytes;
-        let by_shared = self.shared_bytes.checked_div(shared.next_multiple_of(self.shared_unit));
-        (self.threads / WARP_THREADS / warps)
-            .min(self.blocks)
-            .min(by_registers)
-            .min(by_shared.unwrap_or(u64::MAX))
+        let limits = [
+            (Some(self.threads / WARP_THREADS / warps), Limiter::Warps),
+            (Some(self.blocks), Limiter::Blocks),
+            (
+                Some(
+                    REGISTERS / REGISTER_PARTITIONS / warp_registers * REGISTER_PARTITIONS / warps,
+                ),
+                Limiter::Registers,
+            ),
+            (
+                self.shared_bytes.checked_div(shared.next_multiple_of(self.shared_unit)),
+                Limiter::SharedMemory,
+            ),
+            (
+                self.barriers.and_then(|barriers| barriers.checked_div(demand.barriers)),
+                Limiter::Barriers,
+            ),
+        ];
+        let tightest = limits
+            .into_iter()
+            .filter_map(|(blocks, limiter)| Some((blocks?, limiter)))
+            .min_by_key(|(blocks, _)| *blocks);
+        let (blocks, limiter) = tightest.expect("warps always limit");
+        Occupancy {
+            blocks,
+            fraction: (blocks * warps * WARP_THREADS) as f64 / self.threads as f64,
+            limiter,
+        }
+    }
+}
+
+impl Demand {
+    pub fn of(kernel: &Kernel, threads: u64, dynamic_shared_bytes: u64) -> Demand {
+        let shared_bytes = kernel.shared_bytes.saturating_add(dynamic_shared_bytes);
+        Demand {
+            threads,
+            registers_per_thread: kernel.registers,
+            shared_bytes,
+            barriers: kernel.barriers,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Occupancy {
+    pub blocks: u64,
+    /// Of the warps that a multiprocessor can hold.
+    pub fraction: f64,
+    pub limiter: Limiter,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Limiter {
+    Warps,
+    Blocks,
+    Registers,
+    SharedMemory,
+    Barriers,
+}
+
+impl Limiter {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Limiter::Warps => "warps",
+            Limiter::Blocks => "blocks",
+            Limiter::Registers => "registers",
+            Limiter::SharedMemory => "shared memory",
+            Limiter::Barriers => "barriers",
+        }
     }
 }

@@ -2,12 +2,13 @@
 //!
 //! Serialised, it is `report.json`, whose fields are a public promise: add, but never rename.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::iter::Sum;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::evidence::{DeviceInfo, SourceFile};
+use crate::evidence::{DeviceInfo, SourceFile, Times};
 use crate::rules::{Label, Severity};
 
 pub const FORMAT: u32 = 1;
@@ -125,11 +126,28 @@ pub struct Kernel {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Case {
     pub name: String,
+    pub variant: String,
+    /// Its values of the sweep.
+    pub parameters: BTreeMap<String, String>,
     pub args: Vec<String>,
     pub stdout: String,
     pub stderr: String,
     /// Absent if the program was killed.
     pub exit_code: Option<i32>,
+    pub launches: Vec<Launch>,
+    /// Only a timed case has them.
+    pub times: Option<Times>,
+}
+
+/// One shape in which a kernel was launched, with its theoretical occupancy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub kernel: String,
+    pub threads_per_block: u64,
+    pub dynamic_shared_bytes: u64,
+    pub blocks_per_multiprocessor: u64,
+    pub occupancy: f64,
+    pub limited_by: String,
 }
 
 /// A number of points, to two decimal places, which is what gradebooks keep.

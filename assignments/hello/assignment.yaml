@@ -9,5 +9,6 @@ rubrics:
       select: "^Hello from"
       lines: { file: expected.txt }
       regex: '\AHello from the CPU!$'
-  - { uses: computes-on-gpu, points: 20 }
+  - { uses: computes-on-gpu, points: 10 }
+  - { uses: kernels-are-safe, points: 10 }
   - { uses: synchronizes, points: 30 }

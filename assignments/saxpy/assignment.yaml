@@ -7,7 +7,8 @@ cases:
 rubrics:
   - { uses: compiles, points: 10 }
   - { uses: output, points: 40, with: { contains: "Execution finished (error=0.000000)." } }
-  - { uses: computes-on-gpu, points: 20 }
+  - { uses: computes-on-gpu, points: 10 }
+  - { uses: kernels-are-safe, points: 10 }
   - { uses: synchronizes, points: 10 }
   - { uses: frees-memory, points: 10 }
   - { uses: resources, points: 10, with: { max_registers: 32, max_spill_bytes: 0 } }

@@ -1,18 +1,21 @@
 //! What a program should print. Every matcher that is given must hold.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use regex::{Regex, RegexBuilder};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::text::{Text, one_or_many};
+use super::text::{OneOrMany, Text, one_or_many};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Expectation {
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub contains: Vec<String>,
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub regex: Vec<String>,
     pub equals: Option<Text>,
     /// The same lines, in any order.
@@ -24,9 +27,11 @@ pub struct Expectation {
     pub select: Option<String>,
     pub ignore_case: Option<bool>,
     pub stream: Option<Stream>,
+    /// A file that the program writes, to look at in place of a stream.
+    pub output_file: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stream {
     #[default]
@@ -52,10 +57,22 @@ impl Expectation {
                 select: case.select.clone().or_else(|| self.select.clone()),
                 ignore_case: case.ignore_case.or(self.ignore_case),
                 stream: case.stream.or(self.stream),
+                output_file: case.output_file.clone().or_else(|| self.output_file.clone()),
                 ..case.clone()
             },
             _ => self.clone(),
         }
+    }
+
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
+        [&mut self.equals, &mut self.lines, &mut self.numbers].into_iter().flatten()
+    }
+
+    pub fn needs_solution(&self) -> bool {
+        [&self.equals, &self.lines, &self.numbers]
+            .into_iter()
+            .flatten()
+            .any(|text| text.is_from_solution)
     }
 
     /// `^` and `$` match at each line.
@@ -79,10 +96,20 @@ impl Expectation {
         {
             self.compile(pattern).map_err(|error| (key, error.to_string()))?;
         }
+        if self.output_file.as_deref().is_some_and(|name| !super::case::stays_inside(name)) {
+            return Err((
+                "output_file",
+                "this must be a path inside the program's working folder".to_owned(),
+            ));
+        }
         if self.contains.iter().any(String::is_empty) {
             return Err(("contains", "every output contains the empty text".to_owned()));
         }
-        if self.numbers.as_ref().is_some_and(|text| !text.contents.contains(char::is_numeric)) {
+        if self
+            .numbers
+            .as_ref()
+            .is_some_and(|text| !text.is_from_solution && !text.contents.contains(char::is_numeric))
+        {
             return Err(("numbers", "this text has no numbers in it".to_owned()));
         }
         let tolerances =

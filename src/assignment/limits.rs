@@ -3,11 +3,12 @@
 use std::num::NonZeroU32;
 
 use bytesize::{KIB, MIB};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::sandbox;
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Limits {
     pub seconds: NonZeroU32,

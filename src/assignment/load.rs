@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::case::stays_inside;
@@ -11,20 +12,25 @@ use super::check::Check;
 use super::rubric::{Catalogue, Entry};
 use super::text::existing_file;
 use super::yaml::Document;
-use super::{Assignment, BuildOptions, Case, Invalid, Limits, Rubric, builtin, suggest};
+use super::{Assignment, BuildOptions, Case, Invalid, Limits, Rubric, Variant, builtin, suggest};
 use crate::toolkit::Arch;
 
+const MOST_CASES: usize = 1000;
 const FILE_NAMES: [&str; 2] = ["assignment.yaml", "assignment.yml"];
 
-#[derive(Deserialize)]
+/// A cugrade assignment.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct AssignmentFile {
+pub(super) struct AssignmentFile {
     #[serde(rename = "format")]
     _format: u32,
     name: String,
     files: Vec<String>,
     #[serde(default)]
+    #[schemars(with = "Option<String>")]
     arch: Arch,
+    #[serde(default)]
+    variants: Vec<Variant>,
     #[serde(default)]
     build: BuildOptions,
     #[serde(default)]
@@ -61,19 +67,40 @@ fn read(path: &Path, rules: &[&str]) -> Result<Assignment, Invalid> {
 
     loader.check_files(&file.files)?;
     loader.resolve_includes(&mut file.build.include)?;
-    if file.cases.is_empty() {
+    loader.load_build(&mut file.build)?;
+    if file.variants.is_empty() {
+        file.variants.push(Variant::default());
+    }
+    loader.require_unique(
+        "variants",
+        file.variants.iter().map(|variant| &variant.name),
+        "another name",
+    )?;
+    let variants: Vec<&str> = file.variants.iter().map(|variant| variant.name.as_str()).collect();
+    if file.build.compile_only && !file.cases.is_empty() {
+        return loader.fail("cases", "", "nothing runs in an assignment that is `compile_only`");
+    }
+    if file.cases.is_empty() && !file.build.compile_only {
         file.cases.push(Case::from_args(Vec::new()));
     }
     loader.require_unique("cases", file.cases.iter().map(|case| &case.name), "another name")?;
     for (index, case) in file.cases.iter_mut().enumerate() {
-        loader.load_case(case, &format!("cases[{index}]"))?;
+        loader.load_case(case, &variants, &format!("cases[{index}]"))?;
     }
+    let cases: Vec<Case> =
+        file.cases.iter().flat_map(|case| case.clone().expand(&variants)).collect();
     let catalogue = Catalogue::for_assignment(&loader.folder);
     let mut rubrics = Vec::new();
     for (index, entry) in file.rubrics.into_iter().enumerate() {
         let place = format!("rubrics[{index}]");
         let mut rubric = catalogue.resolve(entry, &loader.document, &place)?;
-        loader.load_rubric(&mut rubric, &file.cases, rules, &place)?;
+        loader.require_known(
+            &rubric.variants,
+            &variants,
+            "variant",
+            &format!("{place}.variants"),
+        )?;
+        loader.load_rubric(&mut rubric, &cases, rules, &place)?;
         rubrics.push(rubric);
     }
     if rubrics.is_empty() {
@@ -93,7 +120,10 @@ fn read(path: &Path, rules: &[&str]) -> Result<Assignment, Invalid> {
         arch: file.arch,
         build: file.build,
         limits: file.limits,
-        cases: file.cases,
+        variants: file.variants,
+        cases,
+        written_cases: file.cases,
+        yaml: loader.document.text,
         rubrics,
     })
 }
@@ -141,7 +171,47 @@ impl Loader {
         Ok(())
     }
 
-    fn load_case(&self, case: &mut Case, place: &str) -> Result<(), Invalid> {
+    fn load_build(&self, build: &mut BuildOptions) -> Result<(), Invalid> {
+        for (index, name) in build.harness.iter().enumerate() {
+            let read =
+                |path: PathBuf| crate::files::read(&path).map_err(|error| format!("{error:#}"));
+            let bytes = existing_file(&self.folder, name)
+                .and_then(read)
+                .or_else(|error| self.fail("build.harness", &format!("[{index}]"), &error))?;
+            let base_name = name.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            build.harness_files.push((base_name, crate::files::decode(&bytes)));
+        }
+        if build.command.is_some() != build.program.as_deref().is_some_and(stays_inside) {
+            return self.fail(
+                "build",
+                "",
+                "`command` and `program`, the file that it makes, go together",
+            );
+        }
+        Ok(())
+    }
+
+    fn load_case(&self, case: &mut Case, variants: &[&str], place: &str) -> Result<(), Invalid> {
+        self.require_known(
+            case.variant.as_slice(),
+            variants,
+            "variant",
+            &format!("{place}.variant"),
+        )?;
+        let runs = case
+            .sweep
+            .values()
+            .fold(variants.len(), |runs, values| runs.saturating_mul(values.len()));
+        if !(1..=MOST_CASES).contains(&runs) {
+            return self.fail(
+                place,
+                ".sweep",
+                &format!("a sweep makes from 1 to {MOST_CASES} runs, not {runs}"),
+            );
+        }
+        if case.stdin.is_from_solution {
+            return self.fail(place, ".stdin", "only expected output can come from the solution");
+        }
         case.folder.clone_from(&self.folder);
         case.stdin.load(&self.folder).or_else(|error| self.fail(place, ".stdin", &error))?;
         for (index, name) in case.files.iter().enumerate() {
@@ -162,10 +232,50 @@ impl Loader {
         if !(0.0..f64::INFINITY).contains(&rubric.points) {
             return self.fail(place, ".points", "points are a number of at least 0");
         }
-        let case_names: Vec<&str> = cases.iter().map(|case| case.name.as_str()).collect();
+        let case_names: Vec<&str> = cases.iter().map(|case| case.group.as_str()).collect();
         self.require_known(&rubric.cases, &case_names, "case", &format!("{place}.cases"))?;
         let covered: Vec<&Case> = cases.iter().filter(|case| rubric.covers(case)).collect();
+        if covered.is_empty() && rubric.check.needs_a_run() {
+            let needed = match rubric.check {
+                Check::Speed(_) => "a case with `timed: true`",
+                Check::HandlesErrors(_) => "a case with `fail`",
+                _ => "an ordinary case",
+            };
+            return self.fail(
+                place,
+                "",
+                &format!("this rubric has nothing to judge; it needs {needed}"),
+            );
+        }
+        let require = |condition: bool, key: &str, message: &str| {
+            if condition { Ok(()) } else { self.fail(place, &format!(".with.{key}"), message) }
+        };
+        let fraction = "this is a fraction from 0 to 1, such as 0.5";
         match &mut rubric.check {
+            Check::Occupancy(check) => require((0.0..=1.0).contains(&check.min), "min", fraction),
+            Check::Coalesces(check) => {
+                require((0.0..=1.0).contains(&check.min_efficiency), "min_efficiency", fraction)
+            }
+            Check::Speed(check) => require(
+                0.0 < check.full_at && check.full_at <= check.zero_at,
+                "full_at",
+                "this must be above 0 and no more than `zero_at`",
+            ),
+            Check::BlockSize(check) => require(
+                covered.iter().all(|case| check.threads_for(case).is_some()),
+                "threads",
+                "this is a number, or the `\"{name}\"` of a sweep of numbers",
+            ),
+            Check::Checker(check) => {
+                require(
+                    check.files.iter().all(|name| stays_inside(name)),
+                    "files",
+                    "these must be paths inside the program's working folder",
+                )?;
+                existing_file(&self.folder, &check.program)
+                    .map(drop)
+                    .or_else(|error| require(false, "program", &error))
+            }
             Check::Output(expectation) => {
                 (expectation.load(&self.folder))
                     .or_else(|(key, error)| self.fail(place, &format!(".with.{key}"), &error))?;

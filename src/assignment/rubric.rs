@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_yaml::{Mapping, Value};
 
@@ -12,8 +13,15 @@ use super::yaml::Document;
 use super::{Case, Invalid, builtin, suggest};
 
 /// The built-in rubrics that need no expected answer, in the order a report shows them.
-const WITHOUT_ASSIGNMENT: &[&str] =
-    &["compiles", "runs", "calls-succeed", "computes-on-gpu", "synchronizes", "frees-memory"];
+const WITHOUT_ASSIGNMENT: &[&str] = &[
+    "compiles",
+    "runs",
+    "calls-succeed",
+    "kernels-are-safe",
+    "computes-on-gpu",
+    "synchronizes",
+    "frees-memory",
+];
 
 #[derive(Clone, Debug)]
 pub struct Rubric {
@@ -23,12 +31,28 @@ pub struct Rubric {
     pub hint: Option<String>,
     /// The names of the cases it judges. Empty means all.
     pub cases: Vec<String>,
+    /// The names of the variants that it judges. Empty means all.
+    pub variants: Vec<String>,
     pub check: Check,
+    /// Where it is defined, unless it is built in.
+    pub file: Option<PathBuf>,
 }
 
 impl Rubric {
     pub fn covers(&self, case: &Case) -> bool {
-        self.cases.is_empty() || self.cases.contains(&case.name)
+        let is_its_kind = case.timed == matches!(self.check, Check::Speed(_))
+            && case.fail.is_some() == matches!(self.check, Check::HandlesErrors(_));
+        is_its_kind && self.is_meant_for(case)
+    }
+
+    /// As [`Rubric::covers`], whatever kind of case it is.
+    pub(super) fn is_meant_for(&self, case: &Case) -> bool {
+        (self.cases.is_empty() || self.cases.contains(&case.group))
+            && self.covers_variant(case.variant_name())
+    }
+
+    pub fn covers_variant(&self, variant: &str) -> bool {
+        self.variants.is_empty() || self.variants.iter().any(|name| name == variant)
     }
 }
 
@@ -46,14 +70,17 @@ struct Definition {
 }
 
 /// An item of an assignment's `rubrics`.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Entry {
     uses: String,
     points: f64,
     id: Option<String>,
     #[serde(default)]
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     with: Mapping,
+    #[serde(default)]
+    variants: Vec<String>,
     #[serde(default)]
     cases: Vec<String>,
     description: Option<String>,
@@ -106,6 +133,11 @@ impl Catalogue {
                 return Err(assignment.error_at(&format!("{place}.uses"), &message));
             }
         };
+        let file = if let Some(Source::File(path)) = self.0.get(&entry.uses) {
+            Some(path.clone())
+        } else {
+            None
+        };
         let definition: Definition = document.parse()?;
         let mut with = definition.with.clone();
         with.extend(entry.with.clone());
@@ -131,9 +163,18 @@ impl Catalogue {
             description: entry.description.unwrap_or(definition.description),
             hint: entry.hint.or(definition.hint),
             cases: entry.cases,
+            variants: entry.variants,
+            file,
             check,
         })
     }
+}
+
+/// Each built-in rubric's name, with that of its check.
+pub(super) fn builtin_checks() -> impl Iterator<Item = (&'static str, String)> {
+    builtin::rubrics().filter_map(|(name, text)| {
+        Some((name, Document::new(name, text).parse::<Definition>().ok()?.check))
+    })
 }
 
 pub(super) fn without_assignment() -> Vec<Rubric> {

@@ -15,7 +15,7 @@ const NEWEST_FORMAT: u32 = 1;
 
 pub(super) struct Document {
     name: String,
-    text: String,
+    pub text: String,
 }
 
 impl Document {

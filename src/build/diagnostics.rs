@@ -16,13 +16,14 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// Each names `message`, and some `file`, `line` and `level`. No level means an error.
-static SHAPES: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+static SHAPES: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     [
         r"^(?<file>\S.*?)\((?<line>\d+)\): (?:catastrophic )?(?<level>(?i:error|warning))(?: #\d+(?:-D)?)?: (?<message>.*)",
         r"^(?<file>\S.*?):(?<line>\d+):(?:\d+:)? (?:fatal )?(?<level>error|warning): (?<message>.*)",
         r"^(?:\S*ld: )?(?:(?<file>[^:]+):(?<line>\d+)|.*?):.*? (?<message>(?:undefined reference to|multiple definition of) `[^']*')",
         r"^(?:ptxas|nvlink) (?:.*; )?(?:error|fatal) *: (?<message>.*)",
         r"^(?:Error|error): (?<message>.*)",
+        r"^(?<file>[Mm]akefile):(?<line>\d+): \*\*\* (?<message>.*)",
     ]
     .map(pattern)
 });

@@ -65,6 +65,15 @@ pub(super) fn imported(binary: &[u8]) -> Vec<String> {
     libraries
 }
 
+/// Whether NVIDIA's runtime is linked into the program, where the shim cannot stand before it.
+pub(super) fn has_own_runtime(binary: &[u8]) -> bool {
+    let Ok(file) = object::File::parse(binary) else { return false };
+    let imports_it = file
+        .dynamic_symbols()
+        .any(|symbol| symbol.is_undefined() && symbol.name() == Ok("__cudaRegisterFatBinary"));
+    file.section_by_name(".nv_fatbin").is_some() && !imports_it
+}
+
 pub(super) fn missing_nvidia_header(diagnostic: &Diagnostic) -> Option<&str> {
     Some(HEADERS.captures(&diagnostic.message)?.get(1)?.as_str())
 }

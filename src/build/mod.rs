@@ -1,6 +1,7 @@
 //! Compiles a submission in the sandbox and reads what the compiler has to say about it.
 
 mod cache;
+mod custom;
 mod diagnostics;
 pub mod fatbin;
 mod legacy;
@@ -20,7 +21,7 @@ pub use program::Program;
 pub use stage::SourceMap;
 
 use self::stage::Stage;
-use crate::assignment::{BuildOptions, Limits};
+use crate::assignment::{BuildOptions, Limits, Variant};
 use crate::evidence::{Build, BuildOutcome, Diagnostic, Ending, RemovedApi};
 use crate::files;
 use crate::intake::Submission;
@@ -37,7 +38,7 @@ const FLAGS: &str = "-cudart shared -lineinfo -Xfatbin -compress=false -Wno-depr
 /// Everything but the source that decides what a build produces.
 #[derive(Debug)]
 pub struct Recipe<'a> {
-    pub variant: &'a str,
+    pub variant: &'a Variant,
     pub options: &'a BuildOptions,
     /// The architecture that resources are judged for.
     pub arch: Arch,
@@ -72,10 +73,10 @@ impl Builder<'_> {
                 program.as_ref().inspect(|program| entry.store(&build, program));
                 Ok((build, program))
             },
-            |problem| Ok((Build::new(recipe.variant, problem), None)),
+            |problem| Ok((Build::new(&recipe.variant.name, problem), None)),
         );
         outcome.unwrap_or_else(|error: anyhow::Error| {
-            (Build::new(recipe.variant, BuildOutcome::NotChecked(format!("{error:#}"))), None)
+            (Build::new(&recipe.variant.name, BuildOutcome::NotChecked(format!("{error:#}"))), None)
         })
     }
 
@@ -84,8 +85,8 @@ impl Builder<'_> {
         submission: &Submission,
         recipe: &Recipe,
     ) -> Result<(Build, Option<Program>)> {
-        let stage = Stage::new(submission, &recipe.options.include)?;
-        let mut build = Build::new(recipe.variant, BuildOutcome::Built);
+        let stage = Stage::new(submission, recipe.options)?;
+        let mut build = Build::new(&recipe.variant.name, BuildOutcome::Built);
         let (flags, arch) = self.settle_arch(recipe, &mut build.removed_apis)?;
         build.arch = arch.0;
         let mut additions = Additions::default();
@@ -105,6 +106,8 @@ impl Builder<'_> {
                 }
             }
             additions.libraries.extend(libraries::wanted(&build.diagnostics));
+            let dropped = custom::dropped_arch(&outcome.stderr, self.toolkit, arch);
+            build.removed_apis.extend(dropped.filter(|api| !build.removed_apis.contains(api)));
             if outcome.ending == Ending::Exited(0) {
                 break;
             } else if additions == before {
@@ -113,13 +116,20 @@ impl Builder<'_> {
             }
         }
 
-        let path = stage.path().join(PROGRAM);
+        let made =
+            recipe.options.program.as_ref().map_or(PROGRAM.into(), |name| stage.home.join(name));
+        let path = stage.path().join(made);
         if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
-            bail!("nvcc made no program; remove flags such as `-c` from the assignment");
+            bail!("the build made no program; check the assignment's `build` settings");
         }
         // Under Landlock the linker cannot do this itself.
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755))?;
         let binary = files::read(&path)?;
+        if libraries::has_own_runtime(&binary) {
+            bail!(
+                "the build links the CUDA runtime statically, so its calls cannot be traced; remove `-lcudart_static`"
+            );
+        }
         build.gpu_libraries = libraries::imported(&binary);
         for module in fatbin::modules_in_program(&binary).filter(|module| module.arch == arch) {
             let outcome = self.assemble(&module, &stage, recipe)?;
@@ -142,7 +152,8 @@ impl Builder<'_> {
         recipe: &Recipe,
         removed: &mut Vec<RemovedApi>,
     ) -> Result<(Vec<String>, Arch)> {
-        let (flags, flagged) = legacy::split_arch(&recipe.options.flags);
+        let (flags, flagged) =
+            legacy::split_arch(&[&recipe.options.flags[..], &recipe.variant.flags].concat());
         let wanted = flagged.unwrap_or(recipe.arch);
         let arch = self.toolkit.at_least(wanted).with_context(|| {
             format!("CUDA {} cannot build for {wanted}; use a newer toolkit", self.toolkit.version)
@@ -172,7 +183,7 @@ impl Builder<'_> {
         }
         let links_device_code =
             |flag: &String| flag.contains("rdc") || flag.contains("relocatable");
-        if !flags.iter().any(links_device_code) {
+        if recipe.options.command.is_none() && !flags.iter().any(links_device_code) {
             args.extend(["-nodlink", "-cudadevrt", "none"].map(String::from));
         }
         if !additions.legacy_definitions.is_empty() {
@@ -181,7 +192,26 @@ impl Builder<'_> {
         }
         args.push(format!("-L{}", stage.link("shim", &self.shim.folder)?));
         args.extend(stage.include_folders.iter().map(|folder| format!("-I{folder}")));
-        args.extend(flags.iter().chain(&stage.units).cloned());
+        args.extend(flags.iter().cloned());
+        if let Some(line) = &recipe.options.command {
+            // The command may change folder.
+            let absolute = |flag: &String| {
+                flag.replace(".cugrade/", &format!("{}/.cugrade/", stage.path().display()))
+            };
+            let flags: Vec<String> = args.iter().map(absolute).collect();
+            return custom::command(
+                line,
+                &flags,
+                &custom::find_tools(&recipe.options.tools),
+                self.toolkit,
+                stage,
+            );
+        }
+        if recipe.options.compile_only {
+            // A library needs no `main`, and still holds the PTX.
+            args.extend(["-shared", "-Xcompiler", "-fPIC"].map(String::from));
+        }
+        args.extend(stage.units.iter().cloned());
         for name in &additions.libraries {
             match self.toolkit.library(name) {
                 // The shim stands in for the runtime.
@@ -220,6 +250,8 @@ impl Builder<'_> {
         let own: [&[PathBuf]; 2] =
             [&recipe.options.include, std::slice::from_ref(&self.shim.folder)];
         job.grants.readable.extend(own.concat());
+        let tools = custom::find_tools(&recipe.options.tools);
+        job.grants.readable.extend(tools.iter().flat_map(|tool| custom::tool_grants(tool)));
         self.sandbox.run(job)
     }
 }

@@ -12,17 +12,17 @@ use super::SourceMap;
 use crate::evidence::Site;
 use crate::{files, scratch};
 
-const LIBRARY_FOLDERS: [&str; 3] = ["/thrust/", "/cub/", "/cccl/"];
-
 pub struct Program {
     folder: TempDir,
     pub map: SourceMap,
+    /// A custom command may have linked it with NVIDIA's runtime, or with none.
+    pub needs_preload: bool,
 }
 
 impl Program {
     /// Takes a link to the file, or a copy, so that it outlives the build or cache entry it is from.
     pub(super) fn adopt(path: &Path, map: SourceMap) -> Result<Program> {
-        let program = Program { folder: scratch::folder("program")?, map };
+        let program = Program { folder: scratch::folder("program")?, map, needs_preload: false };
         fs::hard_link(path, program.path())
             .or_else(|_| fs::copy(path, program.path()).map(drop))
             .context("cannot keep the built program")?;
@@ -44,26 +44,15 @@ impl Program {
         })?;
         let lines = addr2line::Context::from_dwarf(dwarf)?;
         let resolve = |stack: &Vec<u64>| {
-            let mut site = Site::default();
+            let mut places = Vec::new();
             for &offset in stack {
                 let Ok(mut frames) = lines.find_frames(offset).skip_all_loads() else { continue };
                 while let Ok(Some(frame)) = frames.next() {
-                    let place = frame.location.and_then(|at| at.file.zip(at.line));
-                    place.inspect(|&(path, line)| self.add_frame(&mut site, path, line));
+                    places.extend(frame.location.and_then(|at| at.file.zip(at.line)));
                 }
             }
-            site
+            self.map.site(places)
         };
         Ok(stacks.iter().map(resolve).collect())
-    }
-
-    fn add_frame(&self, site: &mut Site, path: &str, line: u32) {
-        match self.map.locate(path, line) {
-            Some(location) if !site.frames.contains(&location) => site.frames.push(location),
-            None if site.frames.is_empty() => {
-                site.in_library |= LIBRARY_FOLDERS.iter().any(|folder| path.contains(folder));
-            }
-            _ => {}
-        }
     }
 }

@@ -19,7 +19,13 @@ pub(super) fn kernels(ptxas_output: &str, ptx: &str, map: &SourceMap) -> Vec<Ker
     let mut kernels = parse(ptxas_output);
     let outline = Outline::of(ptx);
     for kernel in &mut kernels {
-        kernel.prints = outline.prints(&kernel.symbol);
+        let has = |texts: &[&str]| texts.iter().any(|text| outline.reaches(&kernel.symbol, text));
+        (kernel.prints, kernel.uses_shared) = (
+            has(&["vprintf"]),
+            has(&["ld.shared", "ld.volatile.shared", "atom.shared", "cvta.shared"]),
+        );
+        (kernel.uses_atomics, kernel.uses_barriers) =
+            (has(&["\natom.", "\nred.", "{ atom."]), has(&["bar.sync", "bar.red", "barrier.sync"]));
         kernel.location = outline.location(&kernel.symbol, map);
     }
     kernels
@@ -61,6 +67,7 @@ fn parse(output: &str) -> Vec<Kernel> {
             let is_own = properties_of == kernel.symbol;
             match field.trim() {
                 "registers" => kernel.registers = number,
+                "barriers" => kernel.barriers = number,
                 "smem" => kernel.shared_bytes = number,
                 "cumulative stack size" => kernel.stack_bytes = number,
                 "stack frame" if is_own => kernel.stack_bytes = number,
@@ -77,7 +84,7 @@ fn parse(output: &str) -> Vec<Kernel> {
 /// A module's PTX, cut into its functions.
 struct Outline<'a> {
     entries: HashMap<&'a str, &'a str>,
-    a_device_function_prints: bool,
+    device_functions: Vec<&'a str>,
     files: HashMap<&'a str, &'a str>,
 }
 
@@ -89,8 +96,7 @@ impl<'a> Outline<'a> {
         static FILE: LazyLock<Regex> =
             LazyLock::new(|| pattern(r#"(?m)^\s*\.file\s+(\d+)\s+"(.*?)""#));
         let files = FILE.captures_iter(ptx).map(|found| found.extract::<2>().1.into()).collect();
-        let mut outline =
-            Outline { entries: HashMap::new(), a_device_function_prints: false, files };
+        let mut outline = Outline { entries: HashMap::new(), device_functions: Vec::new(), files };
         let mut heads = HEAD.captures_iter(ptx).peekable();
         while let Some(head) = heads.next() {
             let end = heads.peek().map_or(ptx.len(), |next| next.get_match().start());
@@ -98,15 +104,18 @@ impl<'a> Outline<'a> {
             if let Some(name) = head.get(2) {
                 outline.entries.insert(name.as_str(), body);
             } else if head.get(1).is_none() {
-                outline.a_device_function_prints |= body.contains("vprintf");
+                outline.device_functions.push(body);
             }
         }
         outline
     }
 
-    fn prints(&self, symbol: &str) -> bool {
+    /// Whether the kernel has this text, or calls functions of which one has.
+    fn reaches(&self, symbol: &str, text: &str) -> bool {
         self.entries.get(symbol).is_some_and(|body| {
-            body.contains("vprintf") || (self.a_device_function_prints && body.contains("call"))
+            body.contains(text)
+                || (body.contains("call")
+                    && self.device_functions.iter().any(|other| other.contains(text)))
         })
     }
 

@@ -11,9 +11,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use crate::evidence::Location;
+use crate::assignment::BuildOptions;
+use crate::evidence::{Location, Site};
 use crate::intake::Submission;
-use crate::source::normalize;
+use crate::source::{self, normalize};
 use crate::{files, scratch};
 
 /// Holds what we add to a build.
@@ -25,13 +26,16 @@ pub(super) struct Stage {
     /// The files to compile, relative to the stage.
     pub units: Vec<String>,
     pub include_folders: Vec<String>,
+    /// The folder of the first source file, relative to the stage. Harness files go there.
+    pub home: PathBuf,
 }
 
 impl Stage {
-    pub fn new(submission: &Submission, include_folders: &[PathBuf]) -> Result<Stage> {
+    pub fn new(submission: &Submission, options: &BuildOptions) -> Result<Stage> {
         let folder = scratch::folder("build")?;
         let map = SourceMap { root: folder.path().to_owned(), names: BTreeMap::new() };
-        let mut stage = Stage { folder, map, units: Vec::new(), include_folders: Vec::new() };
+        let mut stage =
+            Stage { folder, map, units: Vec::new(), include_folders: Vec::new(), home: ".".into() };
         fs::create_dir(stage.path().join(OWN_FOLDER))?;
         for file in &submission.files {
             let role = Path::new(&file.role);
@@ -46,11 +50,33 @@ impl Stage {
             }
             stage.units.extend(file.compiled.then(|| safe.to_string_lossy().into_owned()));
         }
-        for (index, folder) in include_folders.iter().enumerate() {
+        if let Some(folder) = stage.units.first().and_then(|unit| Path::new(unit).parent()) {
+            stage.home.push(folder);
+        }
+        stage.add_harness(&options.harness_files)?;
+        for (index, folder) in options.include.iter().enumerate() {
             let link = stage.link(&format!("include-{index}"), folder)?;
             stage.include_folders.push(link);
         }
         Ok(stage)
+    }
+
+    /// A harness replaces a student's file of the same name, and compiles those that it includes.
+    fn add_harness(&mut self, harness: &[(String, String)]) -> Result<()> {
+        let beside = |name: &str| normalize(&self.home.join(name)).unwrap_or_default();
+        let included: Vec<PathBuf> =
+            harness.iter().flat_map(|(_, text)| source::includes(text)).map(beside).collect();
+        for (name, text) in harness {
+            let place =
+                beside(&if source::is_compiled(name) { safe_name(name) } else { name.clone() });
+            files::write(&self.folder.path().join(&place), text)?;
+            self.map.names.remove(&place);
+            self.units.retain(|unit| Path::new(unit) != place);
+            self.units
+                .extend(source::is_compiled(name).then(|| place.to_string_lossy().into_owned()));
+        }
+        self.units.retain(|unit| !included.contains(&PathBuf::from(unit)));
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {
@@ -101,7 +127,30 @@ impl SourceMap {
     pub fn locate(&self, path: &str, line: u32) -> Option<Location> {
         let path = Path::new(path);
         let relative = normalize(path.strip_prefix(&self.root).unwrap_or(path))?;
-        Some(Location { file: self.names.get(&relative)?.clone(), line }).filter(|_| line > 0)
+        // A custom command runs in the sources' folder, so its paths may lack the folders above.
+        let name = self.names.get(&relative).or_else(|| {
+            self.names
+                .iter()
+                .find(|(staged, _)| path.is_relative() && staged.ends_with(&relative))
+                .map(|(_, name)| name)
+        })?;
+        Some(Location { file: name.clone(), line }).filter(|_| line > 0)
+    }
+
+    /// Keeps the student's own of these paths and lines, which come innermost first.
+    pub fn site<'a>(&self, places: impl IntoIterator<Item = (&'a str, u32)>) -> Site {
+        const LIBRARY_FOLDERS: [&str; 4] = ["/thrust/", "/cub/", "/cccl/", "/cooperative_groups"];
+        let mut site = Site::default();
+        for (path, line) in places {
+            match self.locate(path, line) {
+                Some(location) if !site.frames.contains(&location) => site.frames.push(location),
+                None if site.frames.is_empty() => {
+                    site.in_library |= LIBRARY_FOLDERS.iter().any(|folder| path.contains(folder))
+                }
+                _ => {}
+            }
+        }
+        site
     }
 
     /// Replaces our paths in a message with the student's names.

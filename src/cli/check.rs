@@ -28,6 +28,9 @@ pub(super) struct Args {
     /// The architecture to compile for, when there is no assignment [default: sm_75]
     #[arg(long, conflicts_with = "assignment")]
     arch: Option<Arch>,
+    /// Report hidden cases like the others; for staff
+    #[arg(long)]
+    show_hidden: bool,
     /// Also write what the build and the runs showed to this file
     #[arg(long, value_name = "FILE")]
     save_evidence: Option<PathBuf>,
@@ -42,13 +45,16 @@ pub(super) struct Args {
 }
 
 pub(super) fn main(args: Args) -> Result<u8> {
-    let assignment = match &args.assignment {
+    let mut assignment = match &args.assignment {
         Some(name) => open_assignment(name)?,
         None => Assignment {
             arch: args.arch.unwrap_or_default(),
             ..Assignment::bare(Case::from_args(args.args.clone()))
         },
     };
+    if args.show_hidden {
+        assignment.reveal_hidden_cases();
+    }
     let handin =
         Handin::from_paths(args.evidence.as_ref().map_or(&args.paths[..], std::slice::from_ref))?;
     let evidence = match &args.evidence {

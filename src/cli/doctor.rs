@@ -37,6 +37,17 @@ pub(super) fn main(args: Args) -> Result<u8> {
         Ok(gpu.to_string())
     });
     show("gpu", gpu, crate::device::NO_GPU_REMEDY)?;
+    if let Ok(toolkit) = &toolkit {
+        let remedy = "it comes with the CUDA Toolkit; without it, only the CPU device looks for faults in kernels";
+        show(
+            "sanitizer",
+            toolkit
+                .sanitizer()
+                .map(|path| path.display().to_string())
+                .ok_or("compute-sanitizer was not found"),
+            remedy,
+        )?;
+    }
     let slurm = which::which("sbatch")
         .map(|path| format!("{}; run cugrade inside `srun` or `salloc`", path.display()));
     show(

@@ -4,8 +4,11 @@ mod check;
 mod doctor;
 mod explain;
 mod grade;
+mod handout;
+mod init;
 mod run;
 mod setup;
+mod validate;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -48,6 +51,14 @@ enum Command {
     Doctor(doctor::Args),
     /// Say what a finding means, with a wrong and a right example
     Explain(explain::Args),
+    /// Start an assignment
+    Init(init::Args),
+    /// Prove an assignment: its solution gets full marks, and its starter does not
+    Validate(validate::Args),
+    /// Copy an assignment for students, without its solution and hidden cases
+    Handout(handout::Args),
+    /// Print the JSON Schema of assignment.yaml, for editors
+    Schema,
     #[command(name = supervisor::SUBCOMMAND, hide = true)]
     Supervise,
     #[command(name = cpu::SUBCOMMAND, hide = true)]
@@ -61,6 +72,10 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::Doctor(args) => doctor::main(args),
         Command::Explain(args) => explain::main(args),
+        Command::Init(args) => init::main(args),
+        Command::Validate(args) => validate::main(args),
+        Command::Handout(args) => handout::main(args),
+        Command::Schema => print(&crate::assignment::json_schema()).map(|()| SUCCESS),
         Command::Supervise => supervisor::main().map(|()| SUCCESS),
         Command::CpuDevice => cpu::main().map(|()| SUCCESS),
     };

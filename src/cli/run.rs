@@ -56,7 +56,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
     };
     let submission = Handin::from_paths(&args.files)?.read(&[]);
     let workbench = args.setup.workbench(&[])?;
-    let (build, program) = workbench.build(&assignment, &submission);
+    let (build, program) = workbench.build(&assignment, &submission, &assignment.variants[0]);
     if let BuildOutcome::NotChecked(reason) = &build.outcome {
         bail!("{reason}");
     }
@@ -76,8 +76,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
         Some(Ending::Stopped(_)) => (SIGNAL_BASE + libc::SIGKILL) as u8,
         None => FAULTS_FOUND,
     };
-    let cases =
-        run.map(|run| CaseRuns { case: case.name.clone(), run: Ok(run), without_kernels: None });
+    let cases = run.map(|run| CaseRuns::single(&case.name, run));
     let evidence = Evidence {
         setting: workbench.setting(),
         sources: submission.sources(),

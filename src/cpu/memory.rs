@@ -16,6 +16,8 @@ use crate::evidence::Space;
 pub const BASE: u64 = 0x2000_0000_0000;
 pub const SIZE: u64 = 1 << 40;
 pub const PAGE: u64 = 4096;
+/// The bytes that one `u128` of flags stands for.
+pub const LINE: u64 = 128;
 
 const CHUNK: u64 = 2 << 20;
 const MARGIN: u64 = 64 << 10;
@@ -44,11 +46,38 @@ pub struct Allocation {
     pub space: Space,
     pub origin: Origin,
     pub is_live: bool,
+    /// One bit for each byte that has been written, kept while some have not.
+    written: Vec<u128>,
+    unwritten_bytes: u64,
 }
 
 impl Allocation {
     pub fn holds(&self, address: u64, bytes: u64) -> bool {
         self.is_live && self.range.contains(&address) && bytes <= self.range.end - address
+    }
+
+    pub fn is_constant(&self) -> bool {
+        matches!(self.origin, Origin::Variable { is_constant: true, .. })
+    }
+
+    /// Also true of memory whose writes we cannot see, such as managed memory.
+    pub fn is_initialized(&self) -> bool {
+        self.unwritten_bytes == 0
+    }
+
+    /// Whether any of an aligned element has been written.
+    pub fn has_written(&self, address: u64, bytes: u64) -> bool {
+        let line = self.written.get(((address - self.range.start) / LINE) as usize);
+        line.is_some_and(|line| line >> (address % LINE) & ((1 << bytes) - 1) != 0)
+    }
+
+    fn mark(&mut self, line_address: u64, bytes: u128) {
+        if !self.is_initialized() {
+            self.written.resize((self.range.end - self.range.start).div_ceil(LINE) as usize, 0);
+            let line = &mut self.written[((line_address - self.range.start) / LINE) as usize];
+            self.unwritten_bytes -= u64::from((bytes & !*line).count_ones());
+            *line |= bytes;
+        }
     }
 
     pub fn is_host_visible(&self) -> bool {
@@ -97,12 +126,16 @@ impl Memory {
         };
         let first = (self.next_chunk..CHUNKS).chain(0..self.next_chunk).find(fits)?;
         let (id, start) = (self.allocations.len(), BASE + first as u64 * CHUNK + MARGIN);
+        let is_tracked = space == Space::Device && matches!(origin, Origin::Call { .. });
+        let (written, unwritten_bytes) = (Vec::new(), if is_tracked { bytes } else { 0 });
         self.allocations.push(Allocation {
             id,
             range: start..start + bytes,
             space,
             origin,
             is_live: true,
+            written,
+            unwritten_bytes,
         });
         self.owners[first..first + count].fill(id as u32 + 1);
         self.next_chunk = first + count;
@@ -113,6 +146,7 @@ impl Memory {
 
     pub fn free(&mut self, id: usize) {
         self.allocations[id].is_live = false;
+        self.allocations[id].written = Vec::new();
         self.live.remove(&id);
         self.managed.remove(&id);
         self.clear(id);
@@ -137,6 +171,30 @@ impl Memory {
     /// The live allocation that holds this address.
     pub fn at(&self, address: u64) -> Option<&Allocation> {
         self.nearest(address).filter(|allocation| allocation.holds(address, 1))
+    }
+
+    pub fn mark_line_written(&mut self, address: u64, bytes: u128) {
+        if let Some(id) = self.at(address).map(|allocation| allocation.id) {
+            self.allocations[id].mark(address, bytes);
+        }
+    }
+
+    /// The range must lie within one allocation, if it is ours at all.
+    pub fn mark_written(&mut self, range: Range<u64>) {
+        let Some(id) =
+            self.at(range.start).filter(|found| !found.is_initialized()).map(|found| found.id)
+        else {
+            return;
+        };
+        let allocation = &mut self.allocations[id];
+        if range == allocation.range {
+            allocation.unwritten_bytes = 0;
+            return;
+        }
+        for line in (range.start / LINE * LINE..range.end).step_by(LINE as usize) {
+            let (start, end) = (range.start.max(line) - line, range.end.min(line + LINE) - line);
+            allocation.mark(line, u128::MAX >> (LINE - (end - start)) << start);
+        }
     }
 
     pub fn allocation(&self, id: usize) -> &Allocation {

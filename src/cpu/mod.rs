@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use memory::SIZE as MEMORY_BYTES;
 
+use crate::build::SourceMap;
 use crate::evidence::Kernel;
 
 pub const SUBCOMMAND: &str = "__cpu-device";
@@ -41,6 +42,11 @@ pub struct Settings {
     pub kernels: HashMap<String, Kernel>,
     /// The program's time limit, which sets the work allowed.
     pub seconds: u32,
+    /// Whether to look for faults in kernels.
+    pub inspects: bool,
+    /// What shared memory holds before a block writes it.
+    pub leftover_byte: u8,
+    pub map: SourceMap,
 }
 
 pub fn main() -> Result<()> {

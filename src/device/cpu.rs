@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Result, bail};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
-use super::{Device, Request};
+use super::{Device, Mode, Request};
 use crate::cpu;
 use crate::evidence::{DeviceInfo, DeviceKind};
 use crate::sandbox::{Command, Job};
@@ -37,8 +37,14 @@ impl Device for Cpu {
         let mut settings = File::from(memfd_create("settings", MemfdFlags::CLOEXEC)?);
         let kernels =
             build.kernels.iter().map(|kernel| (kernel.symbol.clone(), kernel.clone())).collect();
-        let contents =
-            cpu::Settings { arch: build.arch, kernels, seconds: request.limits.seconds.get() };
+        let contents = cpu::Settings {
+            arch: build.arch,
+            kernels,
+            seconds: request.limits.seconds.get(),
+            inspects: matches!(request.mode, Mode::Inspected | Mode::Poisoned),
+            leftover_byte: if request.mode == Mode::Poisoned { 0x5a } else { 0 },
+            map: request.program.map.clone(),
+        };
         std::io::Write::write_all(&mut settings, &serde_json::to_vec(&contents)?)?;
         settings.rewind()?;
 

@@ -3,13 +3,15 @@
 mod cpu;
 mod gpu;
 mod launch;
+mod sanitizer;
 mod trace_reader;
 
 use anyhow::{Result, bail};
 
 pub use cpu::Cpu;
 pub use gpu::Gpu;
-pub use launch::{Launcher, Request};
+pub use launch::{Launcher, Mode, Request, copy_data_files};
+pub use sanitizer::Tool;
 
 use crate::evidence::DeviceInfo;
 use crate::sandbox::Job;

@@ -54,6 +54,7 @@ impl Records {
             }
             Record::StoppedInCall => self.trace.stopped_in_call = true,
             Record::Fault(fault) => self.trace.faults.push(fault),
+            Record::Traffic(traffic) => self.trace.traffic.push(traffic),
             Record::OutOfTime => (self.out_of_time, self.trace.stopped_in_call) = (true, true),
             Record::Failed(reason) => self.failure = Some(reason),
         }

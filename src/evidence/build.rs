@@ -87,6 +87,16 @@ pub struct Kernel {
     pub spill_load_bytes: u64,
     /// Whether it can reach `printf`.
     pub prints: bool,
+    /// What its code does, from its PTX.
+    #[serde(default)]
+    pub uses_shared: bool,
+    #[serde(default)]
+    pub uses_atomics: bool,
+    #[serde(default)]
+    pub uses_barriers: bool,
+    /// How many of a multiprocessor's hardware barriers a block takes.
+    #[serde(default)]
+    pub barriers: u64,
     /// Where the student defined it. A library's kernels have none.
     pub location: Option<Location>,
 }
@@ -97,8 +107,13 @@ impl Kernel {
         demangle(&self.symbol)
     }
 
+    /// Whether a rubric that names this kernel, or none, is about it.
+    pub fn is_chosen_by(&self, name: &Option<String>) -> bool {
+        name.as_ref().is_none_or(|name| self.is_named(name))
+    }
+
     /// Whether `name` is this kernel's, with or without namespaces and template arguments.
-    pub fn is_named(&self, name: &str) -> bool {
+    fn is_named(&self, name: &str) -> bool {
         let full = self.name();
         let qualified = full.split('<').next().unwrap_or_default();
         name == full || name == qualified || qualified.rsplit("::").next() == Some(name)

@@ -2,20 +2,81 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Site;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
     EarlyUse(EarlyUse),
+    Kernel(Box<KernelFault>),
 }
 
-impl Fault {
-    pub fn sites_mut(&mut self) -> Vec<&mut usize> {
-        match self {
-            Fault::EarlyUse(early) => {
-                early.launch.iter_mut().chain(&mut early.copy).chain([&mut early.site]).collect()
-            }
-        }
-    }
+/// In the order in which one tends to cause the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FaultKind {
+    OutOfBounds,
+    Divergence,
+    Race,
+    Uninitialized,
+    /// Common in correct code, so it counts only if other leftovers would change the results.
+    UninitializedShared,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KernelFault {
+    pub kind: FaultKind,
+    pub kernel: String,
+    /// Absent in compute-sanitizer's reports, as is the target.
+    pub launch: Option<usize>,
+    pub access: ThreadAccess,
+    /// The other side of a race, or a thread that was not at the barrier.
+    pub other: Option<ThreadAccess>,
+    pub target: Option<Target>,
+    /// Of all that the launch wrote and printed.
+    pub digest: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ThreadAccess {
+    pub site: Site,
+    pub thread: [u32; 3],
+    pub block: [u32; 3],
+    pub is_write: bool,
+}
+
+/// What an access was aimed at.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Target {
+    pub object: Object,
+    pub offset: i64,
+    pub bytes: u64,
+    pub element_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Object {
+    Allocation {
+        site: usize,
+        is_freed: bool,
+    },
+    Variable(String),
+    /// Without a name, it is the memory that the launch sized.
+    Shared(Option<String>),
+    Local,
+    /// The offset is the address.
+    Nothing,
+}
+
+/// One instruction's global memory traffic over the whole run, in 32-byte sectors.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Traffic {
+    pub kernel: String,
+    pub site: Site,
+    pub is_write: bool,
+    pub needed: u64,
+    pub touched: u64,
 }
 
 /// Something used memory while a kernel or copy that also uses it was unfinished.

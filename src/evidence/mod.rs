@@ -7,10 +7,15 @@ mod fault;
 pub mod ordering;
 mod trace;
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 pub use build::{Build, BuildOutcome, Diagnostic, Kernel, RemovedApi, demangle};
-pub use fault::{EarlyUse, Fault, User};
+pub use fault::{
+    EarlyUse, Fault, FaultKind, KernelFault, Object, Target, ThreadAccess, Traffic, User,
+};
 pub use trace::{
     Call, Copy, CopyKind, Crash, Fill, LEGACY_STREAM, Launch, Op, Record, Site, Space, Status,
     Trace,
@@ -69,6 +74,56 @@ pub struct CaseRuns {
     /// The same case with every launch skipped, when a rubric needs it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub without_kernels: Option<Observed<Run>>,
+    /// The same case with fewer blocks, for each rubric that asks.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub smaller_grids: BTreeMap<String, Observed<Run>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub solution: Option<Observed<Run>>,
+    /// The submission's, then the solution's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub times: Option<Observed<[Times; 2]>>,
+}
+
+impl CaseRuns {
+    pub fn single(case: &str, run: Run) -> CaseRuns {
+        let (case, smaller_grids) = (case.to_owned(), BTreeMap::new());
+        CaseRuns {
+            case,
+            run: Ok(run),
+            without_kernels: None,
+            smaller_grids,
+            solution: None,
+            times: None,
+        }
+    }
+}
+
+/// What the GPU spent on a run, as we measured it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Times {
+    pub kernels_ms: f64,
+    pub transfers_ms: f64,
+}
+
+impl Times {
+    pub fn of(trace: &Trace) -> Times {
+        let total = |kernels: bool| {
+            trace
+                .calls
+                .iter()
+                .filter(|call| call.op.starts_kernels() == kernels)
+                .filter_map(|call| call.milliseconds)
+                .sum()
+        };
+        Times { kernels_ms: total(true), transfers_ms: total(false) }
+    }
+}
+
+/// What an instructor's checker made of a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Opinion {
+    pub passes: bool,
+    pub message: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +132,12 @@ pub struct Run {
     pub stdout: String,
     pub stderr: String,
     pub trace: Trace,
+    /// Those that the program wrote, of the files that rubrics look at.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<PathBuf, String>,
+    /// By rubric.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub opinions: BTreeMap<String, Observed<Opinion>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Location};
+use super::{Fault, KernelFault, Location, Traffic};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trace {
@@ -21,6 +21,11 @@ pub struct Trace {
     pub examined: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<Fault>,
+    /// compute-sanitizer saw the run through with each of its tools.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sanitized: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub traffic: Vec<Traffic>,
 }
 
 /// One line of the trace as it is written, by the shim or the CPU device.
@@ -38,6 +43,7 @@ pub enum Record {
     },
     StoppedInCall,
     Fault(Fault),
+    Traffic(Traffic),
     /// The CPU device found that a GPU could not have finished in time.
     OutOfTime,
     /// The shim or the device could not do its part.
@@ -50,26 +56,9 @@ impl Trace {
         self.sites.get(site).map_or(&[], |site| &site.frames)
     }
 
-    /// Takes over what the CPU device found in another run of the same case.
-    pub fn adopt_faults(&mut self, other: Trace) {
-        for mut fault in other.faults {
-            for site in fault.sites_mut() {
-                self.sites.push(other.sites.get(*site).cloned().unwrap_or_default());
-                *site = self.sites.len() - 1;
-            }
-            self.faults.push(fault);
-        }
-        self.examined = other.examined;
-    }
-
-    /// Whether anything could use a kernel's memory too early without the calls showing it.
-    pub fn has_concurrency(&self) -> bool {
-        self.calls.iter().any(|call| match call.op {
-            Op::Allocate { space, .. } => space != Space::Device,
-            Op::Launch(Launch { stream, .. }) | Op::Copy(Copy { stream, .. }) => {
-                stream != LEGACY_STREAM
-            }
-            _ => false,
+    pub fn kernel_faults(&self) -> impl Iterator<Item = &KernelFault> {
+        self.faults.iter().filter_map(|fault| {
+            if let Fault::Kernel(fault) = fault { Some(&**fault) } else { None }
         })
     }
 
@@ -121,6 +110,12 @@ pub struct Call {
     /// We refused the allocation, because it would have passed the assignment's limit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub over_limit: bool,
+    /// We made it fail, because the case asks for that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub injected: bool,
+    /// How long the GPU took over a launch or copy, in a timed run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub milliseconds: Option<f64>,
 }
 
 impl Call {
@@ -245,6 +240,8 @@ pub enum Op {
     InspectError {
         seen: Status,
     },
+    /// The program read a clock, for the first time since its last CUDA call.
+    ReadClock {},
     Other {},
 }
 

@@ -1,8 +1,8 @@
 //! What each kind of rubric makes of a review: one verdict for each case or build that it covers.
 
-use super::charges_for;
-use super::review::{BuildReview, Review, RunReview};
-use super::verdict::Verdict;
+use super::review::{BuildReview, CaseReview, Review, RunReview};
+use super::verdict::{Judgement, Verdict};
+use super::{charges_for, performance, technique};
 use crate::assignment::Rubric;
 use crate::assignment::check::{Check, Compiles, NoFindings, Resources};
 use crate::evidence::{BuildOutcome, Ending, Kernel};
@@ -12,40 +12,59 @@ pub(super) const TRACE_INCOMPLETE: &str =
     "the program made more CUDA calls than cugrade can record";
 const ENDED_EARLY: &str = "the program did not run to its end";
 
-/// `Err` leaves a check early with its verdict.
-type Judgement = Result<Verdict, Verdict>;
-
 pub(super) fn judge(rubric: &Rubric, review: &Review) -> Vec<Verdict> {
     let settle = |judgement: Judgement| judgement.unwrap_or_else(|verdict| verdict);
-    let each_build = |check: &dyn Fn(&BuildReview) -> Judgement| {
-        review.builds.iter().map(check).map(settle).collect()
-    };
+    let builds =
+        || review.builds.iter().filter(|review| rubric.covers_variant(&review.build.variant));
+    let each_build =
+        |check: &dyn Fn(&BuildReview) -> Judgement| builds().map(check).map(settle).collect();
     let each_case = |check: &dyn Fn(&RunReview) -> Judgement| {
-        let covered = review.cases.iter().filter(|case| rubric.covers(case.case));
-        covered
-            .map(|case| case.run.as_ref().map_err(Verdict::clone).and_then(check))
-            .map(settle)
-            .collect()
+        let judge_case = |review: &CaseReview| match &review.run {
+            Ok(run) if review.case.hidden => settle(check(run)).discreet(),
+            Ok(run) => settle(check(run)),
+            Err(verdict) => verdict.clone(),
+        };
+        review.cases.iter().filter(|case| rubric.covers(case.case)).map(judge_case).collect()
+    };
+    // For the rubrics that read the calls, and have no findings of their own.
+    let each_trace = |check: &dyn Fn(&RunReview) -> Judgement| {
+        each_case(&|run| require_clean_trace(rubric, run).and_then(|()| check(run)))
     };
     match &rubric.check {
         Check::Compiles(check) => each_build(&|build| compiles(check, build)),
         Check::Resources(check) => each_build(&|build| resources(check, build)),
-        Check::Output(_) => each_case(&|run| Ok(output(rubric, run))),
+        Check::Output(_) | Check::Checker(_) => each_case(&|run| Ok(output(rubric, run))),
         Check::ComputesOnGpu(_) => each_case(&|run| {
             Ok(run.provenance.as_ref().expect("this rubric asked for it").verdict.clone())
         }),
-        Check::Synchronizes(_) => each_case(&|run| synchronizes(rubric, run)),
-        Check::FreesMemory(_) => each_case(&|run| frees_memory(rubric, run)),
+        Check::Synchronizes(_) => each_trace(&|run| Ok(synchronizes(run))),
+        Check::FreesMemory(_) => each_trace(&|run| Ok(frees_memory(run))),
+        Check::HandlesErrors(_) => each_case(&|run| Ok(technique::handles_errors(run))),
+        Check::Occupancy(check) => each_trace(&|run| Ok(performance::occupancy(check, run))),
+        Check::Coalesces(check) => each_trace(&|run| Ok(performance::coalesces(check, run))),
+        Check::Speed(check) => each_case(&|run| performance::speed(check, run)),
+        Check::Uses(check) => each_trace(&|run| technique::uses(check, run)),
+        Check::BlockSize(check) => each_trace(&|run| technique::block_size(check, run)),
+        Check::GridStride(check) => each_trace(&|run| technique::grid_stride(rubric, check, run)),
+        Check::Forbids(check) => match builds()
+            .try_for_each(|review| technique::forbidden_library(check, review.build))
+        {
+            Err(verdict) => vec![verdict],
+            Ok(()) => each_trace(&|run| technique::forbids(check, run)),
+        },
+        Check::Deferred(_) => vec![Verdict::deferred("it is judged after you hand in")],
         Check::NoFindings(check)
-            if detectors(check).all(|detector| matches!(detector, Detector::Build(_))) =>
+            if detectors(check)
+                .all(|detector| matches!(detector, Detector::Build(_) | Detector::Text(_))) =>
         {
             each_build(&|build| {
-                require_none(rubric, &build.findings)?;
-                build.built().map(|_| Verdict::PASSED)
+                require_none(rubric, &build.findings)
+                    .and_then(|()| build.built())
+                    .map(|_| Verdict::PASSED)
             })
         }
         Check::NoFindings(check) => each_case(&|run| {
-            review.builds.iter().try_for_each(|build| require_none(rubric, &build.findings))?;
+            builds().try_for_each(|build| require_none(rubric, &build.findings))?;
             no_findings(rubric, check, run)
         }),
     }
@@ -92,8 +111,7 @@ fn compiles(check: &Compiles, review: &BuildReview) -> Judgement {
 
 fn resources(check: &Resources, review: &BuildReview) -> Judgement {
     let build = review.built()?;
-    let is_judged =
-        |kernel: &&Kernel| check.kernel.as_ref().is_none_or(|name| kernel.is_named(name));
+    let is_judged = |kernel: &&Kernel| kernel.is_chosen_by(&check.kernel);
     let kernels: Vec<&Kernel> = build.own_kernels().filter(is_judged).collect();
     if let (Some(name), []) = (&check.kernel, &kernels[..]) {
         return Ok(Verdict::failed(format!("there is no kernel named `{name}`")));
@@ -123,8 +141,12 @@ fn resources(check: &Resources, review: &BuildReview) -> Judgement {
 }
 
 fn output(rubric: &Rubric, run: &RunReview) -> Verdict {
-    if run.wrong_outputs.iter().any(|(wrong, _)| wrong.id == rubric.id) {
+    if run.charged.iter().any(|(wrong, _)| wrong.id == rubric.id) {
         Verdict::FAILED
+    } else if let Some((_, reason)) =
+        run.unchecked.iter().find(|(unchecked, _)| unchecked.id == rubric.id)
+    {
+        Verdict::not_checked(*reason)
     } else if !run.context.ended_normally() {
         Verdict::failed("the program did not end normally")
     } else if let Some(spoiler) = run.spoiler() {
@@ -148,20 +170,18 @@ fn nothing_to_judge(run: &RunReview, reason: &str) -> Verdict {
     if did_as_asked { Verdict::PASSED } else { Verdict::skipped(reason) }
 }
 
-fn synchronizes(rubric: &Rubric, run: &RunReview) -> Judgement {
-    require_clean_trace(rubric, run)?;
+fn synchronizes(run: &RunReview) -> Verdict {
     let context = &run.context;
-    Ok(if !context.run.trace.tried_a_kernel() {
+    if !context.run.trace.tried_a_kernel() {
         nothing_to_judge(run, "no kernel was launched")
     } else if context.history.unwaited.is_empty() || context.ended_normally() {
         Verdict::PASSED
     } else {
         Verdict::skipped(ENDED_EARLY)
-    })
+    }
 }
 
-fn frees_memory(rubric: &Rubric, run: &RunReview) -> Judgement {
-    require_clean_trace(rubric, run)?;
+fn frees_memory(run: &RunReview) -> Verdict {
     let context = &run.context;
     // A program that stops with an error has lost points for that. The text says whether it
     // would have freed its memory otherwise.
@@ -169,7 +189,7 @@ fn frees_memory(rubric: &Rubric, run: &RunReview) -> Judgement {
         matches!(context.run.ending, Ending::Exited(_))
             && device_leak::advise(context.syntax).is_empty()
     };
-    Ok(if context.history.allocations.is_empty() && !context.run.trace.tried_a_kernel() {
+    if context.history.allocations.is_empty() && !context.run.trace.tried_a_kernel() {
         nothing_to_judge(run, "nothing was allocated")
     } else if device_leak::leaked(context).next().is_none()
         || context.case.exit_code != 0
@@ -178,13 +198,32 @@ fn frees_memory(rubric: &Rubric, run: &RunReview) -> Judgement {
         Verdict::PASSED
     } else {
         Verdict::skipped(ENDED_EARLY)
-    })
+    }
 }
 
 fn no_findings(rubric: &Rubric, check: &NoFindings, run: &RunReview) -> Judgement {
     require_none(rubric, &run.findings)?;
-    if detectors(check).any(|detector| matches!(detector, Detector::Trace(_))) {
+    let (context, trace) = (&run.context, &run.context.run.trace);
+    let needs = |wanted: fn(&Detector) -> bool| detectors(check).any(wanted);
+    if needs(|detector| matches!(detector, Detector::Trace(_))) {
         require_clean_trace(rubric, run)?;
     }
-    Ok(if run.context.ended_normally() { Verdict::PASSED } else { Verdict::skipped(ENDED_EARLY) })
+    // A failure exit costs points elsewhere, and everything before it was seen.
+    let was_seen_through = matches!(context.run.ending, Ending::Exited(_));
+    let is_about_kernels = needs(|detector| matches!(detector, Detector::Faults(_)));
+    Ok(if is_about_kernels && !trace.ran_a_kernel() {
+        nothing_to_judge(run, "no kernel ran")
+    } else if !was_seen_through
+        && !(is_about_kernels
+            && context.history.unwaited.is_empty()
+            && matches!(context.run.ending, Ending::Signalled(_)))
+    {
+        Verdict::skipped(ENDED_EARLY)
+    } else if is_about_kernels && !trace.examined && !trace.sanitized {
+        Verdict::not_checked("neither the CPU device nor compute-sanitizer could watch the kernels")
+    } else if trace.calls.is_empty() && needs(|detector| matches!(detector, Detector::Trace(_))) {
+        nothing_to_judge(run, "the program made no CUDA calls")
+    } else {
+        Verdict::PASSED
+    })
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::assignment::{Expectation, Stream};
-use crate::evidence::Run;
+use crate::evidence::{Observed, Run};
 use crate::rules::wrong_output::Difference;
 
 const LONGEST_QUOTE: usize = 160;
@@ -15,11 +15,58 @@ const END: &str = "(the end of the output)";
 
 /// The lines that an expectation looks at, without spaces at their ends or blank lines after them.
 pub(super) fn lines<'a>(expectation: &Expectation, run: &'a Run) -> Vec<&'a str> {
-    let text = match expectation.stream.unwrap_or_default() {
-        Stream::Stdout => &run.stdout,
-        Stream::Stderr => &run.stderr,
+    selected(expectation, text(expectation, run).unwrap_or_default())
+}
+
+/// `None` if it is a file that the program did not write.
+fn text<'a>(expectation: &Expectation, run: &'a Run) -> Option<&'a str> {
+    match (&expectation.output_file, expectation.stream.unwrap_or_default()) {
+        (Some(name), _) => run.files.get(name).map(String::as_str),
+        (None, Stream::Stdout) => Some(&run.stdout),
+        (None, Stream::Stderr) => Some(&run.stderr),
+    }
+}
+
+/// Fills in whatever is expected `{ from: solution }`.
+pub(super) fn with_solution(
+    mut expectation: Expectation,
+    solution: Option<&Observed<Run>>,
+) -> Result<Expectation, &str> {
+    if expectation.needs_solution() {
+        let solution =
+            solution.ok_or("the solution was not run")?.as_ref().map_err(String::as_str)?;
+        let printed = text(&expectation, solution)
+            .filter(|printed| !selected(&expectation, printed).is_empty());
+        let printed = printed.ok_or("the assignment's solution gives nothing to compare with")?;
+        expectation
+            .texts_mut()
+            .filter(|text| text.is_from_solution)
+            .for_each(|text| printed.clone_into(&mut text.contents));
+    }
+    Ok(expectation)
+}
+
+/// Whether zeros would pass for the numbers, though those are not all zero. Whole numbers beside
+/// fractions are taken for labels, such as an index.
+pub(super) fn tolerates_zeros(expectation: &Expectation) -> bool {
+    let wanted = expectation
+        .numbers
+        .as_ref()
+        .map(|text| selected(expectation, &text.contents).join("\n"))
+        .unwrap_or_default();
+    let has_fraction = |number: &&str| number.contains(['.', 'e', 'E']);
+    let numbers: Vec<&str> = NUMBER.find_iter(&wanted).map(|number| number.as_str()).collect();
+    let results =
+        numbers.iter().filter(|number| has_fraction(number) || !numbers.iter().any(has_fraction));
+    let sizes: Vec<f64> = results
+        .filter_map(|number| number.parse().ok())
+        .map(f64::abs)
+        .filter(|&size| size > 0.0)
+        .collect();
+    let allowed = |size: f64| {
+        expectation.tolerance.unwrap_or(0.0) + expectation.relative_tolerance.unwrap_or(0.0) * size
     };
-    selected(expectation, text)
+    !sizes.is_empty() && sizes.iter().all(|&size| size <= allowed(size))
 }
 
 fn selected<'a>(expectation: &Expectation, text: &'a str) -> Vec<&'a str> {
@@ -37,6 +84,14 @@ pub(super) fn compare<'a>(
     expectation: &Expectation,
     run: &'a Run,
 ) -> Result<Vec<&'a str>, Difference> {
+    if let (Some(name), None) = (&expectation.output_file, text(expectation, run)) {
+        let expected = format!("a file named {}", name.display());
+        return Err(Difference {
+            summary: "the program did not write its result".to_owned(),
+            expected,
+            printed: "(no such file)".to_owned(),
+        });
+    }
     let printed = lines(expectation, run);
     let comparison = Comparison { expectation, printed: &printed, text: printed.join("\n") + "\n" };
     let mut used = vec![false; printed.len()];
@@ -237,6 +292,8 @@ mod tests {
             stdout: stdout.into(),
             stderr: "oops".into(),
             trace: Trace::default(),
+            files: Default::default(),
+            opinions: Default::default(),
         };
         let outcome = compare(&serde_yaml::from_str(expectation).unwrap(), &run);
         outcome

@@ -6,6 +6,7 @@ use super::matching;
 use super::review::{CaseReview, RunReview};
 use super::verdict::Verdict;
 use crate::assignment::check::Check;
+use crate::evidence::Run;
 use crate::rules::{Finding, result_ignores_gpu};
 
 pub(super) struct Provenance {
@@ -76,7 +77,7 @@ fn source(review: &RunReview) -> Source {
                 verdict: Verdict::skipped(reason),
                 voids_output: Some(reason),
             })
-        } else if !context.ended_normally() && review.wrong_outputs.is_empty() {
+        } else if !context.ended_normally() && !review.has_wrong_output() {
             Source::Other(Verdict::skipped("the program ended before it launched a kernel").into())
         } else if context.assignment.is_bare() && only_queries {
             // Without an assignment, a program that just asks about the device has done its job.
@@ -85,26 +86,38 @@ fn source(review: &RunReview) -> Source {
             Source::Host(result_ignores_gpu::no_kernel_ran(context))
         };
     }
-    let without_kernels = match review.without_kernels {
+    let without_kernels = match &review.runs.without_kernels {
         Some(Ok(run)) => run,
         Some(Err(reason)) if !review.satisfied.is_empty() => {
             return Source::Other(Verdict::not_checked(reason).into());
         }
         _ => return Source::Untested,
     };
+    let is_accepted = |run: &Run| {
+        !run.opinions.is_empty()
+            && run
+                .opinions
+                .values()
+                .all(|opinion| opinion.as_ref().is_ok_and(|opinion| opinion.passes))
+    };
+    if is_accepted(context.run) && !is_accepted(without_kernels) {
+        return Source::Gpu;
+    }
+    let is_unchanged =
+        without_kernels.stdout == context.run.stdout && without_kernels.files == context.run.files;
+    if is_accepted(context.run) && review.satisfied.is_empty() {
+        let finding =
+            || result_ignores_gpu::same_without_kernels("a result that the checker accepts");
+        return if is_unchanged { Source::Host(finding()) } else { Source::Gpu };
+    }
     let Some(example) = review.satisfied.iter().find_map(|(_, lines)| lines.first()) else {
         // A wrong answer can still come from the GPU.
-        return if without_kernels.stdout == context.run.stdout {
-            Source::Untested
-        } else {
-            Source::Gpu
-        };
+        return if is_unchanged { Source::Untested } else { Source::Gpu };
     };
     let survives = |(expectation, lines): &(_, Vec<&str>)| {
         contains_all(&matching::lines(expectation, without_kernels), lines)
     };
-    let wrong_part_changes =
-        !review.wrong_outputs.is_empty() && without_kernels.stdout != context.run.stdout;
+    let wrong_part_changes = review.has_wrong_output() && !is_unchanged;
     if review.satisfied.iter().all(survives) && !wrong_part_changes {
         Source::Host(result_ignores_gpu::same_without_kernels(&matching::brief(example)))
     } else {

@@ -1,10 +1,11 @@
 //! Everything that the rules and the output matchers have to say, before any points are given.
 
 use super::provenance::{self, Provenance};
-use super::{matching, verdict::Verdict};
+use super::verdict::Verdict;
+use super::{matching, performance, technique};
 use crate::assignment::check::Check;
 use crate::assignment::{Assignment, Case, Expectation, Rubric};
-use crate::evidence::{Build, BuildOutcome, Ending, Evidence, Observed, Run};
+use crate::evidence::{Build, BuildOutcome, CaseRuns, DeviceKind, Ending, Evidence};
 use crate::rules::{self, Finding, History, RunContext, crash, wrong_output};
 use crate::source::syntax::Syntax;
 
@@ -29,11 +30,14 @@ pub(super) struct CaseReview<'a> {
 
 pub(super) struct RunReview<'a> {
     pub context: RunContext<'a>,
-    pub without_kernels: Option<&'a Observed<Run>>,
+    pub runs: &'a CaseRuns,
     pub findings: Vec<Finding>,
+    /// The findings that only a rubric's own parameters could show.
+    pub charged: Vec<(&'a Rubric, Finding)>,
     /// For each `output` rubric that is satisfied, what it expected and the lines that did it.
     pub satisfied: Vec<(Expectation, Vec<&'a str>)>,
-    pub wrong_outputs: Vec<(&'a Rubric, Finding)>,
+    /// The rubrics about output that we could not apply, and why.
+    pub unchecked: Vec<(&'a Rubric, &'a str)>,
     /// Absent if no rubric asks where the answer came from.
     pub provenance: Option<Provenance>,
 }
@@ -44,23 +48,33 @@ impl<'a> Review<'a> {
         evidence: &'a Evidence,
         syntax: &'a Syntax,
     ) -> Review<'a> {
-        let review_build = |build| BuildReview { build, findings: rules::check_build(build) };
+        let review_build =
+            |build| BuildReview { build, findings: rules::check_build(build, syntax) };
         let builds: Vec<BuildReview> = evidence.builds.iter().map(review_build).collect();
         let review_run = |case: &'a Case| {
-            let build = builds[0].built()?;
-            let runs = evidence.cases.iter().find(|runs| runs.case == case.name);
-            let runs = runs
-                .ok_or_else(|| Verdict::not_checked(format!("case `{}` was not run", case.name)))?;
+            let not_run = || Verdict::not_checked("a case was not run");
+            let build = builds
+                .iter()
+                .find(|review| review.build.variant == case.variant_name())
+                .ok_or_else(not_run)?
+                .built()?;
+            if case.timed && evidence.setting.device.kind == DeviceKind::Cpu {
+                return Err(Verdict::deferred("timing needs a GPU"));
+            }
+            let runs =
+                evidence.cases.iter().find(|runs| runs.case == case.name).ok_or_else(not_run)?;
             let run = runs.run.as_ref().map_err(Verdict::not_checked)?;
-            let context = RunContext {
-                assignment,
-                case,
-                build,
-                syntax,
-                run,
-                history: History::of(&run.trace),
-            };
-            Ok(RunReview::new(context, runs.without_kernels.as_ref()))
+            Ok(RunReview::new(
+                RunContext {
+                    assignment,
+                    case,
+                    build,
+                    syntax,
+                    run,
+                    history: History::of(&run.trace),
+                },
+                runs,
+            ))
         };
         let mut cases: Vec<CaseReview> = assignment
             .cases
@@ -68,12 +82,13 @@ impl<'a> Review<'a> {
             .map(|case| CaseReview { case, run: review_run(case) })
             .collect();
         provenance::trace(&mut cases);
-        let advice = if cases.iter().all(|case| case.run.is_err()) {
-            rules::advise(syntax)
-        } else {
-            Vec::new()
-        };
-        Review { assignment, builds, cases, advice }
+        let nothing_ran = !cases.is_empty() && cases.iter().all(|case| case.run.is_err());
+        Review {
+            assignment,
+            builds,
+            cases,
+            advice: if nothing_ran { rules::advise(syntax) } else { Vec::new() },
+        }
     }
 }
 
@@ -89,15 +104,27 @@ impl<'a> BuildReview<'a> {
 }
 
 impl<'a> RunReview<'a> {
-    fn new(context: RunContext<'a>, without_kernels: Option<&'a Observed<Run>>) -> RunReview<'a> {
-        let findings = rules::check_run(&context);
-        let (satisfied, wrong_outputs) = (Vec::new(), Vec::new());
+    fn new(context: RunContext<'a>, runs: &'a CaseRuns) -> RunReview<'a> {
+        let RunContext { assignment, case, .. } = context;
+        let charge = |rubric: &'a Rubric| {
+            let findings = match rubric.check {
+                Check::HandlesErrors(_) => {
+                    technique::mishandled_failure(&context).into_iter().collect()
+                }
+                _ => performance::shortfalls(&rubric.check, &context),
+            };
+            findings.into_iter().map(move |finding| (rubric, finding))
+        };
+        let charged = assignment.rubrics_for(case).flat_map(charge).collect();
+        // What follows a failure of our making is not the student's to answer for.
+        let findings = if case.fail.is_some() { Vec::new() } else { rules::check_run(&context) };
         let mut review = RunReview {
             context,
-            without_kernels,
+            runs,
             findings,
-            satisfied,
-            wrong_outputs,
+            charged,
+            satisfied: Vec::new(),
+            unchecked: Vec::new(),
             provenance: None,
         };
         review.compare_output();
@@ -109,6 +136,27 @@ impl<'a> RunReview<'a> {
         self.findings.iter().find(|finding| finding.spoils_output)
     }
 
+    pub fn has_wrong_output(&self) -> bool {
+        self.charged.iter().any(|(_, finding)| finding.is(&wrong_output::RULE))
+    }
+
+    /// For the rubrics that mean nothing unless the answer is right.
+    pub fn require_right_output(&self) -> Result<(), Verdict> {
+        let is_void =
+            self.provenance.as_ref().is_some_and(|provenance| provenance.voids_output.is_some());
+        match self.unchecked.first() {
+            _ if is_void
+                || self.has_wrong_output()
+                || self.spoiler().is_some()
+                || !self.context.ended_normally() =>
+            {
+                Err(Verdict::skipped("the output is not right yet"))
+            }
+            Some((_, reason)) => Err(Verdict::not_checked(*reason)),
+            None => Ok(()),
+        }
+    }
+
     fn compare_output(&mut self) {
         let RunContext { assignment, case, run, .. } = self.context;
         let exit_finding = self.findings.iter().position(|finding| finding.is(&crash::RULE));
@@ -117,18 +165,32 @@ impl<'a> RunReview<'a> {
         if self.spoiler().is_some() || !(self.context.ended_normally() || chose_to_fail) {
             return;
         }
-        for rubric in assignment.rubrics_for(case) {
-            let Check::Output(expectation) = &rubric.check else { continue };
-            let expectation = expectation.for_case(case.output.as_ref());
-            match matching::compare(&expectation, run) {
-                Ok(lines) => self.satisfied.push((expectation, lines)),
-                Err(difference) => {
-                    self.wrong_outputs.push((rubric, wrong_output::finding(&difference)))
+        for (rubric, expectation) in assignment.expectations(case) {
+            match matching::with_solution(expectation, self.runs.solution.as_ref()) {
+                Err(reason) => self.unchecked.push((rubric, reason)),
+                Ok(expectation) => match matching::compare(&expectation, run) {
+                    Ok(lines) => self.satisfied.push((expectation, lines)),
+                    Err(difference) => {
+                        self.charged.push((rubric, wrong_output::finding(&difference)))
+                    }
+                },
+            }
+        }
+        for rubric in
+            assignment.rubrics_for(case).filter(|rubric| matches!(rubric.check, Check::Checker(_)))
+        {
+            match run.opinions.get(&rubric.id) {
+                Some(Ok(opinion)) if opinion.passes => {}
+                Some(Ok(opinion)) => {
+                    self.charged.push((rubric, wrong_output::by_checker(&opinion.message)))
                 }
+                Some(Err(reason)) => self.unchecked.push((rubric, reason)),
+                None => self.unchecked.push((rubric, "the checker was not run")),
             }
         }
         // A program that finds its own answer wrong and says so by its status has one fault.
-        if let (Some(index), Some((_, wrong))) = (exit_finding, self.wrong_outputs.first_mut()) {
+        let wrong = self.charged.iter_mut().find(|(_, finding)| finding.is(&wrong_output::RULE));
+        if let (Some(index), Some((_, wrong))) = (exit_finding, wrong) {
             let exit = self.findings.remove(index);
             wrong.notes.extend(std::iter::once(exit.message).chain(exit.notes));
         }

@@ -8,24 +8,55 @@ pub(super) struct Verdict {
     pub status: RubricStatus,
     /// Empty when a finding already gives the reason.
     reason: String,
+    /// How much of its part of the points it earns.
+    share: f64,
 }
 
+/// `Err` leaves a check early with its verdict.
+pub(super) type Judgement = Result<Verdict, Verdict>;
+
 impl Verdict {
-    pub const PASSED: Verdict = Verdict { status: RubricStatus::Passed, reason: String::new() };
-    pub const FAILED: Verdict = Verdict { status: RubricStatus::Failed, reason: String::new() };
+    pub const PASSED: Verdict =
+        Verdict { status: RubricStatus::Passed, reason: String::new(), share: 1.0 };
+    pub const FAILED: Verdict =
+        Verdict { status: RubricStatus::Failed, reason: String::new(), share: 0.0 };
 
     pub fn failed(reason: impl Into<String>) -> Verdict {
-        Verdict { status: RubricStatus::Failed, reason: reason.into() }
+        Verdict { status: RubricStatus::Failed, reason: reason.into(), share: 0.0 }
+    }
+
+    pub fn partly(share: f64, reason: String) -> Verdict {
+        Verdict {
+            status: if share < 1.0 { RubricStatus::Failed } else { RubricStatus::Passed },
+            reason,
+            share,
+        }
+    }
+
+    /// By design, it awaits a GPU or a person.
+    pub fn deferred(reason: impl Into<String>) -> Verdict {
+        Verdict { status: RubricStatus::Deferred, reason: reason.into(), share: 0.0 }
+    }
+
+    /// Without a reason that could give away a hidden case. Our own failures keep theirs.
+    pub fn discreet(self) -> Verdict {
+        match self.status {
+            RubricStatus::Passed => Verdict::PASSED,
+            RubricStatus::Failed | RubricStatus::Skipped => {
+                Verdict { reason: "a hidden case did not pass".to_owned(), ..self }
+            }
+            RubricStatus::NotChecked | RubricStatus::Deferred => self,
+        }
     }
 
     /// An earlier step failed, through the student's fault.
     pub fn skipped(reason: impl Into<String>) -> Verdict {
-        Verdict { status: RubricStatus::Skipped, reason: reason.into() }
+        Verdict { status: RubricStatus::Skipped, reason: reason.into(), share: 0.0 }
     }
 
     /// We could not tell, through no fault of the student's.
     pub fn not_checked(reason: impl Into<String>) -> Verdict {
-        Verdict { status: RubricStatus::NotChecked, reason: reason.into() }
+        Verdict { status: RubricStatus::NotChecked, reason: reason.into(), share: 0.0 }
     }
 }
 
@@ -55,7 +86,12 @@ pub(super) fn score(rubric: &Rubric, verdicts: &[Verdict]) -> RubricResult {
         name: rubric.id.clone(),
         description: rubric.description.clone(),
         status,
-        score: is_known.then(|| Points::new(rubric.points * passed as f64 / total as f64)),
+        score: is_known.then(|| {
+            Points::new(
+                rubric.points * verdicts.iter().map(|verdict| verdict.share).sum::<f64>()
+                    / total as f64,
+            )
+        }),
         max_score: Points::new(rubric.points),
         message: (!reasons.is_empty()).then(|| reasons.join("; ")),
         hint: rubric.hint.clone().filter(|_| status == Failed),

@@ -45,7 +45,7 @@ pub(super) fn render(report: &Report) -> String {
                 kernel.spill_store_bytes,
             ]
             .map(|figure| figure.to_string());
-            [kernel.name.clone(), kernel.arch.clone(), registers, shared, constant, stack, spills]
+            [kernel.name.clone(), super::target(kernel), registers, shared, constant, stack, spills]
         });
         let heads = [
             "Kernel",
@@ -60,6 +60,23 @@ pub(super) fn render(report: &Report) -> String {
     }
     for case in &report.cases {
         blocks.push(format!("## Case {}", escape(&case.name)));
+        if !case.launches.is_empty() {
+            let launches = case.launches.iter().map(|launch| {
+                [
+                    launch.kernel.clone(),
+                    launch.threads_per_block.to_string(),
+                    format!("{:.0}%", launch.occupancy * 100.0),
+                    launch.limited_by.clone(),
+                ]
+            });
+            blocks.push(table(["Launch", "Threads a block", "Occupancy", "Limited by"], launches));
+        }
+        blocks.extend(case.times.map(|times| {
+            format!(
+                "Kernels took {:.3} ms, and transfers {:.3} ms.",
+                times.kernels_ms, times.transfers_ms
+            )
+        }));
         blocks.push(if case.stdout.is_empty() {
             "It printed nothing.".to_owned()
         } else {

@@ -5,7 +5,8 @@ pub mod gradebook;
 mod markdown;
 mod text;
 
-use crate::report::{Report, RubricResult, Status};
+use crate::assignment::DEFAULT_NAME;
+use crate::report::{Kernel, Report, RubricResult, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -59,6 +60,15 @@ fn setting(report: &Report) -> String {
         name => format!("in the {name} sandbox"),
     };
     format!("Device: {}. Built with {}, {sandbox}.", report.device.name, report.toolkit)
+}
+
+/// What a kernel was built for.
+fn target(kernel: &Kernel) -> String {
+    if kernel.variant == DEFAULT_NAME {
+        kernel.arch.clone()
+    } else {
+        format!("{} ({})", kernel.arch, kernel.variant)
+    }
 }
 
 fn points(rubric: &RubricResult) -> String {

@@ -4,8 +4,8 @@ use annotate_snippets::Renderer;
 use annotate_snippets::renderer::{AnsiColor, Style};
 
 use super::{excerpt, headline, points, printable, setting};
-use crate::report::{Report, RubricResult, RubricStatus};
-use crate::rules::Severity;
+use crate::report::{Kernel, Report, RubricResult, RubricStatus};
+use crate::rules::{Severity, counted};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -25,12 +25,13 @@ pub(super) fn render(report: &Report) -> String {
     lines.push(String::new());
     for kernel in &report.kernels {
         lines.push(printable(&format!(
-            "Kernel {} on {}: {} registers, {} bytes shared, {} bytes spilled.",
+            "Kernel {} on {}: {} registers, {} bytes shared, {} bytes spilled{}.",
             kernel.name,
-            kernel.arch,
+            super::target(kernel),
             kernel.registers,
             kernel.shared_bytes,
-            kernel.spill_store_bytes
+            kernel.spill_store_bytes,
+            occupancy(kernel, report)
         )));
     }
     lines.push(format!("{DIM}{}{DIM:#}", setting(report)));
@@ -41,6 +42,22 @@ pub(super) fn render(report: &Report) -> String {
     }
     lines.push(format!("{BOLD}{}{BOLD:#}\n", headline(report)));
     lines.join("\n")
+}
+
+/// That of the kernel's first launch, if it had one.
+fn occupancy(kernel: &Kernel, report: &Report) -> String {
+    let mut launches = report
+        .cases
+        .iter()
+        .filter(|case| case.variant == kernel.variant)
+        .flat_map(|case| &case.launches);
+    launches.find(|launch| launch.kernel == kernel.name).map_or(String::new(), |launch| {
+        format!(
+            "; {:.0}% occupancy with {} a block",
+            launch.occupancy * 100.0,
+            counted(launch.threads_per_block, "thread")
+        )
+    })
 }
 
 fn rubric_line(rubric: &RubricResult, report: &Report) -> String {

@@ -16,6 +16,8 @@ fn detect(context: &RunContext) -> Vec<Finding> {
     let finding = match context.run.ending {
         Ending::Stopped(_) => return Vec::new(),
         _ if context.ended_normally() => return Vec::new(),
+        // Whatever a program does with spoilt results is that fault's doing.
+        _ if !context.run.trace.faults.is_empty() => return Vec::new(),
         // Stopping at a failed CUDA call is right, and that failure has its own finding.
         Ending::Exited(_) | Ending::Signalled(libc::SIGABRT) if failed_call.is_some() => return Vec::new(),
         Ending::Signalled(_) if failed_call.is_some_and(|call| call.over_limit) => return Vec::new(),

@@ -17,6 +17,7 @@ fn detect(context: &RunContext) -> Vec<Finding> {
     match first_failure(context) {
         // Those two have rules of their own.
         Some(call) if call.over_limit || (matches!(call.op, Op::Free { .. }) && !call.status.is_sticky()) => Vec::new(),
+        Some(call) if call.status.is_sticky() && context.has_kernel_fault() => Vec::new(),
         Some(call) if call.status.is_sticky() => vec![kernel_failure(context, call)],
         Some(call) => vec![failed_call(context, call)],
         None => Vec::new(),

@@ -33,6 +33,8 @@ pub struct History<'a> {
     pub unrelated_wait: Option<&'a Call>,
     /// The launches that were unfinished when a call first reported a kernel's failure.
     pub failure_suspects: Vec<&'a Call>,
+    /// Launches between two readings of a clock that were unfinished at the second, with that.
+    pub timed_while_running: Vec<(&'a Call, &'a Call)>,
 }
 
 impl<'a> History<'a> {
@@ -74,6 +76,8 @@ struct Replay<'a> {
     /// Launches only go into a graph while a stream is being captured.
     captures: usize,
     kernel_failed: bool,
+    /// The clock was last read with nothing pending, and nothing has been waited for since.
+    clock_is_running: bool,
 }
 
 impl<'a> Replay<'a> {
@@ -142,6 +146,20 @@ impl<'a> Replay<'a> {
             Op::OrderAfterEvent { event, stream } => self.order.order_after_event(stream, event),
             // It succeeds only once both events have happened, as a query does.
             Op::ElapsedTime { end, .. } => self.wait(call, self.order.event(end)),
+            Op::ReadClock {} => {
+                let launch = self
+                    .pending
+                    .last()
+                    .filter(|_| self.clock_is_running)
+                    .map(|(_, launch)| *launch);
+                let timed = &mut self.history.timed_while_running;
+                timed.extend(
+                    launch
+                        .filter(|launch| timed.iter().all(|(known, _)| known.site != launch.site))
+                        .map(|launch| (launch, call)),
+                );
+                self.clock_is_running = self.pending.is_empty();
+            }
             Op::Reset {} => self.reset(call),
             // Rarer copies and frees are recorded by name alone, and get the benefit of the doubt.
             Op::Other {}
@@ -161,6 +179,7 @@ impl<'a> Replay<'a> {
     fn wait(&mut self, call: &'a Call, finished: Frontier) {
         self.pending.retain(|(ticket, _)| !finished.includes(*ticket));
         self.history.unrelated_wait = Some(call);
+        self.clock_is_running = false;
     }
 
     fn reset(&mut self, call: &'a Call) {

@@ -15,7 +15,10 @@ const ADD_A_WAIT: &str = "add `cudaDeviceSynchronize();` after the launch";
 const WAITS: &[&str] = &["Synchronize", "Query", "cudaMemcpy", "cudaFree", "cudaDeviceReset", "cudaThreadExit"];
 
 fn detect(context: &RunContext) -> Vec<Finding> {
-    let early_uses = context.run.trace.faults.iter().map(|Fault::EarlyUse(early)| used_early(context, early));
+    let early_uses = context.run.trace.faults.iter().filter_map(|fault| match fault {
+        Fault::EarlyUse(early) => Some(used_early(context, early)),
+        Fault::Kernel(_) => None,
+    });
     let early_uses: Vec<Finding> = early_uses.collect();
     // The wait that mends an early use mends the exit too.
     if early_uses.is_empty() { exits_early(context) } else { early_uses }

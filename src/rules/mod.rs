@@ -4,6 +4,7 @@
 
 mod finding;
 mod history;
+mod kernel_fault;
 
 pub use finding::{Finding, Label, Severity};
 pub use history::History;
@@ -23,6 +24,10 @@ macro_rules! register {
 
 register![
     compile_error,
+    out_of_bounds,
+    barrier_divergence,
+    data_race,
+    uninitialized_read,
     cuda_error,
     memory_limit,
     crash,
@@ -33,7 +38,13 @@ register![
     wrong_output,
     invalid_free,
     device_leak,
+    partial_copy,
+    timing_without_sync,
+    unchecked_error,
+    mismatched_delete,
     register_spill,
+    low_occupancy,
+    uncoalesced_access,
     removed_api,
     compiler_warning,
 ];
@@ -54,6 +65,9 @@ pub enum Detector {
     Ending(fn(&RunContext) -> Vec<Finding>),
     /// Needs every call of the run.
     Trace(fn(&RunContext) -> Vec<Finding>),
+    /// Needs a device that watched the kernels.
+    Faults(fn(&RunContext) -> Vec<Finding>),
+    Text(fn(&Syntax) -> Vec<Finding>),
     /// Only a rubric, with its expected answer, can tell.
     Rubric,
 }
@@ -101,6 +115,11 @@ impl RunContext<'_> {
         self.run.trace.calls.iter().any(|call| call.status.is_sticky())
     }
 
+    /// A finding of its own names what went wrong in a kernel, so its consequences need none.
+    pub fn has_kernel_fault(&self) -> bool {
+        self.run.trace.kernel_faults().next().is_some()
+    }
+
     pub fn frames(&self, call: &Call) -> &[Location] {
         self.run.trace.frames(call.site)
     }
@@ -113,9 +132,10 @@ impl RunContext<'_> {
     }
 }
 
-pub fn check_build(build: &Build) -> Vec<Finding> {
+pub fn check_build(build: &Build, syntax: &Syntax) -> Vec<Finding> {
     let check = |rule: &&Rule| match rule.detector {
         Detector::Build(detect) => detect(build),
+        Detector::Text(detect) => detect(syntax),
         _ => Vec::new(),
     };
     ALL.iter().flat_map(check).collect()
@@ -123,7 +143,7 @@ pub fn check_build(build: &Build) -> Vec<Finding> {
 
 pub fn check_run(context: &RunContext) -> Vec<Finding> {
     let check = |rule: &&Rule| match rule.detector {
-        Detector::Ending(detect) => detect(context),
+        Detector::Ending(detect) | Detector::Faults(detect) => detect(context),
         Detector::Trace(detect) if !context.run.trace.incomplete => detect(context),
         _ => Vec::new(),
     };

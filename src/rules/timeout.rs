@@ -1,5 +1,5 @@
 use super::{Detector, Finding, Rule, RunContext, Severity, counted};
-use crate::evidence::{Ending, Limit};
+use crate::evidence::{Ending, Limit, Op};
 
 pub static RULE: Rule = Rule {
     id: "timeout",
@@ -15,7 +15,7 @@ fn detect(context: &RunContext) -> Vec<Finding> {
     let seconds = counted(context.assignment.limits.seconds.get().into(), "second");
     let finding = RULE.finding(format!("the program did not finish within its {seconds}"));
     let trace = &context.run.trace;
-    vec![match (context.history.unwaited.first().filter(|_| trace.stopped_in_call), trace.calls.last()) {
+    vec![match (context.history.unwaited.first().filter(|_| trace.stopped_in_call), trace.calls.iter().rfind(|call| !matches!(call.op, Op::ReadClock {}))) {
         (Some(launch), _) => finding
             .at(context.frames(launch), "the program was still waiting for this kernel")
             .help("look in the kernel for a loop whose condition stays true, such as one with a stride of 0"),

@@ -21,3 +21,7 @@ pub fn finding(difference: &Difference) -> Finding {
         .note(format!(" printed: {}", difference.printed))
         .help("if a value is wrong, check the kernel's index, the grid's size and each copy; otherwise match the wording exactly")
 }
+
+pub fn by_checker(message: &str) -> Finding {
+    message.lines().fold(RULE.finding("the assignment's checker did not accept the result"), Finding::note)
+}

@@ -9,7 +9,7 @@ use tree_sitter::{Node, Parser};
 
 use crate::evidence::{Location, SourceFile};
 
-/// A call or a kernel launch, in the order written.
+/// A call or a kernel launch, in the order written. `new`, `new[]`, `delete` and `delete[]` count.
 #[derive(Debug)]
 pub struct WrittenCall {
     pub name: String,
@@ -20,6 +20,8 @@ pub struct WrittenCall {
     /// The function that it is written in.
     pub function: String,
     pub in_loop: bool,
+    /// The variable that its result goes into.
+    pub assigned_to: Option<String>,
     pub location: Location,
 }
 
@@ -48,10 +50,38 @@ impl Syntax {
     /// Walks without recursion, since a student's file may nest without limit.
     fn collect(&mut self, root: Node, source: &SourceFile) {
         let text = |node: Node| source.text.get(node.byte_range()).unwrap_or_default();
-        let mut pending = vec![(root, "", false, false)];
-        while let Some((node, mut function, mut in_loop, is_statement)) = pending.pop() {
+        let mut pending = vec![(root, "", false, false, None)];
+        while let Some((node, mut function, mut in_loop, is_statement, mut target)) = pending.pop()
+        {
             let field = |name: &str| node.child_by_field_name(name);
+            let call = |name: &str, arguments: Vec<Node>| WrittenCall {
+                name: name.to_owned(),
+                arguments: arguments
+                    .into_iter()
+                    .map(|argument| text(argument).chars().take(200).collect())
+                    .collect(),
+                is_launch: children(node).iter().any(|part| part.kind() == "kernel_call_syntax"),
+                discards_result: is_statement,
+                function: function.to_owned(),
+                in_loop,
+                assigned_to: target
+                    .map(|name: &str| name.trim_start_matches(['*', ' ']).to_owned()),
+                location: Location {
+                    file: source.name.clone(),
+                    line: node.start_position().row as u32 + 1,
+                },
+            };
             match node.kind() {
+                "new_expression" => self.calls.push(call(
+                    if field("declarator").is_some() { "new[]" } else { "new" },
+                    Vec::new(),
+                )),
+                "delete_expression" => {
+                    let is_array =
+                        text(node).trim_start_matches("delete").trim_start().starts_with('[');
+                    self.calls
+                        .push(call(if is_array { "delete[]" } else { "delete" }, children(node)));
+                }
                 "preproc_arg" => self.macro_bodies.push(text(node).to_owned()),
                 "function_definition" => {
                     let declarator = field("declarator").map_or("", text);
@@ -65,30 +95,22 @@ impl Syntax {
                 {
                     let name = field("function").map_or("", text);
                     let arguments = field("arguments").map(children).unwrap_or_default();
-                    let brief = |argument: Node| text(argument).chars().take(200).collect();
-                    self.calls.push(WrittenCall {
-                        name: name.split('<').next().unwrap_or_default().trim().to_owned(),
-                        arguments: arguments.into_iter().map(brief).collect(),
-                        is_launch: children(node)
-                            .iter()
-                            .any(|part| part.kind() == "kernel_call_syntax"),
-                        discards_result: is_statement,
-                        function: function.to_owned(),
-                        in_loop,
-                        location: Location {
-                            file: source.name.clone(),
-                            line: node.start_position().row as u32 + 1,
-                        },
-                    });
+                    self.calls
+                        .push(call(name.split('<').next().unwrap_or_default().trim(), arguments));
                 }
                 _ => {}
             }
+            target = match node.kind() {
+                "init_declarator" => field("declarator").map(text),
+                "assignment_expression" => field("left").map(text),
+                kind => target.filter(|_| kind == "cast_expression"),
+            };
             let is_statement = node.kind() == "expression_statement";
             pending.extend(
                 children(node)
                     .into_iter()
                     .rev()
-                    .map(|child| (child, function, in_loop, is_statement)),
+                    .map(|child| (child, function, in_loop, is_statement, target)),
             );
         }
     }

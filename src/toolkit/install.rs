@@ -16,6 +16,7 @@ const PACKAGES: &[&str] = &[
     "nvidia-cuda-runtime==13.0.96",
     "nvidia-cuda-cccl==13.0.85",
     "nvidia-cuda-profiler-api==13.0.85",
+    "nvidia-cuda-sanitizer-api==13.0.85",
     "nvidia-curand==10.4.0.35",
 ];
 

@@ -19,7 +19,8 @@ use crate::sandbox::{Command, Grants};
 
 /// The parts of an installation that compiling reads. Its root may be a home folder or `/usr`,
 /// so the root itself is never granted.
-const PREFIX_PARTS: &[&str] = &["bin", "include", "lib", "lib64", "libexec", "nvvm", "targets"];
+const PREFIX_PARTS: &[&str] =
+    &["bin", "include", "lib", "lib64", "libexec", "nvvm", "targets", "compute-sanitizer"];
 
 #[derive(Debug)]
 pub struct Toolkit {
@@ -142,6 +143,15 @@ impl Toolkit {
                 files.filter(|file| file.file_name().to_string_lossy().starts_with(&stem));
             matching.map(|file| file.path()).min()
         })
+    }
+
+    pub fn sanitizer(&self) -> Option<PathBuf> {
+        // The one in `bin` is often only a script that starts the other.
+        let places = ["compute-sanitizer/compute-sanitizer", "bin/compute-sanitizer"];
+        self.prefixes
+            .iter()
+            .flat_map(|prefix| places.map(|place| prefix.join(place)))
+            .find(|path| path.is_file())
     }
 
     pub fn nvcc_command(&self) -> Command {

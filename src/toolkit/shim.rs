@@ -24,6 +24,10 @@ pub struct Shim {
 }
 
 impl Shim {
+    pub fn library(&self) -> PathBuf {
+        self.folder.join(LIBRARY)
+    }
+
     pub fn prepare(toolkit: &Toolkit, sandbox: &Sandbox) -> Result<Shim> {
         let mut key = blake3::Hasher::new();
         key.update(format!("{} {:?}", toolkit.version, toolkit.nvcc_command()).as_bytes());

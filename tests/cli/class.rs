@@ -4,9 +4,14 @@ use crate::support::{Project, in_repository, machine_has, program, sandboxes};
 
 /// Grades the fixture class, and gives one line for each student.
 pub fn fixture_class(options: &[&str]) -> String {
-    let (project, class) = (Project::new(), in_repository("fixtures/saxpy"));
+    verdicts_of("saxpy", options)
+}
+
+/// Grades the submissions in `fixtures/ASSIGNMENT`, and gives one line for each.
+pub fn verdicts_of(assignment: &str, options: &[&str]) -> String {
+    let (project, class) = (Project::new(), in_repository(&format!("fixtures/{assignment}")));
     let output = project
-        .run(&[&["grade", "saxpy", class.to_str().unwrap(), "--out", "out"], options].concat());
+        .run(&[&["grade", assignment, class.to_str().unwrap(), "--out", "out"], options].concat());
     assert_eq!(output.status, 0, "{}", output.stderr);
     let grades = project.read("out/grades.csv");
     grades

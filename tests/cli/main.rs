@@ -1,7 +1,9 @@
 //! Tests of the real binary, as a user would run it.
 
 mod assignments;
+mod authoring;
 mod building;
+mod builtin;
 mod class;
 mod cpu_device;
 mod recorded;

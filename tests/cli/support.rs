@@ -195,6 +195,12 @@ impl Report {
         let mut found: Vec<String> = self.errors().into_iter().map(to_main_mark).collect();
         found.sort();
         wanted.sort();
+        let warnings = self.findings("warning");
+        let lacks = marks("//~ ").into_iter().filter(|mark| !warnings.contains(mark));
+        let unwanted = marks("//- ")
+            .into_iter()
+            .filter(|mark| warnings.iter().any(|warning| same_rule(mark, warning)));
+        found.extend(lacks.map(|mark| format!("no {mark}")).chain(unwanted));
         (found != wanted || self.0["status"] != "graded").then(|| {
             format!(
                 "{}: wanted {wanted:?}, found {found:?} ({})",

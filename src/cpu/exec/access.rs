@@ -6,6 +6,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use super::inspect::Access;
 use super::registers::{ALL_LANES, LANES, Mask, Row, lanes, mask_of, row_of};
 use super::{Context, Stop};
 use crate::evidence::Status;
@@ -22,7 +23,7 @@ const GROUP: usize = 8;
 const SHARED_UNIT: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Place {
+pub(super) enum Place {
     /// The allocation's id.
     Global(usize),
     Shared,
@@ -44,6 +45,7 @@ impl Context<'_> {
         let mut values = [[0; N]; LANES];
         let mut rest = mask;
         while let Some(region) = self.next_region::<N>(addresses, &mut rest, false) {
+            self.inspect_region::<N>(&region, addresses, None);
             match region.place {
                 Place::Global(id) => {
                     let is_dense = region.lanes == ALL_LANES && are_consecutive::<N>(addresses);
@@ -117,6 +119,7 @@ impl Context<'_> {
                 }
             }
         }
+        self.inspect_shared_words(offsets);
         Some(row_of(|lane| u32::from_le_bytes(values[lane])))
     }
 
@@ -130,6 +133,7 @@ impl Context<'_> {
     ) {
         let mut rest = mask;
         while let Some(region) = self.next_region::<N>(addresses, &mut rest, true) {
+            self.inspect_region::<N>(&region, addresses, Some(values));
             match region.place {
                 Place::Global(id)
                     if region.lanes == ALL_LANES && are_consecutive::<N>(addresses) =>
@@ -158,9 +162,9 @@ impl Context<'_> {
     ) -> Row<u64> {
         let mut olds = [0; LANES];
         let mut rest = mask;
-        while let Some(Region { place, lanes: served, .. }) =
-            self.next_region::<N>(addresses, &mut rest, true)
-        {
+        while let Some(region) = self.next_region::<N>(addresses, &mut rest, true) {
+            self.inspect_region::<N>(&region, addresses, None);
+            let Region { place, lanes: served, .. } = region;
             for lane in lanes(served) {
                 let mut old = [0; 8];
                 old[..N].copy_from_slice(&self.fetch::<N>(place, lane, addresses[lane]));
@@ -175,6 +179,37 @@ impl Context<'_> {
             }
         }
         olds
+    }
+
+    #[inline(always)]
+    fn inspect_region<const N: usize>(
+        &mut self,
+        region: &Region,
+        addresses: &Row<u64>,
+        stored: Option<&Row<[u8; N]>>,
+    ) {
+        if self.shadow.is_some() {
+            // Never 0, which stands for a value that is not known.
+            let mix = |value: &[u8; N]| {
+                value
+                    .iter()
+                    .fold(0, |hash: u32, &byte| hash.wrapping_mul(257).wrapping_add(byte.into()))
+                    << 1
+                    | 1
+            };
+            let values = stored.map(|stored| row_of(|lane| mix(&stored[lane])));
+            let is_dense = region.lanes == ALL_LANES && are_consecutive::<N>(addresses);
+            self.inspect(
+                region.place,
+                &Access {
+                    addresses,
+                    lanes: region.lanes,
+                    bytes: N as u64,
+                    is_dense,
+                    values: values.as_ref(),
+                },
+            );
+        }
     }
 
     /// One lane's read of any address, for the built-in functions. `None` if it is not mapped.
@@ -216,6 +251,7 @@ impl Context<'_> {
     fn local_cell<const N: usize>(&mut self, lane: usize, address: u64) -> Option<&mut [u8; N]> {
         let offset = (address - LOCAL_WINDOW) as usize;
         if offset + N > self.warp.local[lane].len() {
+            self.note_stray(lane, address, N);
             self.stop(Stop::Error(Status::ILLEGAL_ADDRESS, Some(address)));
             return None;
         }
@@ -257,6 +293,7 @@ impl Context<'_> {
     ) -> Option<Region> {
         while let Some(first) = lanes(*rest).next() {
             let Some((place, range)) = self.locate(addresses[first]) else {
+                self.note_stray(first, addresses[first], N);
                 self.stop(Stop::Error(Status::ILLEGAL_ADDRESS, Some(addresses[first])));
                 return None;
             };
@@ -265,6 +302,9 @@ impl Context<'_> {
             if served & 1 << first == 0 && !addresses[first].is_multiple_of(N as u64) {
                 self.stop(Stop::Error(Status::MISALIGNED, Some(addresses[first])));
                 return None;
+            }
+            if served & 1 << first == 0 {
+                self.note_stray(first, addresses[first], N);
             }
             if served != 0 {
                 if self.launch.watches.any(is_write) {

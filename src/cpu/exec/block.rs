@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::code::{Kernel, SHARED_GAP, SharedVariable, Special};
+use super::inspect::{SharedShadow, check_barrier};
 use super::registers::{ALL_LANES, LANES, Row, row_of};
 use super::warp::{self, Pause};
 use super::{Context, Effects, Launch, Stop, Warp, coordinates};
@@ -27,9 +28,10 @@ impl SharedLayout {
     pub fn new(kernel: &Kernel, dynamic_bytes: u64) -> SharedLayout {
         let range = kernel.dynamic_shared..kernel.dynamic_shared + dynamic_bytes;
         let bytes = range.end as usize;
-        let dynamic = SharedVariable { name: String::new(), range };
+        let dynamic = (dynamic_bytes > 0 || kernel.uses_dynamic_shared || kernel.shared.is_empty())
+            .then(|| SharedVariable { name: String::new(), range });
         SharedLayout {
-            variables: kernel.shared.iter().cloned().chain([dynamic]).collect(),
+            variables: kernel.shared.iter().cloned().chain(dynamic).collect(),
             dynamic_bytes,
             bytes,
         }
@@ -38,16 +40,33 @@ impl SharedLayout {
     /// The variable that an offset is in, or has run off.
     #[inline(always)]
     pub fn variable_at(&self, offset: u64) -> &SharedVariable {
-        let is_near = |variable: &&SharedVariable| variable.range.start <= offset + SHARED_GAP / 2;
-        self.variables.iter().rfind(is_near).unwrap_or(&self.variables[0])
+        &self.variables[self.index_at(offset)]
+    }
+
+    #[inline(always)]
+    pub(super) fn index_at(&self, offset: u64) -> usize {
+        let is_near = |variable: &SharedVariable| variable.range.start <= offset + SHARED_GAP / 2;
+        self.variables.iter().rposition(is_near).unwrap_or(0)
     }
 }
 
+/// The first thread of some that came to a barrier together.
+#[derive(Clone, Copy, Hash)]
+pub struct Arrival {
+    pub site: usize,
+    /// The basic block that ends in the barrier.
+    pub block: usize,
+    pub thread: usize,
+}
+
 #[derive(Clone, Copy, Default, Hash)]
-pub(super) struct Tally {
+pub struct Tally {
     pub arrived: u32,
     pub expected: Option<u32>,
     pub votes: u32,
+    pub first: Option<Arrival>,
+    /// Threads that came to another `__syncthreads` than the first did.
+    pub elsewhere: Option<Arrival>,
 }
 
 pub(super) type Barriers = [Tally; 16];
@@ -66,6 +85,7 @@ pub(super) struct Block {
     pub work: u64,
     warps: Vec<Warp>,
     shared: Vec<u8>,
+    shadow: Option<SharedShadow>,
     barriers: Barriers,
     /// The warp whose turn it is, and whether any has polled in this round.
     turn: usize,
@@ -91,6 +111,7 @@ impl Block {
             work: 0,
             warps: (0..launch.threads_per_block().div_ceil(LANES)).map(new_warp).collect(),
             shared: vec![0; launch.shared.bytes],
+            shadow: launch.inspects.then(|| SharedShadow::new(&launch.shared)),
             barriers: Barriers::default(),
             turn: 0,
             round_polled: false,
@@ -102,10 +123,11 @@ impl Block {
 
     /// Roughly the memory that one takes.
     pub fn bytes(launch: &Launch) -> u64 {
+        let shadow = if launch.inspects { 20 * launch.shared.bytes } else { 0 };
         let warp = launch.kernel.registers.bytes()
             + LANES * launch.kernel.main().frame_bytes
             + size_of::<Warp>();
-        (launch.threads_per_block().div_ceil(LANES) * warp + launch.shared.bytes) as u64
+        (launch.threads_per_block().div_ceil(LANES) * warp + launch.shared.bytes + shadow) as u64
     }
 
     /// Becomes the block of this index, with nothing left of the one before.
@@ -113,7 +135,8 @@ impl Block {
         (self.index, self.work, self.snapshot_work, self.turn, self.round_polled) =
             (index, 0, 0, 0, false);
         self.forget_snapshots();
-        self.shared.fill(0);
+        self.shared.fill(launch.leftover_byte);
+        self.shadow.iter_mut().for_each(|shadow| shadow.start_block(&launch.shared));
         self.barriers = Barriers::default();
         for warp in &mut self.warps {
             let threads = (launch.threads_per_block() - warp.index * LANES).min(LANES);
@@ -142,7 +165,11 @@ impl Block {
         let mut polling_rounds = 0;
         loop {
             while let Some(warp) = self.warps.get_mut(self.turn) {
-                if self.work >= limit || effects.writes.is_full() || effects.stop.is_some() {
+                if self.work >= limit
+                    || effects.writes.is_full()
+                    || effects.notes.log.is_full()
+                    || effects.stop.is_some()
+                {
                     return Progress::Interrupted;
                 }
                 let before = warp.work;
@@ -150,6 +177,8 @@ impl Block {
                     warp,
                     block_index: self.index,
                     shared: &mut self.shared,
+                    shadow: self.shadow.as_mut(),
+                    site: 0,
                     effects,
                     launch,
                     memory,
@@ -164,7 +193,10 @@ impl Block {
             if live == 0 {
                 return Progress::Finished;
             }
-            match (self.release_barriers(live), std::mem::take(&mut self.round_polled)) {
+            match (
+                self.release_barriers(launch, live, effects),
+                std::mem::take(&mut self.round_polled),
+            ) {
                 (true, _) => polling_rounds = 0,
                 (false, true) if polling_rounds == POLLING_ROUNDS => return Progress::Polling,
                 (false, true) => polling_rounds += 1,
@@ -175,14 +207,27 @@ impl Block {
     }
 
     /// Threads that have finished count as having arrived, as they do on a GPU.
-    fn release_barriers(&mut self, live: u32) -> bool {
+    fn release_barriers(&mut self, launch: &Launch, live: u32, effects: &mut Effects) -> bool {
         let mut any = false;
         for (id, tally) in self.barriers.iter_mut().enumerate() {
             let needed = tally.expected.unwrap_or(live).min(live);
             if tally.arrived > 0 && tally.arrived >= needed {
-                self.warps
-                    .iter_mut()
-                    .for_each(|warp| warp.release(id, (tally.votes, tally.arrived)));
+                if let Some(shadow) = &mut self.shadow {
+                    check_barrier(
+                        launch.kernel,
+                        self.index,
+                        tally,
+                        &self.warps,
+                        &mut effects.notes,
+                    );
+                    shadow.pass_barrier();
+                }
+                let has_acquired = self.warps.iter().any(|warp| warp.has_acquired);
+                for warp in &mut self.warps {
+                    warp.release(id, (tally.votes, tally.arrived));
+                    warp.has_acquired = has_acquired;
+                    warp.exits.clear();
+                }
                 *tally = Tally::default();
                 any = true;
             }

@@ -65,7 +65,10 @@ pub enum Exit {
     },
     Call(Call),
     Return,
-    Finish,
+    /// `after` is the last block that did anything, on the way here.
+    Finish {
+        after: usize,
+    },
     /// `__syncthreads` and its relatives.
     Barrier(Barrier),
     /// Waits for the lanes named in `members`, as every `_sync` warp function does.
@@ -76,6 +79,15 @@ pub enum Exit {
 }
 
 impl Exit {
+    pub fn redirect(&mut self, from: usize, to: usize) {
+        let targets = match self {
+            Exit::Jump(next) => vec![next],
+            Exit::Branch { taken, next, .. } => vec![taken, next],
+            _ => Vec::new(),
+        };
+        targets.into_iter().filter(|target| **target == from).for_each(|target| *target = to);
+    }
+
     /// The blocks of the same function that can follow.
     pub fn successors(&self) -> Vec<usize> {
         match self {
@@ -85,7 +97,7 @@ impl Exit {
             | Exit::Barrier(Barrier { next, .. }) => vec![*next],
             Exit::Branch { taken, next, .. } => vec![*next, *taken],
             Exit::Table { targets, .. } => targets.clone(),
-            Exit::Return | Exit::Finish => Vec::new(),
+            Exit::Return | Exit::Finish { .. } => Vec::new(),
         }
     }
 }
@@ -94,6 +106,8 @@ pub struct Barrier {
     pub id: Slot,
     /// How many threads it waits for, if not all.
     pub threads: Option<Slot>,
+    /// Present if every thread of the block must come to this very barrier.
+    pub site: Option<usize>,
     /// False for `bar.arrive`.
     pub waits: bool,
     /// The predicate that `__syncthreads_count` and the like count.
@@ -152,6 +166,25 @@ pub struct SharedVariable {
     pub range: Range<u64>,
 }
 
+/// What an instruction does to memory.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    Read,
+    Write,
+    /// An atomic that counts.
+    Accumulate,
+    /// Any other atomic.
+    Replace,
+}
+
+/// A memory access or barrier, for the inspector.
+pub struct Site {
+    /// Its path and line, then those that it was inlined into.
+    pub lines: Vec<(String, u32)>,
+    pub effect: Effect,
+    pub is_volatile: bool,
+}
+
 #[derive(Default)]
 pub struct Kernel {
     pub blocks: Vec<BasicBlock>,
@@ -165,11 +198,14 @@ pub struct Kernel {
     pub shared: Vec<SharedVariable>,
     /// Where `extern __shared__` arrays start.
     pub dynamic_shared: u64,
+    pub uses_dynamic_shared: bool,
     /// Blocks may depend on each other's writes, through atomics or volatile accesses.
     pub communicates: bool,
     /// It may be signalling to the host while it runs.
     pub signals_host: bool,
     pub uses_heap: bool,
+    pub has_fence: bool,
+    pub sites: Vec<Site>,
 }
 
 impl Kernel {

@@ -7,12 +7,15 @@
 //! Kernels whose blocks talk to each other run one worker at a time instead, and gain a worker
 //! whenever the others seem to be waiting.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Mutex;
 
 use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::block::{Block, Progress};
+use super::inspect::{Found, GlobalShadow};
 use super::{Effects, Launch, Stop};
 use crate::cpu::memory::Memory;
 
@@ -65,6 +68,10 @@ pub struct Outcome {
     pub touched: Vec<usize>,
     pub work: u64,
     pub longest_warp: u64,
+    pub found: Vec<Found>,
+    pub sectors: FxHashMap<usize, (u64, u64)>,
+    /// Of all that it wrote and printed, if it is inspected and has shared memory.
+    pub digest: u64,
 }
 
 #[derive(Default)]
@@ -120,12 +127,21 @@ struct Grid<'a> {
     workers: Vec<Worker>,
     spare: Mutex<Vec<Block>>,
     undealt: Range<u64>,
+    shadow: GlobalShadow,
     outcome: Outcome,
 }
 
 pub fn run(launch: &Launch, memory: &mut Memory, budget: &mut Budget) -> Outcome {
     let (workers, spare, outcome) = (Vec::new(), Mutex::default(), Outcome::default());
-    let mut grid = Grid { launch, memory, workers, spare, undealt: 0..launch.blocks(), outcome };
+    let mut grid = Grid {
+        launch,
+        memory,
+        workers,
+        spare,
+        undealt: 0..launch.blocks(),
+        shadow: GlobalShadow::default(),
+        outcome,
+    };
     let stop = grid.run_epochs(budget).err();
 
     let Grid { workers, mut outcome, .. } = grid;
@@ -134,8 +150,14 @@ pub fn run(launch: &Launch, memory: &mut Memory, budget: &mut Budget) -> Outcome
         printed.extend(effects.printed);
         outcome.assertions += &effects.assertions;
         outcome.touched.extend(effects.touched);
+        outcome.found.extend(effects.notes.found);
+        for (site, (needed, touched)) in effects.notes.sectors {
+            let totals = outcome.sectors.entry(site).or_default();
+            *totals = (totals.0 + needed, totals.1 + touched);
+        }
     }
     printed.sort_by_key(|(block, _)| *block);
+    outcome.digest ^= FxBuildHasher.hash_one(&printed);
     Outcome { stop, printed: printed.into_iter().flat_map(|(_, text)| text).collect(), ..outcome }
 }
 
@@ -213,10 +235,26 @@ impl Grid<'_> {
             workers if is_small || workers.len() == 1 => workers.iter_mut().for_each(run),
             workers => workers.par_iter_mut().with_max_len(1).for_each(run),
         }
-        let commit = |changed: bool, worker: &mut Worker| {
-            worker.effects.writes.commit(self.memory) | changed
-        };
-        self.workers.iter_mut().fold(false, commit)
+        self.commit(0..self.workers.len())
+    }
+
+    /// Lets these workers' writes land, and says whether that changed anything.
+    fn commit(&mut self, workers: Range<usize>) -> bool {
+        let workers = &mut self.workers[workers];
+        if self.launch.inspects {
+            self.shadow
+                .absorb(self.memory, workers.iter_mut().map(|worker| &mut worker.effects.notes));
+        }
+        let has_shared =
+            !self.launch.kernel.shared.is_empty() || self.launch.shared.dynamic_bytes > 0;
+        let mut changed = false;
+        for writes in workers.iter_mut().map(|worker| &mut worker.effects.writes) {
+            if self.launch.inspects && has_shared {
+                self.outcome.digest = self.outcome.digest.wrapping_add(writes.digest());
+            }
+            changed |= writes.commit(self.memory, self.launch.inspects);
+        }
+        changed
     }
 
     fn take_turns(&mut self, most_workers: u64) -> bool {
@@ -226,8 +264,8 @@ impl Grid<'_> {
                 worker.dealt = self.undealt.next().map_or(0..0, |index| index..index + 1);
             }
             worker.run_epoch(self.launch, self.memory, &self.spare);
-            changed |= worker.effects.writes.commit(self.memory);
             let may_wait_for_a_later_block = worker.is_polling && !self.undealt.is_empty();
+            changed |= self.commit(turn..turn + 1);
             turn += 1;
             if may_wait_for_a_later_block
                 && turn == self.workers.len()

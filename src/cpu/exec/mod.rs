@@ -9,6 +9,7 @@ pub mod builtins;
 mod calls;
 pub mod code;
 mod grid;
+pub mod inspect;
 mod printf;
 pub mod registers;
 mod warp;
@@ -19,7 +20,7 @@ use std::sync::Mutex;
 
 pub use block::SharedLayout;
 pub use builtins::Heap;
-pub use grid::{Budget, run};
+pub use grid::{Budget, Outcome, run};
 pub use warp::Warp;
 pub use watch::{Watch, Watches};
 
@@ -42,6 +43,10 @@ pub struct Launch<'a> {
     pub multiprocessors: u64,
     pub heap: &'a Mutex<Heap>,
     pub watches: &'a Watches,
+    /// Whether to look for faults.
+    pub inspects: bool,
+    /// What shared memory holds before a block writes it.
+    pub leftover_byte: u8,
 }
 
 impl Launch<'_> {
@@ -83,6 +88,7 @@ pub struct Effects {
     assertions: String,
     /// The watches that an access touched.
     touched: Vec<usize>,
+    notes: inspect::Notes,
     stop: Option<Stop>,
     /// Work that costs us more than it would a GPU: one for each lane served by itself.
     pub lane_work: u64,
@@ -93,6 +99,10 @@ pub struct Context<'a> {
     pub warp: &'a mut Warp,
     pub block_index: u64,
     pub shared: &'a mut [u8],
+    /// Present if the launch is inspected.
+    shadow: Option<&'a mut inspect::SharedShadow>,
+    /// That of the access being made.
+    pub site: usize,
     pub effects: &'a mut Effects,
     pub launch: &'a Launch<'a>,
     pub memory: &'a Memory,

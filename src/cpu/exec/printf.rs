@@ -79,9 +79,9 @@ impl Arguments<'_, '_> {
         let address = self.next.checked_next_multiple_of(N as u64).unwrap_or(0);
         (self.next, self.count) = (address.wrapping_add(N as u64), self.count + 1);
         // A format that asks for more than it was given prints rubbish on a GPU, but does not fail.
-        let stop = self.context.effects.stop.take();
+        let (stop, shadow) = (self.context.effects.stop.take(), self.context.shadow.take());
         let bytes = self.context.peek::<N>(self.lane, address).unwrap_or([0; N]);
-        self.context.effects.stop = stop;
+        (self.context.effects.stop, self.context.shadow) = (stop, shadow);
         bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
     }
 }

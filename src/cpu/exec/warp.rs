@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::block::Barriers;
+use super::block::{Arrival, Barriers};
 use super::calls::{self, Frame};
 use super::code::{Barrier, Exit, Kernel};
 use super::registers::{LANES, Mask, Registers, Row, lanes, mask_of};
@@ -56,6 +56,11 @@ pub struct Warp {
     pub work: u64,
     /// How often it has read the clock.
     pub clock_reads: u64,
+    /// For the inspector: how often lanes have met, and whether it has read a flag or lock.
+    pub(super) meetings: u16,
+    pub(super) has_acquired: bool,
+    /// The lanes that have finished since the last barrier, by the last block that they ran.
+    pub(super) exits: Vec<(usize, Mask)>,
     paths: Vec<Path>,
     polls: u32,
 }
@@ -63,6 +68,8 @@ pub struct Warp {
 impl Warp {
     pub(super) fn start(&mut self, kernel: &Kernel, live: Mask) {
         (self.live, self.work, self.clock_reads, self.polls) = (live, 0, 0, 0);
+        self.has_acquired = false;
+        self.exits.clear();
         self.paths.clear();
         self.paths.push(Path { block: kernel.main().entry, lanes: live, state: State::Ready });
         for &slot in &kernel.cleared {
@@ -133,6 +140,7 @@ impl Warp {
 
     fn publish(&mut self, met: Mask) {
         (self.published, self.met) = (self.offered, met);
+        self.meetings = self.meetings.wrapping_add(1);
     }
 }
 
@@ -226,13 +234,14 @@ fn leave(
         }
         Exit::Call(call) => calls::enter(context, block, call, active),
         Exit::Return => calls::leave(warp, kernel, active),
-        Exit::Finish => {
+        Exit::Finish { after } => {
+            warp.exits.push((*after, active));
             warp.live &= !active;
             if kernel.routines.len() > 1 {
                 lanes(active).for_each(|lane| warp.frames[lane].clear());
             }
         }
-        Exit::Barrier(barrier) => return arrive(warp, barriers, barrier, active),
+        Exit::Barrier(barrier) => return arrive(warp, barriers, barrier, block, active),
         Exit::Meet { members, next } => {
             let named = warp.registers.get_row(*members);
             let members = (0..LANES).fold(0, |all, lane| {
@@ -259,11 +268,18 @@ fn arrive(
     warp: &mut Warp,
     barriers: &mut Barriers,
     barrier: &Barrier,
+    block: usize,
     active: Mask,
 ) -> Option<usize> {
     let first = active.trailing_zeros() as usize;
     let id = warp.registers.get(barrier.id, first) as usize % barriers.len();
     let tally = &mut barriers[id];
+    if let Some(site) = barrier.site {
+        let arrival = Arrival { site, block, thread: warp.index * LANES + first };
+        if tally.first.get_or_insert(arrival).site != site {
+            tally.elsewhere.get_or_insert(arrival);
+        }
+    }
     tally.arrived += active.count_ones();
     tally.expected = barrier.threads.map(|slot| warp.registers.get(slot, first) as u32);
     tally.votes +=

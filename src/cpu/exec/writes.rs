@@ -1,12 +1,13 @@
 //! A worker's writes to global memory, held back until the end of the epoch.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::cpu::memory::Memory;
+use crate::cpu::memory::{self, Memory};
 
-const LINE: usize = 128;
+const LINE: usize = memory::LINE as usize;
 /// About 300 KiB for each worker, which stays in its core's cache.
 const MOST_LINES: usize = 2048;
 
@@ -94,10 +95,27 @@ impl WriteBuffer {
         }
     }
 
+    /// Whether any of an aligned element has been written here.
+    pub fn holds(&mut self, address: u64, bytes: usize) -> bool {
+        pieces(address, bytes).any(|(line, part, _)| {
+            self.find(line).is_some_and(|index| self.lines[index].written & bits(&part) != 0)
+        })
+    }
+
+    pub fn digest(&self) -> u64 {
+        self.lines
+            .iter()
+            .map(|line| FxBuildHasher.hash_one((line.address, line.bytes)))
+            .fold(0, u64::wrapping_add)
+    }
+
     /// Empties the buffer into memory, and says whether that changed anything.
-    pub fn commit(&mut self, memory: &mut Memory) -> bool {
+    pub fn commit(&mut self, memory: &mut Memory, tracks_written: bool) -> bool {
         let mut changed = false;
         for line in self.lines.drain(..) {
+            if tracks_written {
+                memory.mark_line_written(line.address, line.written);
+            }
             let target = memory.bytes_mut(line.address..line.address + LINE as u64);
             let before: Option<[u8; LINE]> =
                 (!changed).then(|| target.try_into().expect("a whole line"));

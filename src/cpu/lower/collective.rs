@@ -5,7 +5,7 @@
 
 use super::emitter::Emitter;
 use crate::cpu::exec::Warp;
-use crate::cpu::exec::code::{Barrier, Exit};
+use crate::cpu::exec::code::{Barrier, Effect, Exit};
 use crate::cpu::exec::registers::{LANES, Mask, Slot, lanes};
 use crate::cpu::ptx::Type;
 
@@ -48,7 +48,9 @@ fn barrier(emitter: &mut Emitter, is_sync: bool) -> Option<()> {
         Some(count) => Some(emitter.readable(count, Type::U32)?),
         None => None,
     };
-    emitter.continue_after(|next| Exit::Barrier(Barrier { id, threads, waits, vote, next }));
+    let is_syncthreads = emitter.statement.opcode == "bar" && threads.is_none();
+    let site = is_syncthreads.then(|| emitter.site(Effect::Read, false));
+    emitter.continue_after(|next| Exit::Barrier(Barrier { id, site, threads, waits, vote, next }));
 
     let Some(reduction) = reduction else { return Some(()) };
     let target = emitter.next_type().and_then(|_| emitter.target(0))?;

@@ -38,9 +38,9 @@ pub(super) fn lower(emitter: &mut Emitter) -> Option<()> {
                 1,
                 Box::new(|context, _| context.stop(Stop::Error(Status::LAUNCH_FAILURE, None))),
             );
-            Exit::Finish
+            Exit::Finish { after: emitter.block }
         }
-        _ => Exit::Finish,
+        _ => Exit::Finish { after: emitter.block },
     };
     emitter.continue_after(|_| exit);
     Some(())

@@ -8,7 +8,9 @@ use super::{
     Linker, append, arithmetic, bits, collective, compare, control, convert, float, fuse, movement,
     rank, slots, video,
 };
-use crate::cpu::exec::code::{Action, BasicBlock, Exit, Guard, Routine, Step, vectorized};
+use crate::cpu::exec::code::{
+    Action, BasicBlock, Effect, Exit, Guard, Routine, Site, Step, vectorized,
+};
 use crate::cpu::exec::registers::{Mask, Slot, Value, lanes, row_of};
 use crate::cpu::exec::{Context, Stop};
 use crate::cpu::library::{Id, function_address};
@@ -91,6 +93,7 @@ impl<'a, 'l> Emitter<'a, 'l> {
             understood: 0,
         };
         emitter.body(&statements);
+        separate_exits(&mut linker.kernel.blocks, routine.entry);
         rank::assign(&mut linker.kernel.blocks, routine.entry);
         linker.kernel.routines.push(routine);
     }
@@ -151,6 +154,20 @@ impl<'a, 'l> Emitter<'a, 'l> {
         lowered
     }
 
+    /// Lists this statement among the kernel's sites.
+    pub fn site(&mut self, effect: Effect, is_volatile: bool) -> usize {
+        let (positions, files) =
+            (&self.function.positions, &self.linker.library.modules[self.id.0].files);
+        let chain =
+            std::iter::successors(self.statement.position, |&inner| positions[inner].caller)
+                .map(|index| positions[index]);
+        let lines = chain
+            .filter_map(|position| Some((files.get(&position.file)?.clone(), position.line)))
+            .collect();
+        self.linker.kernel.sites.push(Site { lines, effect, is_volatile });
+        self.linker.kernel.sites.len() - 1
+    }
+
     pub fn unsupported(&mut self, what: String) {
         self.step(0, Box::new(move |context, _| context.stop(Stop::Unsupported(what.clone()))));
     }
@@ -159,7 +176,7 @@ impl<'a, 'l> Emitter<'a, 'l> {
         let blocks = &mut self.linker.kernel.blocks;
         blocks.push(BasicBlock {
             steps: Vec::new(),
-            exit: Exit::Finish,
+            exit: Exit::Finish { after: blocks.len() },
             rank: 0,
             work: 1,
             polls: false,
@@ -323,5 +340,33 @@ impl<'a, 'l> Emitter<'a, 'l> {
                 lanes(mask).for_each(|lane| action(context, lane));
             }),
         );
+    }
+}
+
+/// Gives each jump to the kernel's end an end of its own, which says where the lanes came from.
+fn separate_exits(blocks: &mut Vec<BasicBlock>, entry: usize) {
+    let only_finishes = |blocks: &[BasicBlock], start: usize| {
+        let onward = |&block: &usize| {
+            if let Exit::Jump(next) = blocks[block].exit { Some(next) } else { None }
+        };
+        let mut empty = std::iter::successors(Some(start), onward)
+            .take(8)
+            .take_while(|&block| blocks[block].steps.is_empty());
+        empty.any(|block| matches!(blocks[block].exit, Exit::Finish { .. }))
+    };
+    for after in entry..blocks.len() {
+        for next in blocks[after].exit.successors() {
+            if only_finishes(blocks, next) {
+                let end = blocks.len();
+                blocks.push(BasicBlock {
+                    steps: Vec::new(),
+                    exit: Exit::Finish { after },
+                    rank: 0,
+                    work: 1,
+                    polls: false,
+                });
+                blocks[after].exit.redirect(next, end);
+            }
+        }
     }
 }

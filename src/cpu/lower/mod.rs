@@ -147,7 +147,7 @@ impl Linker<'_> {
             });
             next = (next + variable.bytes + SHARED_GAP).next_multiple_of(SHARED_GAP);
         }
-        self.kernel.dynamic_shared = next;
+        (self.kernel.dynamic_shared, self.kernel.uses_dynamic_shared) = (next, !dynamic.is_empty());
         self.shared.extend(dynamic.into_iter().map(|(key, _)| (key, next)));
     }
 

@@ -5,9 +5,8 @@ use super::float;
 use super::operands::Address;
 use crate::cpu::exec::Context;
 use crate::cpu::exec::access::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
-use crate::cpu::exec::code::{Action, vectorized};
+use crate::cpu::exec::code::{Action, Effect, vectorized};
 use crate::cpu::exec::registers::{ALL_LANES, LANES, Registers, Row, Slot, row_of};
-use crate::cpu::memory::Origin;
 use crate::cpu::ptx::{Class, Operand, StateSpace, Type};
 
 const ACCESS_WORK: u64 = 4;
@@ -28,6 +27,7 @@ pub(super) fn lower(emitter: &mut Emitter) -> Option<()> {
         // Within a worker, memory is always in order. These have nothing to do.
         "membar" | "fence" => {
             emitter.one_of(ORDERINGS);
+            emitter.linker.kernel.has_fence = true;
             emitter.linker.kernel.signals_host |= emitter.one_of(SCOPES)? == "sys";
             Some(())
         }
@@ -131,14 +131,11 @@ fn test_space(emitter: &mut Emitter) -> Option<()> {
         (emitter.modifier(StateSpace::named)?, emitter.target(0)?, emitter.source(1, Type::U64)?);
     emitter.lane_by_lane(move |context, lane| {
         let address = context.warp.registers.get(pointer, lane);
-        let space = match (
-            address - address % WINDOW_BYTES,
-            context.memory.at(address).map(|found| &found.origin),
-        ) {
+        let space = match (address - address % WINDOW_BYTES, context.memory.at(address)) {
             (SHARED_WINDOW, _) => StateSpace::Shared,
             (LOCAL_WINDOW, _) => StateSpace::Local,
             (PARAM_WINDOW, _) => StateSpace::Param,
-            (_, Some(Origin::Variable { is_constant: true, .. })) => StateSpace::Const,
+            (_, Some(found)) if found.is_constant() => StateSpace::Const,
             _ => StateSpace::Global,
         };
         context.warp.registers.set(target, lane, (space == wanted).into());
@@ -162,10 +159,16 @@ struct Pointer {
     /// Addresses within a window wrap at 32 bits.
     kept_bits: u64,
     is_global: bool,
+    site: usize,
 }
 
 impl Pointer {
-    fn new(emitter: &mut Emitter, position: usize) -> Option<Pointer> {
+    fn new(
+        emitter: &mut Emitter,
+        position: usize,
+        effect: Effect,
+        is_volatile: bool,
+    ) -> Option<Pointer> {
         let written = emitter.modifier(StateSpace::named);
         let Address { base, offset, space } = emitter.address(emitter.operand(position)?)?;
         // A device function's parameters are in its frame.
@@ -173,7 +176,14 @@ impl Pointer {
         let window =
             space.or(if in_frame { Some(StateSpace::Local) } else { written }).map_or(0, window);
         let kept_bits = if window == 0 { u64::MAX } else { WINDOW_BYTES - 1 };
-        Some(Pointer { base, offset, window, kept_bits, is_global: window == 0 })
+        Some(Pointer {
+            base,
+            offset,
+            window,
+            kept_bits,
+            is_global: window == 0,
+            site: emitter.site(effect, is_volatile),
+        })
     }
 
     #[inline(always)]
@@ -192,14 +202,18 @@ fn is_ordered(emitter: &mut Emitter) -> bool {
     };
     while emitter.modifier(|name| is_hint(name).then_some(())).is_some() {}
     emitter.linker.kernel.signals_host |= emitter.one_of(SCOPES) == Some("sys");
+    emitter.linker.kernel.has_fence |=
+        ["acquire", "release", "acq_rel"].iter().any(|name| emitter.statement.has(name));
     // Going round the first-level cache is an old way to see other blocks' writes.
     emitter.one_of(ORDERINGS).or_else(|| emitter.one_of(&["cg", "cv"])).is_some()
 }
 
 fn load_or_store(emitter: &mut Emitter) -> Option<()> {
     let is_store = emitter.statement.opcode == "st";
-    let (kind, pointer) = (emitter.next_type()?, Pointer::new(emitter, usize::from(!is_store))?);
-    let is_ordered = is_ordered(emitter);
+    let (is_ordered, effect) =
+        (is_ordered(emitter), if is_store { Effect::Write } else { Effect::Read });
+    let (kind, pointer) =
+        (emitter.next_type()?, Pointer::new(emitter, usize::from(!is_store), effect, is_ordered)?);
     emitter.linker.kernel.communicates |= is_ordered && pointer.is_global;
     emitter.linker.kernel.signals_host |=
         is_ordered && pointer.is_global && emitter.statement.has("volatile");
@@ -277,6 +291,7 @@ fn load<const WIDTH: usize, const N: usize>(
     let general = vectorized(
         #[inline(always)]
         move |context: &mut Context, mask| {
+            context.site = pointer.site;
             let values = context.load::<N>(&pointer.addresses(&context.warp.registers), mask);
             let registers = &mut context.warp.registers;
             if N == 4 && is_one_word {
@@ -311,6 +326,7 @@ fn load_shared_word(pointer: Pointer, target: usize, general: Action) -> Action 
                 Class::Narrow => context.warp.registers.read::<u32>(pointer.base.index),
                 _ => context.warp.registers.get_row(pointer.base).map(|base| base as u32),
             };
+            context.site = pointer.site;
             let offsets = row_of(|lane| base[lane].wrapping_add(pointer.offset as u32));
             match if mask == ALL_LANES { context.load_shared_words(&offsets) } else { None } {
                 Some(words) => context.warp.registers.write(target, words, ALL_LANES),
@@ -339,6 +355,7 @@ fn store<const WIDTH: usize, const N: usize>(
                             .copy_from_slice(&word.to_le_bytes()[..WIDTH]);
                     }
                 }
+                context.site = pointer.site;
                 context.store::<N>(&pointer.addresses(&context.warp.registers), &values, mask);
             },
         ),
@@ -348,7 +365,9 @@ fn store<const WIDTH: usize, const N: usize>(
 fn atomic(emitter: &mut Emitter) -> Option<()> {
     let returns = emitter.statement.opcode == "atom";
     let position = usize::from(returns);
-    let (kind, pointer) = (emitter.next_type()?, Pointer::new(emitter, position)?);
+    let counts = ["add", "inc", "dec"].iter().any(|name| emitter.statement.has(name));
+    let effect = if counts { Effect::Accumulate } else { Effect::Replace };
+    let (kind, pointer) = (emitter.next_type()?, Pointer::new(emitter, position, effect, false)?);
     is_ordered(emitter);
     emitter.flag("noftz");
     let operation =
@@ -384,6 +403,7 @@ fn atomic(emitter: &mut Emitter) -> Option<()> {
             let (addresses, b, c) =
                 (pointer.addresses(registers), registers.get_row(b), registers.get_row(c));
             let update = |lane: usize, old| combine(kind, old, b[lane], c[lane]);
+            context.site = pointer.site;
             let olds = match kind.bits() {
                 16 => context.exchange::<2>(&addresses, mask, &update),
                 32 => context.exchange::<4>(&addresses, mask, &update),

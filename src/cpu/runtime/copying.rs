@@ -128,6 +128,7 @@ impl Runtime {
 
     pub(super) fn transfer(&mut self, copy: &Transfer) -> Answer {
         for (to, from) in copy.rows_at(copy.to).zip(copy.rows_at(copy.from)) {
+            self.memory.mark_written(to.clone());
             match (copy.to.space, copy.from.space) {
                 (Some(_), Some(_)) => self.memory.copy(from, to.start),
                 (Some(_), None) => self.host.copy_in(to.start, from.start, copy.bytes)?,
@@ -158,6 +159,7 @@ impl Runtime {
     pub(super) fn fill_now(&mut self, fill: &Fill) {
         for start in (0..fill.rows).map(|row| fill.to + row * fill.pitch) {
             self.memory.bytes_mut(start..start + fill.bytes).fill(fill.byte);
+            self.memory.mark_written(start..start + fill.bytes);
         }
         self.queue.clock += TRANSFER_NANOSECONDS + (fill.bytes * fill.rows) as f64 / MEMORY_SPEED;
     }

@@ -43,8 +43,7 @@ pub(super) struct Entry {
 
 impl Entry {
     pub fn demand(&self, threads: u64, dynamic_shared: u64) -> Demand {
-        let shared_bytes = self.resources.shared_bytes.saturating_add(dynamic_shared);
-        Demand { threads, registers_per_thread: self.resources.registers, shared_bytes }
+        Demand::of(&self.resources, threads, dynamic_shared)
     }
 
     pub fn dynamic_shared_limit(&self) -> u64 {
@@ -262,6 +261,7 @@ impl Runtime {
     pub(super) fn run_kernel<'a>(
         &mut self,
         queued: &QueuedKernel,
+        site: usize,
         watches: impl Iterator<Item = &'a Watch> + Clone,
     ) -> Answer<Option<usize>> {
         if queued.code.uses_heap
@@ -287,6 +287,8 @@ impl Runtime {
             multiprocessors: MULTIPROCESSORS,
             heap: &self.registry.heap,
             watches: &Watches::new(watches),
+            inspects: self.settings.inspects,
+            leftover_byte: self.settings.leftover_byte,
         };
         let outcome = exec::run(&launch, &mut self.memory, &mut self.budget);
         self.memory
@@ -298,6 +300,10 @@ impl Runtime {
         let running = (outcome.longest_warp as f64 * SERIAL_NANOSECONDS)
             .max(outcome.work as f64 * PARALLEL_NANOSECONDS);
         self.queue.clock += LAUNCH_NANOSECONDS + running;
+        if !matches!(outcome.stop, Some(Stop::Error(_, Some(address))) if self.is_registered(address))
+        {
+            self.report(&outcome, &queued.code, &queued.launch, site)?;
+        }
         self.queue.printed.extend(outcome.printed);
         self.queue.assertions += &outcome.assertions;
         match outcome.stop.map(|stop| self.stopped(stop)) {

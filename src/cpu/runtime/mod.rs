@@ -5,6 +5,7 @@
 
 mod allocation;
 mod copying;
+mod faults;
 mod host;
 mod kernels;
 mod queries;
@@ -89,6 +90,7 @@ struct Runtime {
     registry: Registry,
     queue: Queue,
     streams: Streams,
+    findings: faults::Findings,
     budget: Budget,
     /// Host memory that the program pinned in place: its start and size.
     registered: BTreeMap<u64, u64>,
@@ -114,6 +116,7 @@ pub(super) fn serve(
         registry: Registry::default(),
         queue: Queue::default(),
         streams: Streams::default(),
+        findings: faults::Findings::default(),
         registered: BTreeMap::new(),
         limits: HashMap::new(),
         sticky: None,
@@ -179,7 +182,7 @@ impl Runtime {
             Op::LaunchGraph { .. } | Op::BeginCapture {} | Op::EndCapture {} => {
                 Err(unsupported("CUDA graphs"))
             }
-            Op::Other {} | Op::Reset {} | Op::InspectError { .. } => Ok(()),
+            Op::Other {} | Op::Reset {} | Op::InspectError { .. } | Op::ReadClock {} => Ok(()),
         }
         .map(|()| 0)
     }
@@ -196,7 +199,7 @@ impl Runtime {
             "__cudaInitModule" => return Ok(1),
             "__cudaRegisterFatBinaryEnd" | "__cudaUnregisterFatBinary" => {}
             "__hostTouched" => self.host_touched(word(0), request.site)?,
-            "__programEnds" => self.finish_unwaited()?,
+            "__programEnds" => self.finish_unwaited().and_then(|()| self.report_traffic())?,
             other => return Err(unsupported(format!("`{other}`"))),
         }
         Ok(0)

@@ -168,7 +168,7 @@ impl Runtime {
     fn perform(&mut self, queued: Queued) -> Answer {
         let watches = queued.watches.iter().map(|(watch, ..)| watch);
         let touched = match &queued.work {
-            Work::Kernel(kernel) => self.run_kernel(kernel, watches)?,
+            Work::Kernel(kernel) => self.run_kernel(kernel, queued.site, watches)?,
             Work::Transfer(copy) => {
                 self.transfer(copy)?;
                 watches.into_iter().position(|watch| copy.conflicts_with(watch))
@@ -238,9 +238,11 @@ impl Runtime {
         )?)
     }
 
-    /// At exit, runs what nobody waited for, only to learn whether the host used it too early.
+    /// At exit, runs what nobody waited for, only to find its faults.
     pub(super) fn finish_unwaited(&mut self) -> Answer {
-        if self.queue.waiting.iter().all(|queued| queued.watches.is_empty()) {
+        if !self.settings.inspects
+            && self.queue.waiting.iter().all(|queued| queued.watches.is_empty())
+        {
             return Ok(());
         }
         // A GPU would have been cut off here, so nothing that goes wrong now counts.

@@ -22,10 +22,6 @@ enum Order : uint64_t { RETURN, READ, MEASURE, WRITE, COPY_IN, COPY_OUT, PROTECT
 
 char *bytes_at(uint64_t address) { return reinterpret_cast<char *>(address); }
 
-template <typename Function> Function *next_definition(const char *name) {
-    return reinterpret_cast<Function *>(dlsym(RTLD_NEXT, name));
-}
-
 struct Connection {
     std::recursive_mutex lock;
     // Device memory is mapped twice. At its own addresses, only managed and pinned pages are ever

@@ -1,6 +1,8 @@
 // Registering and launching kernels. nvcc writes the calls to the `__cuda` functions.
 #include "shim.h"
 
+#include <algorithm>
+#include <cstring>
 #include <map>
 #include <vector>
 
@@ -45,6 +47,14 @@ std::vector<Pushed> &pushed() {
 
 // The launch itself is made from a stub that claims the kernel's line, not that of the `<<<`.
 thread_local int bracket_site = -1;
+
+// A grid-stride loop gives the same result with any number of blocks.
+dim3 shrunk(const void *kernel, dim3 grid) {
+    const char *chosen = shim::settings().shrunk_kernels;
+    if (!chosen || !strstr(chosen, (' ' + name_of(kernel) + ' ').c_str())) return grid;
+    auto fewer = [](unsigned blocks) { return blocks > 1 ? std::min(blocks / 2, 3u) : blocks; };
+    return {fewer(grid.x), fewer(grid.y), fewer(grid.z)};
+}
 
 cudaError_t launch(const char *api, const void *kernel, void **arguments,
                    Configuration configuration, bool cooperative,
@@ -111,6 +121,7 @@ EXPORT cudaError_t __cudaGetKernel(void **kernel, const void *stub) {
 
 EXPORT cudaError_t __cudaLaunchKernel(void *kernel, dim3 grid, dim3 block, void **arguments,
                                       size_t shared_bytes, cudaStream_t stream) {
+    grid = shrunk(kernel, grid);
     return launch(
         "cudaLaunchKernel", kernel, arguments, {grid, block, shared_bytes, stream}, false,
         FORWARD(__cudaLaunchKernel, kernel, grid, block, arguments, shared_bytes, stream));
@@ -118,6 +129,7 @@ EXPORT cudaError_t __cudaLaunchKernel(void *kernel, dim3 grid, dim3 block, void 
 
 EXPORT cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                                     size_t shared_bytes, cudaStream_t stream) {
+    grid = shrunk(kernel, grid);
     return launch(__func__, kernel, arguments, {grid, block, shared_bytes, stream}, false,
                   FORWARD(cudaLaunchKernel, kernel, grid, block, arguments, shared_bytes, stream));
 }
@@ -125,6 +137,7 @@ EXPORT cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, v
 EXPORT cudaError_t cudaLaunchCooperativeKernel(const void *kernel, dim3 grid, dim3 block,
                                                void **arguments, size_t shared_bytes,
                                                cudaStream_t stream) {
+    grid = shrunk(kernel, grid);
     return launch(
         __func__, kernel, arguments, {grid, block, shared_bytes, stream}, true,
         FORWARD(cudaLaunchCooperativeKernel, kernel, grid, block, arguments, shared_bytes, stream));

@@ -7,6 +7,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <dlfcn.h>
+
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -27,6 +29,11 @@ template <typename T> T &immortal() {
 
 template <typename T> uint64_t word(T *pointer) { return reinterpret_cast<uint64_t>(pointer); }
 
+// The C library's function, for one that is stood in for here.
+template <typename Function> Function *next_definition(const char *name) {
+    return reinterpret_cast<Function *>(dlsym(RTLD_NEXT, name));
+}
+
 // What the grader asked for, through the environment.
 struct Settings {
     Settings();
@@ -34,6 +41,12 @@ struct Settings {
     uint64_t memory_limit;
     bool skip_kernels;
     bool on_cpu;
+    bool is_timed;
+    // Which call to make fail: the nth with this op.
+    const char *failing_op;
+    uint64_t failing_nth;
+    // The kernels whose grids are cut down, each between spaces.
+    const char *shrunk_kernels;
 };
 inline const Settings &settings() { return immortal<Settings>(); }
 
@@ -55,6 +68,12 @@ struct Reply {
 };
 Reply ask_cpu_device(const std::string &request);
 bool is_device_address(uint64_t address);
+
+// Whether a CUDA call has ended on this thread since it last read a clock.
+extern thread_local bool clock_is_news;
+bool should_fail(const char *op);
+cudaError_t time_on_gpu(const std::function<cudaError_t()> &work, cudaStream_t stream,
+                        float *milliseconds);
 
 // The calling stack's number in the trace.
 int current_site();
@@ -101,6 +120,7 @@ class Call {
     std::string fields;
     std::string extra_words;
     void **made = nullptr;
+    cudaStream_t in_stream = nullptr;
 };
 
 // Frees what cudaDeviceReset frees from the account kept against the memory limit.

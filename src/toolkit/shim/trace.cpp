@@ -127,6 +127,8 @@ void on_fatal_signal(int number, siginfo_t *info, void *) {
 __attribute__((constructor)) void start() {
     fcntl(TRACE_FD, F_SETFD, FD_CLOEXEC);
     emit("\"started\"\n");
+    // Programs that it starts must not be traced as well.
+    if (getenv("CUGRADE_PRELOADED")) unsetenv("LD_PRELOAD");
     // A pipe is fully buffered by default, which would lose what was printed before a kill.
     setvbuf(stdout, nullptr, _IOLBF, 0);
 
@@ -154,6 +156,10 @@ Settings::Settings() {
     memory_limit = limit ? strtoull(limit, nullptr, 10) : UINT64_MAX;
     skip_kernels = getenv("CUGRADE_SKIP_KERNELS");
     on_cpu = getenv("CUGRADE_CPU_DEVICE");
+    is_timed = getenv("CUGRADE_TIMED");
+    failing_op = getenv("CUGRADE_FAIL");
+    failing_nth = failing_op ? strtoull(getenv("CUGRADE_FAIL_NTH"), nullptr, 10) : 0;
+    shrunk_kernels = getenv("CUGRADE_SHRINK");
 }
 
 void fail(const char *reason) {
@@ -162,6 +168,7 @@ void fail(const char *reason) {
 }
 
 void *real_symbol(const char *name) {
+    clock_is_news = false;
     static void *runtime = dlopen(settings().runtime_path, RTLD_LAZY | RTLD_LOCAL);
     bool renamed = per_thread_name &&
                    !strncmp(per_thread_name, name, strlen(per_thread_name) - 5) &&
@@ -200,6 +207,7 @@ Call &Call::dimensions(const char *name, dim3 value) {
 
 // The legacy default stream is 0, and each thread's own default stream gets a small number.
 Call &Call::stream(cudaStream_t stream) {
+    in_stream = stream;
     static std::atomic<uint64_t> threads{0};
     thread_local uint64_t own_stream = ++threads;
     if (stream == cudaStreamPerThread || (!stream && per_thread_name)) {
@@ -225,15 +233,24 @@ Reply Call::ask() const {
 }
 
 cudaError_t Call::run(const std::function<cudaError_t()> &on_gpu) {
+    if (should_fail(op)) {
+        if (made) *made = nullptr;
+        own_last_error = made ? cudaErrorMemoryAllocation : cudaErrorInvalidValue;
+        return record(own_last_error, ",\"injected\":true");
+    }
     if (settings().on_cpu) {
         Reply reply = ask();
         if (reply.status == cudaSuccess && made) *made = reinterpret_cast<void *>(reply.value);
         return reply.status == cudaErrorNotReady ? record(reply.status) : answer(reply.status);
     }
     calls_in_progress++;
-    cudaError_t status = on_gpu();
+    float milliseconds = 0;
+    bool is_timed = settings().is_timed && (!strcmp(op, "launch") || !strcmp(op, "copy"));
+    cudaError_t status = is_timed ? time_on_gpu(on_gpu, in_stream, &milliseconds) : on_gpu();
     calls_in_progress--;
-    return record(status);
+    // As whole nanoseconds, since the program may have set a locale with a decimal comma.
+    std::string time = ",\"milliseconds\":" + std::to_string(uint64_t(milliseconds * 1e6)) + "e-6";
+    return record(status, is_timed ? time.c_str() : "");
 }
 
 cudaError_t Call::answer(cudaError_t status) {
@@ -261,6 +278,7 @@ cudaError_t Call::record(cudaError_t status, const char *extra) {
     }
     line += "}}\n";
 
+    clock_is_news = true;
     Trace &trace = immortal<Trace>();
     std::lock_guard<std::recursive_mutex> hold(trace.lock);
     // A polling loop would fill the trace with the same line.

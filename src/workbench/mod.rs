@@ -1,16 +1,21 @@
 //! Turns a submission into evidence: builds it, and runs every case as often as the rubrics need.
 
+mod cases;
+mod checker;
+mod solution;
+
 use std::sync::{PoisonError, RwLock};
 
 use anyhow::{Context, Result, bail};
 
-use crate::assignment::check::Check;
-use crate::assignment::{Assignment, Case, DEFAULT_NAME};
+pub use self::solution::recorded_output;
+
+use crate::assignment::{Assignment, Case, Variant};
 use crate::build::{Builder, Program, Recipe};
-use crate::device::{Cpu, Device, Launcher, Request};
+use crate::device::{Device, Launcher, Request};
 use crate::evidence::{
-    Build, BuildOutcome, CaseRuns, DeviceKind, Ending, Evidence, Limit, Observed, Run, Setting,
-    SourceFile, Status,
+    Build, BuildOutcome, DeviceKind, Ending, Evidence, Limit, Observed, Run, Setting, SourceFile,
+    Status,
 };
 use crate::intake::{Submission, SubmittedFile};
 use crate::sandbox::Sandbox;
@@ -19,7 +24,13 @@ use crate::toolkit::{Shim, Toolkit};
 const CANARY_SOURCE: &str = include_str!("canary.cu");
 const CANARY_OUTPUT: &str = "kernel\n1 4 9 16\n";
 
+/// What the compiler said, and the program if there is one.
+pub type Built = (Build, Option<Program>);
+
 pub struct Workbench {
+    /// Whether to run without kernels even if no rubric asks where the answer came from.
+    pub always_skips_kernels: bool,
+    solution: solution::Solution,
     toolkit: Toolkit,
     sandbox: Sandbox,
     shim: Shim,
@@ -31,7 +42,15 @@ pub struct Workbench {
 impl Workbench {
     pub fn new(toolkit: Toolkit, sandbox: Sandbox, device: Box<dyn Device>) -> Result<Workbench> {
         let shim = Shim::prepare(&toolkit, &sandbox)?;
-        Ok(Workbench { toolkit, sandbox, shim, device, turn: RwLock::new(()) })
+        Ok(Workbench {
+            toolkit,
+            sandbox,
+            shim,
+            device,
+            turn: RwLock::new(()),
+            always_skips_kernels: false,
+            solution: Default::default(),
+        })
     }
 
     pub fn setting(&self) -> Setting {
@@ -47,8 +66,11 @@ impl Workbench {
         let source = SourceFile { name: "canary.cu".to_owned(), text: CANARY_SOURCE.to_owned() };
         let file = SubmittedFile { role: source.name.clone(), source, compiled: true };
         let assignment = Assignment::bare(Case::from_args(Vec::new()));
-        let (build, program) =
-            self.build(&assignment, &Submission { files: vec![file], problem: None });
+        let (build, program) = self.build(
+            &assignment,
+            &Submission { files: vec![file], problem: None },
+            &Variant::default(),
+        );
         let Some(program) = program else {
             let reason = match (build.outcome, build.diagnostics.first()) {
                 (BuildOutcome::NotChecked(reason), _) => reason,
@@ -86,58 +108,46 @@ impl Workbench {
     }
 
     pub fn gather(&self, assignment: &Assignment, submission: &Submission) -> Evidence {
-        let (build, program) = self.build(assignment, submission);
-        let run_case = |program: &Program, case: &Case| {
-            let request = Request::new(&build, program, case, assignment.limits);
-            let mut run = self.run(&request);
-            if let Ok(run) = &mut run {
-                self.examine(run, &request);
+        let (mut builds, mut cases) = (Vec::new(), Vec::new());
+        let can_time = self.device.info().kind == DeviceKind::Gpu;
+        for variant in &assignment.variants {
+            let built = self.build(assignment, submission, variant);
+            for case in assignment
+                .cases
+                .iter()
+                .filter(|case| case.variant_name() == variant.name && (can_time || !case.timed))
+            {
+                let outputs = assignment.output_files(case);
+                cases.extend(
+                    Workbench::request(assignment, &built, case, &outputs)
+                        .map(|request| self.run_case(assignment, request)),
+                );
             }
-            let worth_comparing = run.as_ref().is_ok_and(|run| {
-                run.ending == Ending::Exited(case.exit_code) && run.trace.ran_a_kernel()
-            });
-            let without_kernels = (worth_comparing && compares_without_kernels(assignment, case))
-                .then(|| self.run(&Request { skip_kernels: true, ..request }));
-            CaseRuns { case: case.name.clone(), run, without_kernels }
-        };
-        let cases = program
-            .iter()
-            .flat_map(|program| assignment.cases.iter().map(|case| run_case(program, case)));
-        Evidence {
-            setting: self.setting(),
-            sources: submission.sources(),
-            cases: cases.collect(),
-            builds: vec![build],
+            builds.push(built.0);
         }
+        Evidence { setting: self.setting(), sources: submission.sources(), builds, cases }
     }
 
     pub fn build(
         &self,
         assignment: &Assignment,
         submission: &Submission,
-    ) -> (Build, Option<Program>) {
+        variant: &Variant,
+    ) -> Built {
         let recipe = Recipe {
-            variant: DEFAULT_NAME,
+            variant,
             options: &assignment.build,
             arch: assignment.arch,
             device_arch: self.device.arch(),
             limits: assignment.limits,
         };
-        Builder { toolkit: &self.toolkit, shim: &self.shim, sandbox: &self.sandbox }
-            .build(submission, &recipe)
-    }
-
-    /// Repeats a GPU's run on the CPU device, for the faults that only that can see. If it cannot
-    /// run the program, the GPU's trace stands alone.
-    fn examine(&self, run: &mut Run, request: &Request) {
-        let has_managed_variables = request.build.has_managed_variables;
-        let is_worth_it = !run.trace.examined && !matches!(run.ending, Ending::Stopped(_));
-        if is_worth_it
-            && (run.trace.has_concurrency() || has_managed_variables)
-            && let Ok(beside) = self.launcher(&Cpu).run(request)
-        {
-            run.trace.adopt_faults(beside.trace);
-        }
+        let (build, mut program) =
+            Builder { toolkit: &self.toolkit, shim: &self.shim, sandbox: &self.sandbox }
+                .build(submission, &recipe);
+        program
+            .iter_mut()
+            .for_each(|program| program.needs_preload = assignment.build.command.is_some());
+        (build, program)
     }
 
     fn launcher<'a>(&'a self, device: &'a dyn Device) -> Launcher<'a> {
@@ -167,13 +177,8 @@ impl Workbench {
 }
 
 fn card_was_full(run: &Run) -> bool {
-    run.trace.calls.iter().any(|call| call.status == Status::OUT_OF_MEMORY && !call.over_limit)
-}
-
-fn compares_without_kernels(assignment: &Assignment, case: &Case) -> bool {
-    let any = |wanted: fn(&Check) -> bool| {
-        assignment.rubrics_for(case).any(|rubric| wanted(&rubric.check))
-    };
-    any(|check| matches!(check, Check::ComputesOnGpu(_)))
-        && any(|check| matches!(check, Check::Output(_)))
+    run.trace
+        .calls
+        .iter()
+        .any(|call| call.status == Status::OUT_OF_MEMORY && !call.over_limit && !call.injected)
 }

@@ -1,0 +1,57 @@
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+// Takes `steps` steps on an n by n plate, stored row by row, using `next` as working space.
+// Returns the largest change of any point in the last step.
+static double relax(int n, int steps, double *plate, double *next) {
+    double change = 0.0;
+#pragma acc data copy(plate[0:n * n]) create(next[0:n * n])
+    for (int step = 0; step < steps; step++) {
+        change = 0.0;
+#pragma acc parallel loop collapse(2) reduction(max : change)
+        for (int row = 1; row < n - 1; row++) {
+            for (int column = 1; column < n - 1; column++) {
+                int i = row * n + column;
+                next[i] = 0.25 * (plate[i - n] + plate[i + n] + plate[i - 1] + plate[i + 1]);
+                change = fmax(change, fabs(next[i] - plate[i]));
+            }
+        }
+
+#pragma acc parallel loop collapse(2)
+        for (int row = 1; row < n - 1; row++) {
+            for (int column = 1; column < n - 1; column++) {
+                plate[row * n + column] = next[row * n + column];
+            }
+        }
+    }
+    return change;
+}
+
+int main(int argc, char **argv) {
+    int n = argc == 3 ? atoi(argv[1]) : 0;
+    int steps = argc == 3 ? atoi(argv[2]) : 0;
+    if (n < 3 || n > 16384 || steps < 1) {
+        fprintf(stderr, "usage: %s WIDTH (3 to 16384) STEPS\n", argv[0]);
+        return 1;
+    }
+
+    double *plate = (double *)calloc(n * n, sizeof(double));
+    double *next = (double *)calloc(n * n, sizeof(double));
+    if (!plate || !next) {
+        fprintf(stderr, "out of memory\n");
+        return 1;
+    }
+    for (int column = 0; column < n; column++) plate[column] = 128.0;
+
+    double change = relax(n, steps, plate, next);
+
+    double total = 0.0;
+    for (int i = 0; i < n * n; i++) total += plate[i];
+    printf("Largest change: %f\n", change);
+    printf("Total heat: %f\n", total);
+
+    free(plate);
+    free(next);
+    return 0;
+}

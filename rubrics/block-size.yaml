@@ -1,0 +1,3 @@
+format: 1
+check: block-size
+description: Blocks have the required size

@@ -1,0 +1,3 @@
+format: 1
+check: checker
+description: The result is right

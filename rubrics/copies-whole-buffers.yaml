@@ -1,0 +1,4 @@
+format: 1
+check: no-findings
+description: Copies are sized in bytes
+with: { rules: [partial-copy] }

@@ -1,0 +1,3 @@
+format: 1
+check: forbids
+description: Nothing forbidden is used

@@ -1,0 +1,3 @@
+format: 1
+check: handles-errors
+description: A failed call stops the program with a message

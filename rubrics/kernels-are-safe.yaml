@@ -1,0 +1,4 @@
+format: 1
+check: no-findings
+description: Kernels have no stray accesses, races or split barriers
+with: { rules: [out-of-bounds, uninitialized-read, data-race, barrier-divergence] }

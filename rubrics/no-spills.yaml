@@ -1,0 +1,4 @@
+format: 1
+check: no-findings
+description: No kernel spills registers
+with: { rules: [register-spill] }

@@ -1,0 +1,4 @@
+format: 1
+check: no-findings
+description: Threads do not race
+with: { rules: [data-race] }

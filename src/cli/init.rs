@@ -1,0 +1,73 @@
+//! `cugrade init`: starts an assignment.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::setup::open_assignment;
+use super::{SUCCESS, print};
+use crate::assignment::{Invalid, handout, json_schema};
+use crate::files;
+
+const SCHEMA_FILE: &str = "assignment.schema.json";
+
+const BLANK: [(&str, &str); 4] = [
+    ("assignment.yaml", include_str!("blank/assignment.yaml")),
+    ("README.md", include_str!("blank/README.md")),
+    ("starter/main.cu", include_str!("blank/starter.cu")),
+    ("solution/main.cu", include_str!("blank/solution.cu")),
+];
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A new or empty folder, whose name becomes the assignment's
+    folder: PathBuf,
+    /// A built-in assignment, or another's folder, to start from [default: a small example]
+    #[arg(long, value_name = "NAME|DIR")]
+    from: Option<PathBuf>,
+}
+
+pub(super) fn require_empty(folder: &Path) -> Result<()> {
+    if folder.read_dir().map_or(folder.exists(), |mut entries| entries.next().is_some()) {
+        bail!(Invalid(format!("{} is in use; name a new or empty folder", folder.display())));
+    }
+    Ok(())
+}
+
+pub(super) fn main(args: Args) -> Result<u8> {
+    require_empty(&args.folder)?;
+    let yaml = match args.from.as_deref().map(open_assignment).transpose()? {
+        Some(original) => {
+            original
+                .folder
+                .iter()
+                .try_for_each(|folder| handout::copy_tree(folder, &args.folder))?;
+            original.yaml
+        }
+        None => {
+            BLANK
+                .iter()
+                .try_for_each(|(name, text)| files::write(&args.folder.join(name), text))?;
+            BLANK[0].1.to_owned()
+        }
+    };
+    let name = std::path::absolute(&args.folder)?
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned();
+    let name_line = format!("name: {}", serde_json::to_string(&name)?);
+    let lines = yaml.lines().filter(|line| !line.starts_with("# yaml-language-server"));
+    let renamed: Vec<&str> =
+        lines.map(|line| if line.starts_with("name:") { &name_line } else { line }).collect();
+    files::write(
+        &args.folder.join("assignment.yaml"),
+        format!("# yaml-language-server: $schema={SCHEMA_FILE}\n{}\n", renamed.join("\n")),
+    )?;
+    files::write(&args.folder.join(SCHEMA_FILE), json_schema())?;
+    print(&format!(
+        "Started {0}. Edit it, then prove it with `cugrade validate {0}`.\n",
+        args.folder.display()
+    ))?;
+    Ok(SUCCESS)
+}

@@ -1,0 +1,148 @@
+//! The lists in a report. Nothing of a hidden case gets past this file, but for the rules broken.
+
+use super::charges_for;
+use super::review::{Review, RunReview};
+use crate::assignment::Rubric;
+use crate::evidence::{Ending, Evidence};
+use crate::report;
+use crate::rules::{self, Finding, low_occupancy};
+
+struct Seen<'a> {
+    finding: &'a Finding,
+    rubric: Option<&'a Rubric>,
+    case: Option<&'a str>,
+    is_hidden: bool,
+}
+
+/// Each fault once, however many cases showed it, with the most pressing first.
+pub(super) fn findings(review: &Review) -> Vec<report::Finding> {
+    let assignment = review.assignment;
+    let mut found: Vec<Seen> = Vec::new();
+    for build in &review.builds {
+        for finding in &build.findings {
+            let rubric = assignment.rubrics.iter().find(|rubric| {
+                rubric.covers_variant(&build.build.variant) && charges_for(rubric, finding)
+            });
+            found.push(Seen { finding, rubric, case: None, is_hidden: false });
+        }
+    }
+    found.extend(review.advice.iter().map(|finding| Seen {
+        finding,
+        rubric: None,
+        case: None,
+        is_hidden: false,
+    }));
+    for run in review.cases.iter().filter_map(|case| case.run.as_ref().ok()) {
+        let case = run.context.case;
+        let seen = |finding, rubric| Seen {
+            finding,
+            rubric,
+            case: Some(&case.name),
+            is_hidden: case.hidden,
+        };
+        found.extend(run.charged.iter().map(|(rubric, finding)| {
+            seen(finding, Some(*rubric).filter(|rubric| rubric.covers(case)))
+        }));
+        let payer = |finding| {
+            assignment
+                .rubrics
+                .iter()
+                .find(|rubric| rubric.covers(case) && charges_for(rubric, finding))
+        };
+        found.extend(run.findings.iter().map(|finding| seen(finding, payer(finding))));
+    }
+    let rank = |finding: &Finding| rules::ALL.iter().position(|rule| finding.is(rule));
+    found.sort_by_key(|seen| {
+        (
+            seen.finding.severity,
+            rank(seen.finding),
+            seen.finding.location.clone(),
+            seen.is_hidden,
+            seen.rubric.is_none(),
+        )
+    });
+    found.dedup_by(|later, first| {
+        let (finding, other) = (later.finding, first.finding);
+        let is_same_line = finding.location.is_some() && !finding.is(&rules::removed_api::RULE);
+        let is_same_text = (finding.message == other.message || later.is_hidden)
+            && later.rubric.map(|rubric| &rubric.id) == first.rubric.map(|rubric| &rubric.id);
+        finding.is(other.rule)
+            && finding.location == other.location
+            && (is_same_line || is_same_text)
+    });
+    found.iter().map(convert).collect()
+}
+
+fn convert(&Seen { finding, rubric, case, is_hidden }: &Seen) -> report::Finding {
+    let shown = match is_hidden {
+        true => finding
+            .rule
+            .finding(finding.rule.summary())
+            .at(finding.location.as_slice(), "")
+            .note("seen in a hidden case"),
+        false => finding.clone(),
+    };
+    report::Finding {
+        rule: finding.rule.id.to_owned(),
+        severity: finding.severity,
+        rubric: rubric.map(|rubric| rubric.id.clone()),
+        case: case.filter(|_| !is_hidden).map(String::from),
+        file: finding.location.as_ref().map(|at| at.file.clone()),
+        line: finding.location.as_ref().map(|at| at.line),
+        message: shown.message,
+        labels: shown.labels,
+        notes: shown.notes,
+        help: shown.help,
+    }
+}
+
+pub(super) fn kernels(evidence: &Evidence) -> Vec<report::Kernel> {
+    let mut all = Vec::new();
+    for build in &evidence.builds {
+        all.extend(build.own_kernels().map(|kernel| report::Kernel {
+            name: kernel.name(),
+            arch: kernel.arch.clone(),
+            variant: build.variant.clone(),
+            registers: kernel.registers,
+            shared_bytes: kernel.shared_bytes,
+            constant_bytes: kernel.constant_bytes,
+            stack_bytes: kernel.stack_bytes,
+            spill_store_bytes: kernel.spill_store_bytes,
+            spill_load_bytes: kernel.spill_load_bytes,
+        }));
+    }
+    all
+}
+
+pub(super) fn cases(review: &Review) -> Vec<report::Case> {
+    review
+        .cases
+        .iter()
+        .filter(|case| !case.case.hidden)
+        .filter_map(|case| case.run.as_ref().ok())
+        .map(case)
+        .collect()
+}
+
+fn case(review: &RunReview) -> report::Case {
+    let (case, run) = (review.context.case, review.context.run);
+    let launches = low_occupancy::shapes(&review.context).into_iter().map(|shape| report::Launch {
+        kernel: shape.kernel.name(),
+        threads_per_block: shape.launch.threads_per_block(),
+        dynamic_shared_bytes: shape.launch.shared_bytes,
+        blocks_per_multiprocessor: shape.occupancy.blocks,
+        occupancy: shape.occupancy.fraction,
+        limited_by: shape.occupancy.limiter.noun().to_owned(),
+    });
+    report::Case {
+        name: case.name.clone(),
+        variant: case.variant_name().to_owned(),
+        parameters: case.parameters.clone(),
+        args: case.args.clone(),
+        stdout: run.stdout.clone(),
+        stderr: run.stderr.clone(),
+        exit_code: if let Ending::Exited(code) = run.ending { Some(code) } else { None },
+        launches: launches.collect(),
+        times: review.runs.times.as_ref().and_then(|times| Some(times.as_ref().ok()?[0])),
+    }
+}

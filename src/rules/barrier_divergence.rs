@@ -1,0 +1,22 @@
+use super::kernel_fault::{findings, kernel_name, thread};
+use super::{Detector, Finding, Rule, RunContext, Severity};
+use crate::evidence::{FaultKind, KernelFault};
+
+pub static RULE: Rule = Rule {
+    id: "barrier-divergence",
+    severity: Severity::Error,
+    page: include_str!("barrier_divergence.md"),
+    detector: Detector::Faults(|context| findings(context, &[FaultKind::Divergence], describe)),
+};
+
+fn describe(_: &RunContext, fault: &KernelFault) -> Finding {
+    let finding = RULE
+        .finding(format!("only some threads of {} reach this barrier", kernel_name(fault)))
+        .at(&fault.access.site.frames, &format!("{} waits here", thread(&fault.access)))
+        .help("move `__syncthreads();` out of the `if`, so that every thread of the block runs the same one");
+    match &fault.other {
+        Some(other) if other.site.frames == fault.access.site.frames => finding.note(format!("{} goes on without it", thread(other))),
+        Some(other) => finding.also(&other.site.frames, &format!("{} waits here instead", thread(other))),
+        None => finding,
+    }
+}

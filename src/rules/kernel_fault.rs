@@ -1,0 +1,95 @@
+//! The wording that the four rules about faults in kernels share.
+
+use super::{Finding, RunContext, counted};
+use crate::evidence::{
+    Fault, FaultKind, KernelFault, Object, Target, ThreadAccess, User, demangle,
+};
+
+/// Describes each fault of these kinds. All of them make the output a matter of luck.
+pub(super) fn findings(
+    context: &RunContext,
+    kinds: &[FaultKind],
+    describe: fn(&RunContext, &KernelFault) -> Finding,
+) -> Vec<Finding> {
+    let trace = &context.run.trace;
+    // One kernel's stray writes can cause anything in the next, so only the first fault counts. So
+    // can a copy in another stream that has not arrived.
+    let is_unordered = trace
+        .faults
+        .iter()
+        .any(|fault| matches!(fault, Fault::EarlyUse(early) if early.user == User::CopyIn));
+    let first = trace
+        .kernel_faults()
+        .next()
+        .filter(|_| !is_unordered)
+        .filter(|fault| kinds.contains(&fault.kind));
+    let complete = |fault: &KernelFault| {
+        let mut finding = describe(context, fault).spoiling_output(true);
+        if let Some(Target { object: Object::Allocation { site, .. }, .. }) = &fault.target {
+            finding = finding.also(trace.frames(*site), "allocated here");
+        }
+        let launch = fault.launch.map_or(&[][..], |site| trace.frames(site));
+        if finding.location.is_none() {
+            finding.at(launch, "launched here")
+        } else {
+            finding.also(launch, "launched here")
+        }
+    };
+    first.map(complete).into_iter().collect()
+}
+
+pub(super) fn kernel_name(fault: &KernelFault) -> String {
+    if fault.kernel.is_empty() {
+        "a kernel".to_owned()
+    } else {
+        format!("`{}`", demangle(&fault.kernel))
+    }
+}
+
+/// Such as "thread 8 of block 3", or "thread (1, 2) of block (0, 4)".
+pub(super) fn thread(access: &ThreadAccess) -> String {
+    let place = |sides: [u32; 3]| match sides {
+        [x, 0, 0] => x.to_string(),
+        [x, y, 0] => format!("({x}, {y})"),
+        [x, y, z] => format!("({x}, {y}, {z})"),
+    };
+    format!("thread {} of block {}", place(access.thread), place(access.block))
+}
+
+pub(super) fn verb(access: &ThreadAccess) -> &'static str {
+    if access.is_write { "writes" } else { "reads" }
+}
+
+/// Such as "element 1000 of a 1000-element buffer allocated on line 10".
+pub(super) fn element(context: &RunContext, fault: &KernelFault) -> String {
+    let Some(target) = &fault.target else { return "memory".to_owned() };
+    let width = target.element_bytes.max(1);
+    let (index, size) = (target.offset.div_euclid(width as i64), target.bytes / width);
+    match &target.object {
+        Object::Allocation { site, is_freed } => {
+            let line = context
+                .run
+                .trace
+                .frames(*site)
+                .first()
+                .map(|at| format!(" allocated on line {}", at.line));
+            let freed = if *is_freed { ", which has been freed" } else { "" };
+            format!("element {index} of a {size}-element buffer{}{freed}", line.unwrap_or_default())
+        }
+        Object::Variable(name) | Object::Shared(Some(name)) if size == 1 && index == 0 => {
+            format!("`{name}`")
+        }
+        Object::Variable(name) | Object::Shared(Some(name)) => {
+            format!("element {index} of `{name}`, which has {size}")
+        }
+        Object::Shared(None) => format!(
+            "element {index} of dynamic shared memory, which has {}",
+            counted(target.bytes, "byte")
+        ),
+        Object::Local => "past the end of a local array".to_owned(),
+        Object::Nothing if (0..4096).contains(&target.offset) => {
+            "through a null pointer".to_owned()
+        }
+        Object::Nothing => "an address that is not device memory".to_owned(),
+    }
+}
