@@ -24,10 +24,15 @@ fn main() -> Result<()> {
             "{name} prints something else than its C twin"
         );
 
-        let [in_c, emulated] = medians([&cmd!(&plain), &run])?;
+        let check = cmd!(CUGRADE, "check", &source, "--device", "cpu");
+        let [in_c, emulated, checked] = medians([&cmd!(&plain), &run, &check])?;
         println!(
             "{name}: C {in_c:.3} s, `cugrade run` {emulated:.3} s: {:.1} times as long (target: 10)",
             emulated / in_c
+        );
+        println!(
+            "{name}: `cugrade check` {checked:.3} s: {:.1} times `cugrade run` (target: 3)",
+            checked / emulated
         );
         let target = 2.0 * allocated + 100.0;
         println!("{name}: peak memory {:.0} MB (target: {target:.0})", peak_megabytes(&run)?);

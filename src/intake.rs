@@ -57,7 +57,7 @@ pub struct SubmittedFile {
     pub compiled: bool,
 }
 
-/// The hand-ins in a folder of folders or of loose `.cu` files, ordered by id.
+/// The hand-ins in a folder of folders or of loose source files, ordered by id.
 pub fn class(folder: &Path, output: &Path) -> Result<Vec<Handin>> {
     let listing = fs::read_dir(folder).map_err(|error| {
         Invalid(format!("cannot open the submissions in {}: {error}", folder.display()))
@@ -75,7 +75,7 @@ pub fn class(folder: &Path, output: &Path) -> Result<Vec<Handin>> {
         } else if path.is_dir() {
             let id = unique_id(&name.to_string_lossy(), &mut taken);
             handins.push(Handin { id, root: path, named: None, shares_folder: false });
-        } else if source::is_cuda(&name.to_string_lossy()) && !path.is_symlink() {
+        } else if source::is_compiled(&name.to_string_lossy()) && !path.is_symlink() {
             let id = unique_id(&name.file_stem().unwrap_or_default().to_string_lossy(), &mut taken);
             handins.push(Handin {
                 id,

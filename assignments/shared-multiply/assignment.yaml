@@ -10,6 +10,7 @@ rubrics:
   - uses: output
     points: 25
     with:
+      varying: ' ms$'
       regex:
         - '^Wrong elements: 0 of [1-9][0-9]*$'
         - '^CPU: [0-9.]*[1-9][0-9.]* ms$'

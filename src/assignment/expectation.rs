@@ -25,6 +25,9 @@ pub struct Expectation {
     pub relative_tolerance: Option<f64>,
     /// A pattern. Lines that do not match it are left out before anything is compared.
     pub select: Option<String>,
+    /// A pattern for lines that change by themselves, such as times. They must still match, but do
+    /// not count as showing that the answer came from the GPU.
+    pub varying: Option<String>,
     pub ignore_case: Option<bool>,
     pub stream: Option<Stream>,
     /// A file that the program writes, to look at in place of a stream.
@@ -55,6 +58,7 @@ impl Expectation {
                 tolerance: case.tolerance.or(self.tolerance),
                 relative_tolerance: case.relative_tolerance.or(self.relative_tolerance),
                 select: case.select.clone().or_else(|| self.select.clone()),
+                varying: case.varying.clone().or_else(|| self.varying.clone()),
                 ignore_case: case.ignore_case.or(self.ignore_case),
                 stream: case.stream.or(self.stream),
                 output_file: case.output_file.clone().or_else(|| self.output_file.clone()),
@@ -92,6 +96,7 @@ impl Expectation {
             text.as_mut().map_or(Ok(()), |text| text.load(folder)).map_err(|error| (key, error))?;
         }
         let patterns = self.regex.iter().map(|pattern| ("regex", pattern));
+        let patterns = patterns.chain(self.varying.iter().map(|pattern| ("varying", pattern)));
         for (key, pattern) in patterns.chain(self.select.iter().map(|pattern| ("select", pattern)))
         {
             self.compile(pattern).map_err(|error| (key, error.to_string()))?;

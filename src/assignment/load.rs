@@ -209,6 +209,9 @@ impl Loader {
                 &format!("a sweep makes from 1 to {MOST_CASES} runs, not {runs}"),
             );
         }
+        if case.timed && case.fail.is_some() {
+            return self.fail(place, ".fail", "a timed case cannot also have a call fail");
+        }
         if case.stdin.is_from_solution {
             return self.fail(place, ".stdin", "only expected output can come from the solution");
         }

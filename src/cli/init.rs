@@ -42,6 +42,12 @@ pub(super) fn main(args: Args) -> Result<u8> {
                 .folder
                 .iter()
                 .try_for_each(|folder| handout::copy_tree(folder, &args.folder))?;
+            for file in original.rubrics.iter().filter_map(|rubric| rubric.file.as_ref()) {
+                handout::copy_tree(
+                    file,
+                    &args.folder.join("rubrics").join(file.file_name().unwrap_or_default()),
+                )?;
+            }
             original.yaml
         }
         None => {

@@ -208,16 +208,16 @@ fn no_findings(rubric: &Rubric, check: &NoFindings, run: &RunReview) -> Judgemen
     if needs(|detector| matches!(detector, Detector::Trace(_))) {
         require_clean_trace(rubric, run)?;
     }
-    // A failure exit costs points elsewhere, and everything before it was seen.
-    let was_seen_through = matches!(context.run.ending, Ending::Exited(_));
     let is_about_kernels = needs(|detector| matches!(detector, Detector::Faults(_)));
+    // A failure exit or a crash costs points elsewhere, and everything before it was seen.
+    let was_seen_through = match context.run.ending {
+        Ending::Exited(_) => true,
+        Ending::Signalled(_) => is_about_kernels && context.history.unwaited.is_empty(),
+        Ending::Stopped(_) => false,
+    };
     Ok(if is_about_kernels && !trace.ran_a_kernel() {
         nothing_to_judge(run, "no kernel ran")
-    } else if !was_seen_through
-        && !(is_about_kernels
-            && context.history.unwaited.is_empty()
-            && matches!(context.run.ending, Ending::Signalled(_)))
-    {
+    } else if !was_seen_through {
         Verdict::skipped(ENDED_EARLY)
     } else if is_about_kernels && !trace.examined && !trace.sanitized {
         Verdict::not_checked("neither the CPU device nor compute-sanitizer could watch the kernels")

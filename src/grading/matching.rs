@@ -113,7 +113,14 @@ pub(super) fn compare<'a>(
     for pattern in &expectation.regex {
         used[comparison.regex(pattern)?].fill(true);
     }
-    Ok(printed.iter().zip(used).filter_map(|(line, used)| used.then_some(*line)).collect())
+    let varying = expectation.varying.as_ref().map(|pattern| compile(expectation, pattern));
+    let is_steady = |line: &&str| varying.as_ref().is_none_or(|varying| !varying.is_match(line));
+    Ok(printed
+        .iter()
+        .zip(used)
+        .filter_map(|(line, used)| used.then_some(*line))
+        .filter(is_steady)
+        .collect())
 }
 
 /// Digits that end a name, as in `x1`, are not a number.
@@ -308,6 +315,7 @@ mod tests {
         assert_eq!(judge(r"regex: '^b\nc$'", "a\nb\nc\nd\n").unwrap(), "b|c");
         assert_eq!(judge("{contains: oops, stream: stderr}", "").unwrap(), "oops");
         assert_eq!(judge("contains: 'n = 1 '", "n = 12\nn = 1 \n").unwrap(), "n = 1");
+        assert_eq!(judge("{regex: [ms, ok], varying: ms}", "3 ms\nok").unwrap(), "ok");
         assert_eq!(
             judge("contains: error=0", "time 3\nerror=7\n").unwrap_err(),
             "error=0 / error=7"

@@ -9,7 +9,7 @@ use crate::rules::uncoalesced_access::{self, LineTraffic};
 use crate::rules::{Finding, RunContext};
 
 /// Added to both times, so that the jitter of a launch cannot decide between two short ones.
-const JITTER_MS: f64 = 0.02;
+const JITTER_MS: f64 = 0.05;
 
 fn judged_shapes<'a>(check: &Occupancy, context: &RunContext<'a>) -> Vec<Shape<'a>> {
     low_occupancy::shapes(context)

@@ -1,6 +1,6 @@
 use super::{Detector, Finding, Rule, RunContext, Severity};
 use crate::evidence::{Call, Kernel, Launch};
-use crate::occupancy::{Demand, Limiter, Multiprocessor, Occupancy};
+use crate::occupancy::{Demand, Limiter, Multiprocessor, Occupancy, WARP_THREADS};
 use crate::toolkit::Arch;
 
 pub static RULE: Rule = Rule {
@@ -40,7 +40,8 @@ fn detect(context: &RunContext) -> Vec<Finding> {
     // In a sweep the assignment chose the shape, and the student did not.
     let is_low = |shape: &&Shape| {
         let threads = shape.launch.grid.iter().fold(shape.launch.threads_per_block(), |all, &side| all.saturating_mul(side.into()));
-        shape.occupancy.fraction < LOW && threads >= LEAST_THREADS && context.case.parameters.is_empty()
+        let wastes_lanes = shape.launch.threads_per_block() < WARP_THREADS;
+        (shape.occupancy.fraction < LOW || wastes_lanes) && threads >= LEAST_THREADS && context.case.parameters.is_empty()
     };
     shapes(context).iter().filter(is_low).map(|shape| finding(context, shape)).collect()
 }

@@ -254,13 +254,13 @@ fn a_slow_kernel_loses_speed_points_on_a_gpu() {
     if machine_has("gpu") {
         let spinning = |rounds: u32| {
             program(
-                "__global__ void k(int n) { for (volatile int i = 0; i < n; i++) {} }",
+                "__global__ void k(int n) { for (long long start = clock64(); clock64() - start < n;) {} }",
                 &format!("k<<<1, 1>>>({rounds}); cudaDeviceSynchronize();"),
             )
         };
         let project = Project::new()
             .file("task/solution/a.cu", spinning(1))
-            .file("a.cu", spinning(3_000_000));
+            .file("a.cu", spinning(30_000_000));
         let assignment = format!(
             "cases: [{{ name: a }}, {{ name: b, timed: true }}]\nrubrics: [{SAYS_SEVEN}, {{ uses: speed, points: 4, with: {{ full_at: 1.5, zero_at: 4 }} }}]"
         );

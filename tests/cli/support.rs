@@ -233,7 +233,8 @@ pub fn machine_has(part: &str) -> bool {
     if !works {
         // Written directly, because the test harness would swallow `eprintln!`.
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        writeln!(std::io::stderr(), "SKIPPED: {test} needs a working {part}").unwrap();
+        let notice = format!("SKIPPED: {test} needs a working {part}\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     works
 }

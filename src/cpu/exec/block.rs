@@ -27,14 +27,11 @@ pub struct SharedLayout {
 impl SharedLayout {
     pub fn new(kernel: &Kernel, dynamic_bytes: u64) -> SharedLayout {
         let range = kernel.dynamic_shared..kernel.dynamic_shared + dynamic_bytes;
-        let bytes = range.end as usize;
         let dynamic = (dynamic_bytes > 0 || kernel.uses_dynamic_shared || kernel.shared.is_empty())
             .then(|| SharedVariable { name: String::new(), range });
-        SharedLayout {
-            variables: kernel.shared.iter().cloned().chain(dynamic).collect(),
-            dynamic_bytes,
-            bytes,
-        }
+        let variables: Vec<SharedVariable> = kernel.shared.iter().cloned().chain(dynamic).collect();
+        let bytes = variables.last().map_or(0, |last| last.range.end as usize);
+        SharedLayout { variables, dynamic_bytes, bytes }
     }
 
     /// The variable that an offset is in, or has run off.

@@ -183,6 +183,8 @@ pub struct Site {
     pub lines: Vec<(String, u32)>,
     pub effect: Effect,
     pub is_volatile: bool,
+    /// It stores to global memory a value that is the same for the whole launch.
+    pub is_marking: bool,
 }
 
 #[derive(Default)]

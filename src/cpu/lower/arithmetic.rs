@@ -45,7 +45,7 @@ pub(super) fn lower(emitter: &mut Emitter) -> Option<()> {
         }
         "min" => emitter.each_lane([kind; 2], move |[a, b]| value(a).min(value(b)) as u64),
         "max" => emitter.each_lane([kind; 2], move |[a, b]| value(a).max(value(b)) as u64),
-        "abs" => emitter.each_lane([kind], move |[a]| value(a).abs() as u64),
+        "abs" => emitter.each_lane([kind], move |[a]| value(a).unsigned_abs() as u64),
         "sad" => emitter.each_lane([kind; 3], move |[a, b, c]| {
             c.wrapping_add(value(a).abs_diff(value(b)) as u64)
         }),

@@ -91,9 +91,11 @@ fn comparer(
     }
 }
 
+type Combine = fn(bool, bool) -> bool;
+
 /// The optional `.and`, `.or` or `.xor`, and the predicate that it brings in.
-fn combiner(emitter: &mut Emitter) -> Option<(fn(bool, bool) -> bool, Slot)> {
-    let combine: fn(bool, bool) -> bool = match emitter.one_of(&["and", "or", "xor"]) {
+fn combiner(emitter: &mut Emitter) -> Option<(Combine, Slot)> {
+    let combine: Combine = match emitter.one_of(&["and", "or", "xor"]) {
         None => return Some((|result, _| result, emitter.linker.constant(Class::Predicate, 0))),
         Some("and") => |result, other| result && other,
         Some("or") => |result, other| result || other,

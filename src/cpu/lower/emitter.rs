@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::{
     Linker, append, arithmetic, bits, collective, compare, control, convert, float, fuse, movement,
-    rank, slots, video,
+    rank, slots, texture, video,
 };
 use crate::cpu::exec::code::{
     Action, BasicBlock, Effect, Exit, Guard, Routine, Site, Step, vectorized,
@@ -14,7 +14,7 @@ use crate::cpu::exec::code::{
 use crate::cpu::exec::registers::{Mask, Slot, Value, lanes, row_of};
 use crate::cpu::exec::{Context, Stop};
 use crate::cpu::library::{Id, function_address};
-use crate::cpu::ptx::{Class, Function, StateSpace, Statement, Type, Variable};
+use crate::cpu::ptx::{Class, Function, Operand, StateSpace, Statement, Type, Variable};
 
 /// The work of a step that goes lane by lane, where an addition's is 1.
 const LANE_BY_LANE: u64 = 6;
@@ -27,6 +27,8 @@ pub(super) struct Emitter<'a, 'l> {
     pub slots: Vec<Slot>,
     /// Whether anything reads each register.
     pub is_read: Vec<bool>,
+    /// Whether each register only ever holds a number from the code or a parameter of the launch.
+    pub is_fixed: Vec<bool>,
     /// Where each variable is: in the frame or, for a kernel's own, among its parameters.
     pub places: Vec<Range<usize>>,
     pub frame_pointer: Slot,
@@ -48,6 +50,16 @@ impl<'a, 'l> Emitter<'a, 'l> {
         let slots = slots::assign(linker, &function.registers, &statements, &function.labels);
         let mut is_read = vec![false; slots.len()];
         statements.iter().flat_map(Statement::reads).for_each(|register| is_read[register] = true);
+
+        let mut is_fixed = vec![true; slots.len()];
+        for statement in &statements {
+            let is_given =
+                statement.opcode == "mov" || (function.is_kernel && statement.has("param"));
+            let is_fixed_here = is_given
+                && statement.reads().next().is_none()
+                && !matches!(statement.operands.last(), Some(Operand::Symbol(_)));
+            statement.writes().for_each(|register| is_fixed[register] &= is_fixed_here);
+        }
 
         let (mut frame_bytes, mut parameter_bytes) = (0, 0);
         let place = |(index, variable): (usize, &Variable)| match variable.space {
@@ -84,6 +96,7 @@ impl<'a, 'l> Emitter<'a, 'l> {
             function,
             slots,
             is_read,
+            is_fixed,
             places,
             frame_pointer,
             labels,
@@ -130,6 +143,7 @@ impl<'a, 'l> Emitter<'a, 'l> {
             }
             "mov" | "cvta" | "isspacep" | "ld" | "ldu" | "st" | "atom" | "red" | "membar"
             | "fence" | "prefetch" | "prefetchu" | "nanosleep" => movement::lower(self),
+            "tex" => texture::lower(self),
             "cvt" => convert::lower(self),
             "setp" | "set" | "selp" | "slct" | "testp" => compare::lower(self),
             opcode if opcode.starts_with('v') => video::lower(self),
@@ -164,7 +178,7 @@ impl<'a, 'l> Emitter<'a, 'l> {
         let lines = chain
             .filter_map(|position| Some((files.get(&position.file)?.clone(), position.line)))
             .collect();
-        self.linker.kernel.sites.push(Site { lines, effect, is_volatile });
+        self.linker.kernel.sites.push(Site { lines, effect, is_volatile, is_marking: false });
         self.linker.kernel.sites.len() - 1
     }
 

@@ -17,6 +17,7 @@ mod operands;
 mod rank;
 mod rounding;
 mod slots;
+mod texture;
 mod video;
 
 use std::collections::{HashMap, HashSet};

@@ -225,6 +225,10 @@ fn load_or_store(emitter: &mut Emitter) -> Option<()> {
     };
     let slots: Vec<Slot> = items.iter().map(slot).collect::<Option<_>>()?;
 
+    let stores_fixed_value = is_store
+        && items.iter().flat_map(Operand::registers).all(|register| emitter.is_fixed[register]);
+    emitter.linker.kernel.sites[pointer.site].is_marking = stores_fixed_value && pointer.is_global;
+
     macro_rules! sized {
         ($(($width:literal, $count:literal)),*) => {
             match (kind.bits() / 8, slots.len()) {

@@ -179,16 +179,23 @@ impl<'a> Body<'a, '_> {
             } else if self.cursor.eat('(') {
                 Operand::List(self.operands(')', depth + 1)?)
             } else {
-                self.operand()?
+                self.operand(depth)?
             });
         }
         Ok(operands)
     }
 
-    fn operand(&mut self) -> Result<Operand> {
+    fn operand(&mut self, depth: usize) -> Result<Operand> {
         let is_bracketed = self.cursor.eat('[');
         let base = self.simple_operand()?;
         let offset = self.cursor.offset()?;
+        // A texture and its coordinates: `[texture, {x}]`.
+        if is_bracketed && self.cursor.eat(',') {
+            self.cursor.expect('{')?;
+            let coordinates = self.operands('}', depth + 1)?;
+            self.cursor.expect(']')?;
+            return Ok(Operand::List([vec![base], coordinates].concat()));
+        }
         if is_bracketed {
             self.cursor.expect(']')?;
         }

@@ -16,7 +16,7 @@ use crate::cpu::exec::{self, Heap, SharedLayout, Stop, Watch, Watches, code};
 use crate::cpu::library::{Id, Library, Symbol};
 use crate::cpu::memory::{Memory, Origin};
 use crate::cpu::{lower, ptx};
-use crate::evidence::{Kernel, Launch, Record, Space, Status};
+use crate::evidence::{Kernel, Launch, Space, Status};
 use crate::occupancy::Demand;
 
 const MOST_MODULE_BYTES: usize = 256 << 20;
@@ -316,13 +316,17 @@ impl Runtime {
 
     pub(super) fn stopped(&self, stop: Stop) -> Failure {
         match stop {
-            Stop::Error(_, Some(address)) if self.is_registered(address) => unsupported("kernels that use registered host memory"),
+            Stop::Error(_, Some(address)) if self.is_registered(address) => {
+                unsupported("kernels that use registered host memory")
+            }
             Stop::Error(status, _) => Failure::Status(status),
-            Stop::Endless => Failure::Abort(Record::OutOfTime),
+            Stop::Endless => Failure::OutOfTime,
             Stop::Unsupported(what) => unsupported(what),
-            Stop::TooMuchWork => Failure::Abort(Record::Failed(
-                "the kernels need more work than the CPU device gives them, if they end at all; use a GPU, or allow more seconds".to_owned(),
-            )),
+            Stop::TooMuchWork => Failure::GiveUp(
+                "the kernels need more work than the CPU device gives them, if they end at all; \
+                 use a GPU, or allow more seconds"
+                    .to_owned(),
+            ),
         }
     }
 }

@@ -43,8 +43,10 @@ struct Request {
 enum Failure {
     /// The call returns this, and the program carries on.
     Status(Status),
-    /// The run ends, and the trace gets this.
-    Abort(Record),
+    /// The run ends as our failure, for this reason.
+    GiveUp(String),
+    /// The run ends, since a GPU could not have finished in time either.
+    OutOfTime,
     Broken(std::io::Error),
 }
 
@@ -67,9 +69,7 @@ fn require(condition: bool, otherwise: Status) -> Answer {
 }
 
 fn unsupported(what: impl std::fmt::Display) -> Failure {
-    Failure::Abort(Record::Failed(format!(
-        "the CPU device does not support {what}; this needs a GPU"
-    )))
+    Failure::GiveUp(format!("the CPU device does not support {what}; this needs a GPU"))
 }
 
 /// For the calls whose first word is their flags.
@@ -127,10 +127,8 @@ pub(super) fn serve(
         match runtime.call(&request) {
             Ok(value) => runtime.host.answer(Status::SUCCESS, value)?,
             Err(Failure::Status(status)) => runtime.host.answer(status, 0)?,
-            Err(Failure::Abort(record)) => {
-                runtime.record(&record)?;
-                runtime.host.exit()?;
-            }
+            Err(Failure::GiveUp(reason)) => runtime.end_run(&Record::Failed(reason))?,
+            Err(Failure::OutOfTime) => runtime.end_run(&Record::OutOfTime)?,
             Err(Failure::Broken(error)) => return Err(error.into()),
         }
     }
@@ -139,6 +137,11 @@ pub(super) fn serve(
 impl Runtime {
     fn record(&mut self, record: &Record) -> std::io::Result<()> {
         self.trace.write_all((serde_json::to_string(record)? + "\n").as_bytes())
+    }
+
+    fn end_run(&mut self, record: &Record) -> std::io::Result<()> {
+        self.record(record)?;
+        self.host.exit()
     }
 
     /// Gives the address or handle that the call makes, or 0.

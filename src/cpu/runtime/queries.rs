@@ -140,6 +140,13 @@ impl Runtime {
                     _ => Err(Status::INVALID_VALUE.into()),
                 }
             }
+            // The shim gives the start, bytes and channels of a texture that we can fetch from.
+            "cudaCreateTextureObject" if word(3) != 0 => {
+                let texture = self.allocate_for(Origin::Runtime, Space::Device, 24)?;
+                self.give_words(texture, &[word(1), word(2), word(3)])?;
+                self.give_words(word(0), &[texture])
+            }
+            "cudaDestroyTextureObject" => Ok(()),
             "cudaMemAdvise" => self.require_managed(word(0), word(1)),
             "cudaDeviceGetDefaultMemPool" | "cudaDeviceGetMemPool" => {
                 self.give_words(word(0), &[1])

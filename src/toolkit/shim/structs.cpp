@@ -155,3 +155,17 @@ EXPORT cudaError_t cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent)
     }
     return status;
 }
+
+EXPORT cudaError_t cudaCreateTextureObject(cudaTextureObject_t *result,
+                                           const cudaResourceDesc *resource,
+                                           const cudaTextureDesc *texture,
+                                           const cudaResourceViewDesc *view) {
+    Call call("cudaCreateTextureObject");
+    if (resource && resource->resType == cudaResourceTypeLinear &&
+        resource->res.linear.desc.x == 32) {
+        const auto &linear = resource->res.linear;
+        uint64_t channels = (linear.desc.x + linear.desc.y + linear.desc.z + linear.desc.w) / 32;
+        call.words({word(result), word(linear.devPtr), linear.sizeInBytes, channels});
+    }
+    return call.run(FORWARD(cudaCreateTextureObject, result, resource, texture, view));
+}

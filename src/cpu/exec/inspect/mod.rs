@@ -89,6 +89,7 @@ impl Context<'_> {
             bytes: 0,
             effect: site.effect,
             is_volatile: site.is_volatile,
+            is_marking: site.is_marking,
             has_acquired: self.warp.has_acquired && self.launch.kernel.has_fence,
         }
     }

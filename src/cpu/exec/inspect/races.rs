@@ -24,6 +24,7 @@ pub(super) struct Visit {
     pub bytes: u8,
     pub effect: Effect,
     pub is_volatile: bool,
+    pub is_marking: bool,
     pub has_acquired: bool,
 }
 
@@ -38,6 +39,7 @@ impl Visit {
         bytes: 0,
         effect: Effect::Read,
         is_volatile: false,
+        is_marking: false,
         has_acquired: false,
     };
 
@@ -91,6 +93,10 @@ impl Visit {
             // Many threads may raise one flag.
             (Effect::Write, Effect::Write) => {
                 self.value == other.value || self.value == 0 || other.value == 0
+            }
+            // So they may look at one while others raise it, as a graph search does with "visited".
+            (Effect::Read, Effect::Write) | (Effect::Write, Effect::Read) => {
+                self.is_marking || other.is_marking
             }
             // Looking before an `atomicCAS` or `atomicMax` is the usual way to use them.
             (Effect::Read, Effect::Replace) | (Effect::Replace, Effect::Read) => true,
