@@ -1,6 +1,6 @@
 //! What an instructor can ask for beyond a plain program and its output.
 
-use crate::support::{BODY_LINE, Project, machine_has, program};
+use crate::support::{BODY_LINE, Project, machine_has, program, sandboxes};
 
 const SAYS_SEVEN: &str = "{ uses: output, points: 1, with: { contains: h=7 } }";
 
@@ -224,29 +224,28 @@ fn occupancy_equals_cudas_own_on_a_gpu() {
 #[test]
 fn a_gpu_finds_kernel_faults_where_the_cpu_device_cannot_run() {
     let kernels = [
-        ("p[threadIdx.x + 1] = 1;", Some("out-of-bounds@4")),
-        ("p[threadIdx.x] += 1;", Some("uninitialized-read@4")),
+        ("p[t + 1] = 1;", Some("out-of-bounds@4")),
+        ("p[t] += 1;", Some("uninitialized-read@4")),
+        ("__shared__ int s[256]; s[t] = t; p[t] = s[255 - t];", Some("data-race@4")),
         (
-            "__shared__ int s[64]; s[threadIdx.x] = clock(); p[threadIdx.x] = s[63 - threadIdx.x];",
-            Some("data-race@4"),
+            "if (t % 2) { __syncthreads(); p[0] = 1; } p[t] = 2; __syncthreads();",
+            Some("barrier-divergence@4"),
         ),
-        ("p[threadIdx.x] = 1;", None),
+        ("p[t] = 1;", None),
     ];
-    for sandbox in
-        crate::support::sandboxes().filter(|_| machine_has("gpu") && machine_has("sanitizer"))
-    {
+    let body = "cudaGraph_t g; cudaGraphCreate(&g, 0); cudaMalloc(&d, 1024); k<<<1, 256>>>(d); cudaFree(d);";
+    let mut wrong = Vec::new();
+    for sandbox in sandboxes().filter(|_| machine_has("gpu") && machine_has("sanitizer")) {
         for (kernel, error) in kernels {
-            let body = "cudaGraph_t g; cudaGraphCreate(&g, 0); cudaMalloc(&d, 256); k<<<1, 64>>>(d); cudaFree(d);";
-            let project = Project::new()
-                .file("a.cu", program(&format!("__global__ void k(int *p) {{ {kernel} }}"), body));
+            let top = format!("__global__ void k(int *p) {{ int t = threadIdx.x; {kernel} }}");
+            let project = Project::new().file("a.cu", program(&top, body));
             let report = project.check(&["a.cu", "--device", "gpu", "--sandbox", sandbox]);
-            assert_eq!(
-                (report.errors(), &report.0["status"]),
-                (Vec::from_iter(error.map(String::from)), &"graded".into()),
-                "{sandbox}"
-            );
+            if report.errors() != error.as_slice() || report.0["status"] != "graded" {
+                wrong.push(format!("{sandbox}, {kernel}: {}", report.verdict()));
+            }
         }
     }
+    assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[test]
