@@ -162,7 +162,7 @@ impl SourceMap {
     }
 
     #[cfg(test)]
-    pub(super) fn of(staged: &str, name: &str) -> SourceMap {
+    pub fn of(staged: &str, name: &str) -> SourceMap {
         SourceMap { root: "/build".into(), names: [(staged.into(), name.into())].into() }
     }
 }

@@ -14,7 +14,7 @@ use crate::assignment::{Case, InjectedCall, Limits};
 use crate::build::Program;
 use crate::cpu::TRACE_FD;
 use crate::evidence::{Build, DeviceKind, Ending, Limit, Run};
-use crate::sandbox::{Command, Job, Sandbox, Streams};
+use crate::sandbox::{Command, Job, Level, Sandbox, Streams};
 use crate::scratch;
 use crate::toolkit::{Shim, Toolkit};
 
@@ -147,6 +147,9 @@ impl Launcher<'_> {
             Mode::SmallerGrid(kernels) => command.env("CUGRADE_SHRINK", kernels),
             // Otherwise a kernel is loaded during its first launch, and that would be timed.
             Mode::Timed => command.env("CUGRADE_TIMED", 1).env("CUDA_MODULE_LOADING", "EAGER"),
+            Mode::Sanitized(_) if self.sandbox.level() == Level::Landlock => {
+                bail!("compute-sanitizer does not work under Landlock")
+            }
             Mode::Sanitized(tool) => {
                 (limits.seconds, limits.processes) =
                     (limits.seconds * SANITIZER_SLOWDOWN, limits.processes + 4);

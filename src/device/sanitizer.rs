@@ -26,7 +26,8 @@ impl Tool {
         let own = match self {
             Tool::Memory => "memcheck --padding 256",
             Tool::Barriers => "synccheck",
-            Tool::Races => "racecheck --racecheck-report analysis",
+            // It reports only at an explicit synchronisation, which a program need not have.
+            Tool::Races => "racecheck --racecheck-report analysis --force-synchronization-limit 1",
             Tool::Initialization => "initcheck --check-api-memory-access no",
         };
         let common = "--report-api-errors no --show-backtrace device --print-limit 5 --demangle no --require-cuda-init no";
@@ -114,6 +115,18 @@ fn pattern(text: &str) -> Regex {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_race_is_told_from_its_read() {
+        let log = "========= Error: Race reported between Write access at _Z7reversePi+0xa0 in a.cu:4\n\
+                   =========     and Read access at _Z7reversePi+0xb0 in a.cu:5 [1024 hazards]\n";
+        let Ok(Some(Fault::Kernel(race))) = Tool::Races.read(log, &SourceMap::of("a.cu", "a.cu"))
+        else {
+            panic!()
+        };
+        assert_eq!((race.kernel.as_str(), race.access.site.frames[0].line), ("_Z7reversePi", 5));
+        assert!(race.other.is_some_and(|other| other.is_write));
+    }
 
     #[test]
     fn silence_is_not_a_clean_bill() {

@@ -42,6 +42,12 @@ pub(super) fn judge(rubric: &Rubric, review: &Review) -> Vec<Verdict> {
         Check::HandlesErrors(_) => each_case(&|run| Ok(technique::handles_errors(run))),
         Check::Occupancy(check) => each_trace(&|run| Ok(performance::occupancy(check, run))),
         Check::Coalesces(check) => each_trace(&|run| Ok(performance::coalesces(check, run))),
+        // Doing the work on the host would make the kernels as fast as you like.
+        Check::Speed(_)
+            if review.cases.iter().flat_map(|case| &case.run).any(RunReview::ignores_gpu) =>
+        {
+            vec![Verdict::skipped("the answer does not come from the GPU")]
+        }
         Check::Speed(check) => each_case(&|run| performance::speed(check, run)),
         Check::Uses(check) => each_trace(&|run| technique::uses(check, run)),
         Check::BlockSize(check) => each_trace(&|run| technique::block_size(check, run)),

@@ -140,12 +140,14 @@ impl<'a> RunReview<'a> {
         self.charged.iter().any(|(_, finding)| finding.is(&wrong_output::RULE))
     }
 
+    pub fn ignores_gpu(&self) -> bool {
+        self.provenance.as_ref().is_some_and(|provenance| provenance.voids_output.is_some())
+    }
+
     /// For the rubrics that mean nothing unless the answer is right.
     pub fn require_right_output(&self) -> Result<(), Verdict> {
-        let is_void =
-            self.provenance.as_ref().is_some_and(|provenance| provenance.voids_output.is_some());
         match self.unchecked.first() {
-            _ if is_void
+            _ if self.ignores_gpu()
                 || self.has_wrong_output()
                 || self.spoiler().is_some()
                 || !self.context.ended_normally() =>

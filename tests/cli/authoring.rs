@@ -236,11 +236,14 @@ fn a_gpu_finds_kernel_faults_where_the_cpu_device_cannot_run() {
     let body = "cudaGraph_t g; cudaGraphCreate(&g, 0); cudaMalloc(&d, 1024); k<<<1, 256>>>(d); cudaFree(d);";
     let mut wrong = Vec::new();
     for sandbox in sandboxes().filter(|_| machine_has("gpu") && machine_has("sanitizer")) {
+        // compute-sanitizer does not work under Landlock, so nothing can watch these kernels there.
+        let status = if sandbox == "landlock" { "incomplete" } else { "graded" };
         for (kernel, error) in kernels {
             let top = format!("__global__ void k(int *p) {{ int t = threadIdx.x; {kernel} }}");
             let project = Project::new().file("a.cu", program(&top, body));
             let report = project.check(&["a.cu", "--device", "gpu", "--sandbox", sandbox]);
-            if report.errors() != error.as_slice() || report.0["status"] != "graded" {
+            let error = error.filter(|_| status == "graded");
+            if report.errors() != error.as_slice() || report.0["status"] != status {
                 wrong.push(format!("{sandbox}, {kernel}: {}", report.verdict()));
             }
         }

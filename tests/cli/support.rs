@@ -12,7 +12,7 @@ const TEMPLATE: &str = "#include <cstdio>\n#include <cstdlib>\n#include <unistd.
     __global__ void set(int *p) { *p = 7; }\n\
     int main(int argc, char **argv) {\n\
     int *d, h = 0; cudaMalloc(&d, 4); set<<<1, 1>>>(d);\n\
-    cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); cudaFree(d); printf(\"h=%d\\n\", h);\n\
+    cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); cudaFree(d); printf(\"h=%d\\n\", h); if (cudaGetLastError()) return 9;\n\
     BODY\n}\n";
 pub const TOP_LINE: u64 = 4;
 pub const BODY_LINE: u64 = 9;

@@ -83,12 +83,7 @@ fn deliver(
     emitter: &mut Emitter,
     result: impl Fn(&Warp, usize) -> (u64, bool) + Send + Sync + 'static,
 ) -> Option<()> {
-    let targets: Vec<Slot> = emitter
-        .operand(0)?
-        .items()
-        .iter()
-        .map(|item| emitter.writable(item))
-        .collect::<Option<_>>()?;
+    let targets = emitter.targets()?;
     emitter.lane_by_lane(move |context, lane| {
         let (value, flag) = result(context.warp, lane);
         for (&target, value) in targets.iter().zip([value, flag.into()]) {

@@ -122,12 +122,7 @@ fn set_predicate(emitter: &mut Emitter, kind: Type) -> Option<()> {
         return by_rows;
     }
     let (holds, (combine, other)) = (comparer(emitter, kind, comparison), combiner(emitter)?);
-    let targets: Vec<Slot> = emitter
-        .operand(0)?
-        .items()
-        .iter()
-        .map(|item| emitter.writable(item))
-        .collect::<Option<_>>()?;
+    let targets = emitter.targets()?;
     let [a, b] = emitter.sources(1, [kind; 2])?;
     let is_pair = matches!(kind, Type::HalfPair | Type::BrainPair);
     emitter.lane_by_lane(move |context, lane| {

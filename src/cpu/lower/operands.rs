@@ -22,6 +22,11 @@ impl<'a> Emitter<'a, '_> {
         self.writable(self.operand(position)?)
     }
 
+    /// Each register of a destination such as `{a, b}` or `d|p`.
+    pub fn targets(&mut self) -> Option<Vec<Slot>> {
+        self.operand(0)?.items().iter().map(|item| self.writable(item)).collect()
+    }
+
     pub fn writable(&mut self, operand: &Operand) -> Option<Slot> {
         match operand {
             Operand::Register(register) => Some(self.slots[*register]),

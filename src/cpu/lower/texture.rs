@@ -3,7 +3,6 @@
 //! The object is the address of three words: where the texels are, their bytes, and their channels.
 
 use super::emitter::Emitter;
-use crate::cpu::exec::registers::Slot;
 use crate::cpu::ptx::Type;
 
 pub(super) fn lower(emitter: &mut Emitter) -> Option<()> {
@@ -12,12 +11,7 @@ pub(super) fn lower(emitter: &mut Emitter) -> Option<()> {
     let [texture, index] = emitter.operand(1)?.items() else { return None };
     let (texture, index) =
         (emitter.readable(texture, Type::U64)?, emitter.readable(index, index_type)?);
-    let targets: Vec<Slot> = emitter
-        .operand(0)?
-        .items()
-        .iter()
-        .map(|item| emitter.writable(item))
-        .collect::<Option<_>>()?;
+    let targets = emitter.targets()?;
     emitter.lane_by_lane(move |context, lane| {
         let [texture, index] = [texture, index].map(|slot| context.warp.registers.get(slot, lane));
         let [start, bytes, channels] = [0, 8, 16].map(|offset| {
