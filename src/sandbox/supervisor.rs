@@ -30,7 +30,9 @@ pub fn main() -> Result<()> {
     let plan: Plan = serde_json::from_str(&line)?;
     let verdict: Verdict = supervise(plan, &control).map_err(|error| format!("{error:#}"));
     kill_descendants();
-    Ok((&control).write_all(&serde_json::to_vec(&verdict)?)?)
+    // A grader that was interrupted is no longer listening.
+    let _ = (&control).write_all(&serde_json::to_vec(&verdict)?);
+    Ok(())
 }
 
 fn supervise(plan: Plan, control: &UnixStream) -> Result<Ending> {
