@@ -140,6 +140,13 @@ pub struct Run {
     pub opinions: BTreeMap<String, Observed<Opinion>>,
 }
 
+impl Run {
+    /// Whether time ran out while the program waited for the device.
+    pub fn is_stuck_in_kernel(&self) -> bool {
+        self.ending == Ending::Stopped(Limit::Time) && self.trace.stopped_in_call
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Ending {

@@ -1,5 +1,6 @@
 //! All the runs of one case: the run itself, and those that its rubrics need beside it.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::PoisonError;
 
@@ -7,7 +8,7 @@ use super::Workbench;
 use crate::assignment::check::Check;
 use crate::assignment::{Assignment, Case};
 use crate::device::{Cpu, Mode, Request, Tool};
-use crate::evidence::{CaseRuns, Ending, Fault, FaultKind, Limit, Observed, Run, Times};
+use crate::evidence::{CaseRuns, Ending, Fault, FaultKind, Observed, Run, Times};
 
 /// The least of this many is kept, since interference only ever adds time.
 const TIMED_RUNS: usize = 5;
@@ -65,8 +66,7 @@ impl Workbench {
         if run.trace.examined {
             return Ok(self.without_harmless_reads(run, request));
         }
-        let is_stuck_in_kernel =
-            run.ending == Ending::Stopped(Limit::Time) && run.trace.stopped_in_call;
+        let is_stuck_in_kernel = run.is_stuck_in_kernel();
         if !run.trace.ran_a_kernel()
             || (matches!(run.ending, Ending::Stopped(_)) && !is_stuck_in_kernel)
         {
@@ -125,14 +125,15 @@ impl Workbench {
                     .collect::<Vec<_>>(),
             )
         };
+        let poisoned = digests(Mode::Poisoned);
         // A program that seeds itself from the clock differs anyway, and so cannot be judged.
-        let (poisoned, again) = (digests(Mode::Poisoned), digests(Mode::Inspected));
+        let again = LazyCell::new(|| digests(Mode::Inspected));
         run.trace.faults.retain(|fault| match fault {
             Fault::Kernel(fault) if fault.kind == FaultKind::UninitializedShared => {
                 let repeats = |digests: &Option<Vec<_>>| {
                     digests.as_ref().map(|all| all.contains(&(fault.kernel.clone(), fault.digest)))
                 };
-                repeats(&again) == Some(true) && repeats(&poisoned) == Some(false)
+                repeats(&poisoned) == Some(false) && repeats(&again) == Some(true)
             }
             _ => true,
         });

@@ -14,8 +14,7 @@ use crate::assignment::{Assignment, Case, Variant};
 use crate::build::{Builder, Program, Recipe};
 use crate::device::{Device, Launcher, Request};
 use crate::evidence::{
-    Build, BuildOutcome, DeviceKind, Ending, Evidence, Limit, Observed, Run, Setting, SourceFile,
-    Status,
+    Build, BuildOutcome, DeviceKind, Evidence, Observed, Run, Setting, SourceFile, Status,
 };
 use crate::intake::{Submission, SubmittedFile};
 use crate::sandbox::Sandbox;
@@ -163,8 +162,7 @@ impl Workbench {
             drop(shared);
             let is_repeatable =
                 self.device.info().kind == DeviceKind::Gpu && request.interactive_in.is_none();
-            let timed_out = run.ending == Ending::Stopped(Limit::Time) && run.trace.stopped_in_call;
-            if is_repeatable && (timed_out || card_was_full(&run)) {
+            if is_repeatable && (run.is_stuck_in_kernel() || card_was_full(&run)) {
                 let _alone = self.turn.write().unwrap_or_else(PoisonError::into_inner);
                 run = launcher.run(request)?;
             }
