@@ -15,8 +15,12 @@ fn describe(_: &RunContext, fault: &KernelFault) -> Finding {
         .at(&fault.access.site.frames, &format!("{} waits here", thread(&fault.access)))
         .help("move `__syncthreads();` out of the `if`, so that every thread of the block runs the same one");
     match &fault.other {
-        Some(other) if other.site.frames == fault.access.site.frames => finding.note(format!("{} goes on without it", thread(other))),
-        Some(other) => finding.also(&other.site.frames, &format!("{} waits here instead", thread(other))),
+        Some(other) if other.site.frames == fault.access.site.frames => {
+            finding.note(format!("{} goes on without it", thread(other)))
+        }
+        Some(other) => {
+            finding.also(&other.site.frames, &format!("{} waits here instead", thread(other)))
+        }
         None => finding,
     }
 }

@@ -12,15 +12,27 @@ const LATER_ERRORS_SHOWN: usize = 3;
 
 /// The start of a compiler's message, and what it usually means in a first CUDA program.
 const ADVICE: &[(&str, &str)] = &[
-    ("expected a \";\"", "add the `;`; it usually belongs at the end of the statement before this one"),
+    (
+        "expected a \";\"",
+        "add the `;`; it usually belongs at the end of the statement before this one",
+    ),
     ("identifier ", "check the spelling, and declare or `#include` it before this line"),
-    ("a __global__ function call must be configured", "launch it as `kernel<<<blocks, threads>>>(...)`"),
-    ("a host function call cannot be configured", "put `__global__` before the kernel's return type"),
+    (
+        "a __global__ function call must be configured",
+        "launch it as `kernel<<<blocks, threads>>>(...)`",
+    ),
+    (
+        "a host function call cannot be configured",
+        "put `__global__` before the kernel's return type",
+    ),
     ("calling a __host__ function", "mark that function `__device__`, or call it from the host"),
     ("too few arguments", "compare the call with the function's parameters"),
     ("too many arguments", "compare the call with the function's parameters"),
     ("undefined reference to `main'", "add `int main() { ... }`"),
-    ("undefined reference to", "define that function with exactly those parameters, or hand in its file"),
+    (
+        "undefined reference to",
+        "define that function with exactly those parameters, or hand in its file",
+    ),
 ];
 
 fn detect(build: &Build) -> Vec<Finding> {
@@ -42,9 +54,10 @@ fn detect(build: &Build) -> Vec<Finding> {
 fn rejection(build: &Build) -> Option<Finding> {
     let mut errors = build.diagnostics.iter().filter(|diagnostic| diagnostic.is_error);
     let first = errors.next()?;
-    let mut finding = (RULE.finding(&first.message).at(first.location.as_slice(), "the compiler stopped here"))
-        .underline(first.token.as_deref())
-        .help(advice(first));
+    let mut finding =
+        (RULE.finding(&first.message).at(first.location.as_slice(), "the compiler stopped here"))
+            .underline(first.token.as_deref())
+            .help(advice(first));
     for later in errors.by_ref().take(LATER_ERRORS_SHOWN) {
         let place = later.location.as_ref().map(|at| format!(" at {}:{}", at.file, at.line));
         finding = finding.note(format!("also{}: {}", place.unwrap_or_default(), later.message));

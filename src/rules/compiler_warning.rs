@@ -14,7 +14,9 @@ fn detect(build: &Build) -> Vec<Finding> {
         return Vec::new();
     }
     let report = |warning: &Diagnostic| {
-        RULE.finding(&warning.message).at(warning.location.as_slice(), "").underline(warning.token.as_deref())
+        RULE.finding(&warning.message)
+            .at(warning.location.as_slice(), "")
+            .underline(warning.token.as_deref())
     };
     build.diagnostics.iter().map(report).collect()
 }

@@ -19,20 +19,27 @@ fn detect(context: &RunContext) -> Vec<Finding> {
         // Whatever a program does with spoilt results is that fault's doing.
         _ if !context.run.trace.faults.is_empty() => return Vec::new(),
         // Stopping at a failed CUDA call is right, and that failure has its own finding.
-        Ending::Exited(_) | Ending::Signalled(libc::SIGABRT) if failed_call.is_some() => return Vec::new(),
-        Ending::Signalled(_) if failed_call.is_some_and(|call| call.over_limit) => return Vec::new(),
+        Ending::Exited(_) | Ending::Signalled(libc::SIGABRT) if failed_call.is_some() => {
+            return Vec::new();
+        }
+        Ending::Signalled(_) if failed_call.is_some_and(|call| call.over_limit) => {
+            return Vec::new();
+        }
         Ending::Exited(status) => exit_status(context, status),
         Ending::Signalled(signal) => killed(context, signal),
     };
     let last_words = context.run.stderr.lines().rfind(|line| !line.trim().is_empty());
-    let quote = |line: &str| format!("standard error ends with: {}", line.trim().chars().take(200).collect::<String>());
+    let quote = |line: &str| {
+        format!("standard error ends with: {}", line.trim().chars().take(200).collect::<String>())
+    };
     vec![last_words.map(quote).into_iter().fold(finding, Finding::note)]
 }
 
 fn exit_status(context: &RunContext, status: i32) -> Finding {
     let expected = context.case.exit_code;
     let help = if context.assignment.is_bare() && context.case.args.is_empty() {
-        "if it needs arguments, give them after `--`; otherwise end `main` with `return 0;`".to_owned()
+        "if it needs arguments, give them after `--`; otherwise end `main` with `return 0;`"
+            .to_owned()
     } else {
         format!("find what makes it stop this way; this case should end with `return {expected};`")
     };
@@ -45,16 +52,27 @@ fn killed(context: &RunContext, signal: i32) -> Finding {
     let (cause, help) = match (signal, crash) {
         (libc::SIGSEGV | libc::SIGBUS, Some(crash)) => bad_access(context, crash),
         (libc::SIGFPE, _) => ("it divided an integer by zero", "check the divisor first"),
-        (libc::SIGABRT, _) => ("it aborted", "look for a failed `assert`, an exception, or a write past the end of an array"),
-        (libc::SIGILL, _) => ("it ran an illegal instruction", "check that every function that should return a value does"),
+        (libc::SIGABRT, _) => (
+            "it aborted",
+            "look for a failed `assert`, an exception, or a write past the end of an array",
+        ),
+        (libc::SIGILL, _) => (
+            "it ran an illegal instruction",
+            "check that every function that should return a value does",
+        ),
         _ => {
             let name = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
-            return RULE.finding(format!("the program was killed by {name}")).help("check each pointer and index");
+            return RULE
+                .finding(format!("the program was killed by {name}"))
+                .help("check each pointer and index");
         }
     };
-    let finding = RULE.finding(format!("the program crashed: {cause}")).at(frames, "crashed here").help(help);
+    let finding =
+        RULE.finding(format!("the program crashed: {cause}")).at(frames, "crashed here").help(help);
     match crash.and_then(|crash| context.history.allocation_at(crash.address)) {
-        Some(allocation) => finding.also(context.frames(allocation.call), "that memory was allocated here"),
+        Some(allocation) => {
+            finding.also(context.frames(allocation.call), "that memory was allocated here")
+        }
         None => finding,
     }
 }
@@ -65,7 +83,9 @@ fn bad_access(context: &RunContext, crash: &Crash) -> (&'static str, &'static st
             "host code used a device pointer",
             "only kernels can use memory from `cudaMalloc`; bring it to a host array with `cudaMemcpy` first",
         ),
-        Some(allocation) if allocation.freed_by.is_some() => ("it used memory after freeing it", "free it after its last use"),
+        Some(allocation) if allocation.freed_by.is_some() => {
+            ("it used memory after freeing it", "free it after its last use")
+        }
         _ if crash.stack_overflow => (
             "it ran out of stack",
             "allocate large arrays with `malloc` or `std::vector`, not as local variables, and check that recursion ends",
@@ -74,6 +94,9 @@ fn bad_access(context: &RunContext, crash: &Crash) -> (&'static str, &'static st
             "it used a null pointer",
             "check `argc` before reading `argv`, and check that each allocation and `fopen` succeeded",
         ),
-        _ => ("it used memory that is not its own", "check each index against the array's size, and each size in bytes"),
+        _ => (
+            "it used memory that is not its own",
+            "check each index against the array's size, and each size in bytes",
+        ),
     }
 }

@@ -16,7 +16,12 @@ const DEFAULT_SHARED_BYTES: u64 = 48 * 1024;
 fn detect(context: &RunContext) -> Vec<Finding> {
     match first_failure(context) {
         // Those two have rules of their own.
-        Some(call) if call.over_limit || (matches!(call.op, Op::Free { .. }) && !call.status.is_sticky()) => Vec::new(),
+        Some(call)
+            if call.over_limit
+                || (matches!(call.op, Op::Free { .. }) && !call.status.is_sticky()) =>
+        {
+            Vec::new()
+        }
         Some(call) if call.status.is_sticky() && context.has_kernel_fault() => Vec::new(),
         Some(call) if call.status.is_sticky() => vec![kernel_failure(context, call)],
         Some(call) => vec![failed_call(context, call)],
@@ -29,7 +34,8 @@ fn detect(context: &RunContext) -> Vec<Finding> {
 pub(super) fn first_failure<'a>(context: &RunContext<'a>) -> Option<&'a Call> {
     let calls = &context.run.trace.calls;
     let harmless = [Status::SUCCESS, Status::NOT_READY, Status::UNLOADING];
-    let mut failures = calls.iter().enumerate().filter(|(_, call)| !harmless.contains(&call.status));
+    let mut failures =
+        calls.iter().enumerate().filter(|(_, call)| !harmless.contains(&call.status));
     let is_bad_free = |call: &Call| matches!(call.op, Op::Free { .. }) && !call.status.is_sticky();
     let last = failures.clone().rfind(|(_, call)| !is_bad_free(call)).map(|(index, _)| index);
     let found = failures.clone().find(|&(index, call)| {
@@ -44,10 +50,14 @@ fn recovered(context: &RunContext, failed: &Call, later: &[Call], is_last_failur
         || later.iter().any(|call| call.op == Op::InspectError { seen: failed.status });
     let mut successes = later.iter().filter(|call| call.succeeded()).map(|call| &call.op);
     let made_good = || match &failed.op {
-        Op::Launch(launch) => successes.any(|op| matches!(op, Op::Launch(retry) if retry.kernel == launch.kernel)),
+        Op::Launch(launch) => {
+            successes.any(|op| matches!(op, Op::Launch(retry) if retry.kernel == launch.kernel))
+        }
         Op::Copy(copy) => successes.any(|op| matches!(op, Op::Copy(retry) if retry.to == copy.to)),
         Op::Fill(fill) => successes.any(|op| matches!(op, Op::Fill(retry) if retry.to == fill.to)),
-        Op::Allocate { .. } => is_last_failure || successes.any(|op| discriminant(op) == discriminant(&failed.op)),
+        Op::Allocate { .. } => {
+            is_last_failure || successes.any(|op| discriminant(op) == discriminant(&failed.op))
+        }
         _ => true,
     };
     saw_it && context.ended_normally() && !failed.status.is_sticky() && { made_good }()
@@ -60,10 +70,15 @@ fn error_text(call: &Call) -> String {
 
 fn kernel_failure(context: &RunContext, reporter: &Call) -> Finding {
     let suspects = &context.history.failure_suspects;
-    let one_site = suspects.last().filter(|last| suspects.iter().all(|other| other.site == last.site));
+    let one_site =
+        suspects.last().filter(|last| suspects.iter().all(|other| other.site == last.site));
     let finding = match one_site.map(|call| (call, &call.op)) {
         Some((call, Op::Launch(launch))) => RULE
-            .finding(format!("`{}` failed while it ran: {}", demangle(&launch.kernel), error_text(reporter)))
+            .finding(format!(
+                "`{}` failed while it ran: {}",
+                demangle(&launch.kernel),
+                error_text(reporter)
+            ))
             .at(context.frames(call), "launched here")
             .also(context.frames(reporter), "CUDA reported it here"),
         _ => RULE
@@ -79,16 +94,25 @@ fn kernel_failure(context: &RunContext, reporter: &Call) -> Finding {
 
 fn failed_call(context: &RunContext, call: &Call) -> Finding {
     let (message, diagnosis) = match &call.op {
-        Op::Launch(launch) => {
-            (format!("the launch of `{}` failed, so it never ran", demangle(&launch.kernel)), launch_problem(call, launch))
+        Op::Launch(launch) => (
+            format!("the launch of `{}` failed, so it never ran", demangle(&launch.kernel)),
+            launch_problem(call, launch),
+        ),
+        Op::Copy(copy) => {
+            (format!("`{}` failed, so nothing was copied", call.api), copy_problem(context, copy))
         }
-        Op::Copy(copy) => (format!("`{}` failed, so nothing was copied", call.api), copy_problem(context, copy)),
-        Op::Fill(fill) => (format!("`{}` failed", call.api), overrun(context, fill.to, fill.bytes, "destination")),
+        Op::Fill(fill) => {
+            (format!("`{}` failed", call.api), overrun(context, fill.to, fill.bytes, "destination"))
+        }
         _ => (format!("`{}` failed", call.api), None),
     };
-    let general = "check this call's arguments, and test what it returns so that a failure stops the program";
+    let general =
+        "check this call's arguments, and test what it returns so that a failure stops the program";
     let (label, help) = diagnosis.unwrap_or(("this call".to_owned(), general));
-    RULE.finding(message).at(context.frames(call), &label).note(format!("CUDA says: {}", error_text(call))).help(help)
+    RULE.finding(message)
+        .at(context.frames(call), &label)
+        .note(format!("CUDA says: {}", error_text(call)))
+        .help(help)
 }
 
 /// A label for the call, and what to write.
@@ -107,17 +131,25 @@ fn launch_problem(call: &Call, launch: &Launch) -> Diagnosis {
         let label = "a grid's y and z go up to 65535, and a block's z up to 64";
         (label.to_owned(), "put the largest dimension in x")
     } else if launch.shared_bytes > DEFAULT_SHARED_BYTES {
-        let label = format!("{} bytes of shared memory, and a block gets {DEFAULT_SHARED_BYTES}", launch.shared_bytes);
+        let label = format!(
+            "{} bytes of shared memory, and a block gets {DEFAULT_SHARED_BYTES}",
+            launch.shared_bytes
+        );
         (label, "size shared memory for one block, not for the whole array")
     } else if call.status == Status::OUT_OF_RESOURCES {
         (format!("{threads} threads need more registers than a block has"), round_up)
     } else {
-        ("this launch".to_owned(), "check the values between `<<<` and `>>>`, and call `cudaGetLastError()` after it")
+        (
+            "this launch".to_owned(),
+            "check the values between `<<<` and `>>>`, and call `cudaGetLastError()` after it",
+        )
     })
 }
 
 fn copy_problem(context: &RunContext, copy: &Copy) -> Diagnosis {
-    let on_device = |address| context.history.allocation_at(address).is_some_and(|found| found.space == Space::Device);
+    let on_device = |address| {
+        context.history.allocation_at(address).is_some_and(|found| found.space == Space::Device)
+    };
     let backwards = match copy.kind {
         CopyKind::HostToDevice => on_device(copy.from) && !on_device(copy.to),
         CopyKind::DeviceToHost => on_device(copy.to) && !on_device(copy.from),
@@ -128,14 +160,19 @@ fn copy_problem(context: &RunContext, copy: &Copy) -> Diagnosis {
         return Some(("the direction is the opposite of the pointers".to_owned(), help));
     }
     if copy.to == 0 || copy.from == 0 {
-        return Some(("one of the pointers is null".to_owned(), "allocate both ends before copying"));
+        return Some((
+            "one of the pointers is null".to_owned(),
+            "allocate both ends before copying",
+        ));
     }
-    overrun(context, copy.to, copy.bytes, "destination").or_else(|| overrun(context, copy.from, copy.bytes, "source"))
+    overrun(context, copy.to, copy.bytes, "destination")
+        .or_else(|| overrun(context, copy.from, copy.bytes, "source"))
 }
 
 fn overrun(context: &RunContext, address: u64, bytes: u64, end: &str) -> Diagnosis {
     let allocation = context.history.allocation_at(address)?;
     let room = allocation.bytes - (address - allocation.call.value);
     let help = "allocate and copy the same number of bytes: `n * sizeof(element)`";
-    (bytes > room).then(|| (format!("asks for {}, and the {end} has {room}", counted(bytes, "byte")), help))
+    (bytes > room)
+        .then(|| (format!("asks for {}, and the {end} has {room}", counted(bytes, "byte")), help))
 }

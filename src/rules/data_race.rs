@@ -12,18 +12,30 @@ pub static RULE: Rule = Rule {
 fn describe(context: &RunContext, fault: &KernelFault) -> Finding {
     let (access, other) = (&fault.access, fault.other.as_ref().unwrap_or(&fault.access));
     // compute-sanitizer names the lines of a race, but not its threads.
-    let [first, second] = [access, other].map(|side| if fault.target.is_some() { thread(side) } else { "a thread".to_owned() });
+    let [first, second] = [access, other]
+        .map(|side| if fault.target.is_some() { thread(side) } else { "a thread".to_owned() });
     let is_one_line = access.site.frames.first() == other.site.frames.first();
-    let is_shared = fault.target.as_ref().is_none_or(|target| matches!(target.object, Object::Shared(_)));
+    let is_shared =
+        fault.target.as_ref().is_none_or(|target| matches!(target.object, Object::Shared(_)));
     let help = match (is_one_line, access.block == other.block && is_shared) {
-        (false, true) => "put `__syncthreads();` between the two; in a loop, one is needed after the reads as well",
-        (true, true) => "use `atomicAdd` for a shared total; otherwise read into a variable, call `__syncthreads();`, then write",
-        (_, false) => "use `atomicAdd` for a total, or write the results to a second array; `__syncthreads` orders only one block",
+        (false, true) => {
+            "put `__syncthreads();` between the two; in a loop, one is needed after the reads as well"
+        }
+        (true, true) => {
+            "use `atomicAdd` for a shared total; otherwise read into a variable, call `__syncthreads();`, then write"
+        }
+        (_, false) => {
+            "use `atomicAdd` for a total, or write the results to a second array; `__syncthreads` orders only one block"
+        }
     };
     let other_side = format!("{second} {} it, and nothing orders the two", verb(other));
     let finding = RULE
         .finding(format!("two threads of {} race for the same memory", kernel_name(fault)))
         .at(&access.site.frames, &format!("{first} {} {}", verb(access), element(context, fault)))
         .help(help);
-    if is_one_line { finding.note(other_side) } else { finding.also(&other.site.frames, &other_side) }
+    if is_one_line {
+        finding.note(other_side)
+    } else {
+        finding.also(&other.site.frames, &other_side)
+    }
 }

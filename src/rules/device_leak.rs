@@ -52,7 +52,11 @@ fn describe(context: &RunContext, leaks: &[&Allocation]) -> Finding {
     };
     // In a helper, the variable has another name where the free belongs.
     let free = free_call(first.space == Space::Pinned, variable.filter(|_| frames.len() == 1));
-    let when = if made == 1 { "after its last use" } else { "for each one, before its pointer is overwritten or lost" };
+    let when = if made == 1 {
+        "after its last use"
+    } else {
+        "for each one, before its pointer is overwritten or lost"
+    };
     let finding = RULE
         .finding(message)
         .at(frames, &format!("{bytes} still allocated when the program ends"))
@@ -71,14 +75,19 @@ fn free_call(pinned: bool, variable: Option<&str>) -> String {
 /// Speaks only if every free plainly names an allocated variable, so that none can be an alias.
 pub fn advise(syntax: &Syntax) -> Vec<Finding> {
     let named = |prefixes: &[&str]| -> Vec<&WrittenCall> {
-        syntax.calls.iter().filter(|call| prefixes.iter().any(|prefix| call.name.starts_with(prefix))).collect()
+        syntax
+            .calls
+            .iter()
+            .filter(|call| prefixes.iter().any(|prefix| call.name.starts_with(prefix)))
+            .collect()
     };
     let (allocations, frees) = (named(&["cudaMalloc", "cudaHostAlloc"]), named(&["cudaFree"]));
     let mentions = |calls: &[&WrittenCall], variable: Option<&str>| {
         variable.is_some() && calls.iter().any(|call| call.variable(0) == variable)
     };
     let is_plain = |free: &&WrittenCall| {
-        mentions(&allocations, free.variable(0)) || free.arguments.first().is_some_and(|pointer| pointer == "0")
+        mentions(&allocations, free.variable(0))
+            || free.arguments.first().is_some_and(|pointer| pointer == "0")
     };
     if syntax.a_macro_mentions("cudaFree") || !frees.iter().all(is_plain) {
         return Vec::new();
@@ -89,7 +98,10 @@ pub fn advise(syntax: &Syntax) -> Vec<Finding> {
         (call.function == "main" || frees.is_empty()).then(|| {
             RULE.finding(format!("`{variable}` seems never to be freed"))
                 .at(std::slice::from_ref(&call.location), "allocated here")
-                .help(format!("call {} after its last use", free_call(call.name.contains("Host"), Some(variable))))
+                .help(format!(
+                    "call {} after its last use",
+                    free_call(call.name.contains("Host"), Some(variable))
+                ))
         })
     };
     allocations.iter().filter_map(report).collect()

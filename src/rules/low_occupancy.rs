@@ -27,9 +27,20 @@ pub fn shapes<'a>(context: &RunContext<'a>) -> Vec<Shape<'a>> {
     let multiprocessor = Multiprocessor::of(Arch(context.build.arch));
     let mut shapes: Vec<Shape> = Vec::new();
     for (call, launch) in context.run.trace.launches().filter(|(call, _)| call.succeeded()) {
-        let is_known = |shape: &Shape| (&shape.launch.kernel, shape.launch.block, shape.launch.shared_bytes) == (&launch.kernel, launch.block, launch.shared_bytes);
-        if let Some(kernel) = context.build.kernel(&launch.kernel).filter(|kernel| kernel.location.is_some() && !shapes.iter().any(is_known)) {
-            let occupancy = multiprocessor.occupancy(Demand::of(kernel, launch.threads_per_block(), launch.shared_bytes));
+        let is_known = |shape: &Shape| {
+            (&shape.launch.kernel, shape.launch.block, shape.launch.shared_bytes)
+                == (&launch.kernel, launch.block, launch.shared_bytes)
+        };
+        if let Some(kernel) = context
+            .build
+            .kernel(&launch.kernel)
+            .filter(|kernel| kernel.location.is_some() && !shapes.iter().any(is_known))
+        {
+            let occupancy = multiprocessor.occupancy(Demand::of(
+                kernel,
+                launch.threads_per_block(),
+                launch.shared_bytes,
+            ));
             shapes.push(Shape { call, launch, kernel, occupancy });
         }
     }
@@ -39,9 +50,14 @@ pub fn shapes<'a>(context: &RunContext<'a>) -> Vec<Shape<'a>> {
 fn detect(context: &RunContext) -> Vec<Finding> {
     // In a sweep the assignment chose the shape, and the student did not.
     let is_low = |shape: &&Shape| {
-        let threads = shape.launch.grid.iter().fold(shape.launch.threads_per_block(), |all, &side| all.saturating_mul(side.into()));
+        let threads =
+            shape.launch.grid.iter().fold(shape.launch.threads_per_block(), |all, &side| {
+                all.saturating_mul(side.into())
+            });
         let wastes_lanes = shape.launch.threads_per_block() < WARP_THREADS;
-        (shape.occupancy.fraction < LOW || wastes_lanes) && threads >= LEAST_THREADS && context.case.parameters.is_empty()
+        (shape.occupancy.fraction < LOW || wastes_lanes)
+            && threads >= LEAST_THREADS
+            && context.case.parameters.is_empty()
     };
     shapes(context).iter().filter(is_low).map(|shape| finding(context, shape)).collect()
 }
@@ -49,11 +65,28 @@ fn detect(context: &RunContext) -> Vec<Finding> {
 pub fn finding(context: &RunContext, shape: &Shape) -> Finding {
     let Shape { call, launch, kernel, occupancy } = shape;
     let (cause, help) = match occupancy.limiter {
-        Limiter::Registers => (format!("each thread takes {} registers", kernel.registers), "keep fewer values alive at once, or add `__launch_bounds__`"),
-        Limiter::SharedMemory => (format!("each block takes {} bytes of shared memory", kernel.shared_bytes + launch.shared_bytes), "use a smaller tile, or more threads for each"),
-        Limiter::Blocks | Limiter::Warps | Limiter::Barriers => (format!("each block has {} threads", launch.threads_per_block()), "use blocks of 128 or 256 threads"),
+        Limiter::Registers => (
+            format!("each thread takes {} registers", kernel.registers),
+            "keep fewer values alive at once, or add `__launch_bounds__`",
+        ),
+        Limiter::SharedMemory => (
+            format!(
+                "each block takes {} bytes of shared memory",
+                kernel.shared_bytes + launch.shared_bytes
+            ),
+            "use a smaller tile, or more threads for each",
+        ),
+        Limiter::Blocks | Limiter::Warps | Limiter::Barriers => (
+            format!("each block has {} threads", launch.threads_per_block()),
+            "use blocks of 128 or 256 threads",
+        ),
     };
-    RULE.finding(format!("`{}` can fill only {:.0}% of a multiprocessor on {}", kernel.name(), occupancy.fraction * 100.0, kernel.arch))
-        .at(context.frames(call), &format!("limited by {}: {cause}", occupancy.limiter.noun()))
-        .help(help)
+    RULE.finding(format!(
+        "`{}` can fill only {:.0}% of a multiprocessor on {}",
+        kernel.name(),
+        occupancy.fraction * 100.0,
+        kernel.arch
+    ))
+    .at(context.frames(call), &format!("limited by {}: {cause}", occupancy.limiter.noun()))
+    .help(help)
 }

@@ -14,14 +14,23 @@ fn detect(context: &RunContext) -> Vec<Finding> {
     let refused = cuda_error::first_failure(context).filter(|call| call.over_limit);
     let finding = match (refused.map(|call| (call, &call.op)), context.run.ending) {
         (Some((call, Op::Allocate { bytes, .. })), _) => RULE
-            .finding(format!("the program asked CUDA for more than the {} MiB allowed", limits.device_memory_mib))
+            .finding(format!(
+                "the program asked CUDA for more than the {} MiB allowed",
+                limits.device_memory_mib
+            ))
             .at(context.frames(call), &format!("this request for {bytes} bytes was refused"))
             .help(help),
         (_, Ending::Stopped(Limit::Memory)) => RULE
-            .finding(format!("the program was stopped for using more than {} MiB of host memory", limits.memory_mib))
+            .finding(format!(
+                "the program was stopped for using more than {} MiB of host memory",
+                limits.memory_mib
+            ))
             .help(help),
         (_, Ending::Stopped(Limit::Processes)) => RULE
-            .finding(format!("the program was stopped for starting more than {} processes", limits.processes))
+            .finding(format!(
+                "the program was stopped for starting more than {} processes",
+                limits.processes
+            ))
             .help("look for `fork` or `system` in a loop"),
         _ => return Vec::new(),
     };

@@ -12,7 +12,8 @@ pub static RULE: Rule = Rule {
 const ADD_A_WAIT: &str = "add `cudaDeviceSynchronize();` after the launch";
 
 /// Parts of the names of the calls that can wait.
-const WAITS: &[&str] = &["Synchronize", "Query", "cudaMemcpy", "cudaFree", "cudaDeviceReset", "cudaThreadExit"];
+const WAITS: &[&str] =
+    &["Synchronize", "Query", "cudaMemcpy", "cudaFree", "cudaDeviceReset", "cudaThreadExit"];
 
 fn detect(context: &RunContext) -> Vec<Finding> {
     let early_uses = context.run.trace.faults.iter().filter_map(|fault| match fault {
@@ -27,14 +28,34 @@ fn detect(context: &RunContext) -> Vec<Finding> {
 fn used_early(context: &RunContext, early: &EarlyUse) -> Finding {
     let trace = &context.run.trace;
     let frames = |site: Option<usize>| site.map_or(&[][..], |site| trace.frames(site));
-    let (work, started) = if early.launch.is_some() { ("kernel", "launched here") } else { ("copy", "this only queues the copy") };
+    let (work, started) = if early.launch.is_some() {
+        ("kernel", "launched here")
+    } else {
+        ("copy", "this only queues the copy")
+    };
     let wait_first = "wait before that line, with `cudaDeviceSynchronize();` or `cudaStreamSynchronize(stream);`";
     let same_stream = "put the copy in the kernel's stream with `cudaMemcpyAsync`, or wait for the earlier of the two first";
     let (message, label, help) = match early.user {
-        User::HostRead => (format!("the host reads a result before anything has waited for the {work}"), "read here, too early", wait_first),
-        User::HostWrite => (format!("the host overwrites memory that the {work} may still be using"), "written here, too early", wait_first),
-        User::CopyOut => ("a result is copied before anything has waited for the kernel".to_owned(), "copied here, in a stream that does not wait for the kernel's", same_stream),
-        User::CopyIn => ("nothing orders the kernel against a copy into its memory".to_owned(), "copied here, in another stream", same_stream),
+        User::HostRead => (
+            format!("the host reads a result before anything has waited for the {work}"),
+            "read here, too early",
+            wait_first,
+        ),
+        User::HostWrite => (
+            format!("the host overwrites memory that the {work} may still be using"),
+            "written here, too early",
+            wait_first,
+        ),
+        User::CopyOut => (
+            "a result is copied before anything has waited for the kernel".to_owned(),
+            "copied here, in a stream that does not wait for the kernel's",
+            same_stream,
+        ),
+        User::CopyIn => (
+            "nothing orders the kernel against a copy into its memory".to_owned(),
+            "copied here, in another stream",
+            same_stream,
+        ),
     };
     RULE.finding(message)
         .at(frames(early.launch.or(early.copy)), started)
@@ -52,7 +73,8 @@ fn exits_early(context: &RunContext) -> Vec<Finding> {
     let launch = unwaited.iter().rfind(|call| prints(call)).or(unwaited.last());
     let Some(launch) = launch.filter(|_| context.completed()) else { return Vec::new() };
 
-    let name = kernel(context, launch).map_or("the kernel".to_owned(), |kernel| format!("`{}`", kernel.name()));
+    let name = kernel(context, launch)
+        .map_or("the kernel".to_owned(), |kernel| format!("`{}`", kernel.name()));
     let mut finding = RULE
         .finding(format!("the program ends without waiting for {name}"))
         .at(context.frames(launch), "launched here, and nothing waits for it")
@@ -63,10 +85,14 @@ fn exits_early(context: &RunContext) -> Vec<Finding> {
         })
         .help(ADD_A_WAIT);
     if let Some(wait) = context.history.unrelated_wait {
-        finding = finding.also(context.frames(wait), "this waits for other work, which does not include the kernel");
+        finding = finding.also(
+            context.frames(wait),
+            "this waits for other work, which does not include the kernel",
+        );
     }
     // Without the CPU device, we cannot tell whether the host looked at such memory.
- let host_sees_results = !context.run.trace.examined && context.history.allocations.iter().any(|allocation| allocation.space != Space::Device);
+    let host_sees_results = !context.run.trace.examined
+        && context.history.allocations.iter().any(|allocation| allocation.space != Space::Device);
     vec![finding.spoiling_output(prints(launch) || host_sees_results)]
 }
 
@@ -77,7 +103,9 @@ fn kernel<'a>(context: &'a RunContext, call: &Call) -> Option<&'a Kernel> {
 
 /// Speaks only if no call that might wait could possibly run after the last launch.
 pub(super) fn advise(syntax: &Syntax) -> Vec<Finding> {
-    let Some(position) = syntax.calls.iter().rposition(|call| call.is_launch) else { return Vec::new() };
+    let Some(position) = syntax.calls.iter().rposition(|call| call.is_launch) else {
+        return Vec::new();
+    };
     let launch = &syntax.calls[position];
     let could_follow = |(index, call): &(usize, &WrittenCall)| {
         *index > position || call.function != launch.function || (call.in_loop && launch.in_loop)

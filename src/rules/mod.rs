@@ -6,6 +6,31 @@ mod finding;
 mod history;
 mod kernel_fault;
 
+pub mod barrier_divergence;
+pub mod compile_error;
+pub mod compiler_warning;
+pub mod crash;
+pub mod cuda_error;
+pub mod data_race;
+pub mod device_leak;
+pub mod invalid_free;
+pub mod low_occupancy;
+pub mod memory_limit;
+pub mod mismatched_delete;
+pub mod missing_sync;
+pub mod out_of_bounds;
+pub mod output_limit;
+pub mod partial_copy;
+pub mod register_spill;
+pub mod removed_api;
+pub mod result_ignores_gpu;
+pub mod timeout;
+pub mod timing_without_sync;
+pub mod unchecked_error;
+pub mod uncoalesced_access;
+pub mod uninitialized_read;
+pub mod wrong_output;
+
 pub use finding::{Finding, Label, Severity};
 pub use history::History;
 
@@ -13,40 +38,32 @@ use crate::assignment::{Assignment, Case};
 use crate::evidence::{Build, Call, Ending, Location, Run};
 use crate::source::syntax::{Syntax, WrittenCall};
 
-macro_rules! register {
-    ($($rule:ident),* $(,)?) => {
-        $(pub mod $rule;)*
-
-        /// Every rule, in the order that a student should deal with them.
-        pub static ALL: &[&Rule] = &[$(&$rule::RULE),*];
-    };
-}
-
-register![
-    compile_error,
-    out_of_bounds,
-    barrier_divergence,
-    data_race,
-    uninitialized_read,
-    cuda_error,
-    memory_limit,
-    crash,
-    timeout,
-    output_limit,
-    missing_sync,
-    result_ignores_gpu,
-    wrong_output,
-    invalid_free,
-    device_leak,
-    partial_copy,
-    timing_without_sync,
-    unchecked_error,
-    mismatched_delete,
-    register_spill,
-    low_occupancy,
-    uncoalesced_access,
-    removed_api,
-    compiler_warning,
+/// Every rule, in the order that a student should deal with them.
+pub static ALL: &[&Rule] = &[
+    &compile_error::RULE,
+    &out_of_bounds::RULE,
+    &barrier_divergence::RULE,
+    &data_race::RULE,
+    &uninitialized_read::RULE,
+    &cuda_error::RULE,
+    &memory_limit::RULE,
+    &crash::RULE,
+    &timeout::RULE,
+    &output_limit::RULE,
+    &missing_sync::RULE,
+    &result_ignores_gpu::RULE,
+    &wrong_output::RULE,
+    &invalid_free::RULE,
+    &device_leak::RULE,
+    &partial_copy::RULE,
+    &timing_without_sync::RULE,
+    &unchecked_error::RULE,
+    &mismatched_delete::RULE,
+    &register_spill::RULE,
+    &low_occupancy::RULE,
+    &uncoalesced_access::RULE,
+    &removed_api::RULE,
+    &compiler_warning::RULE,
 ];
 
 #[derive(Debug)]

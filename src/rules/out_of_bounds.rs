@@ -11,11 +11,21 @@ pub static RULE: Rule = Rule {
 
 fn describe(context: &RunContext, fault: &KernelFault) -> Finding {
     let help = match fault.target.as_ref().map(|target| &target.object) {
-        Some(Object::Allocation { is_freed: true, .. }) => "free it only after the last launch that uses it",
-        Some(Object::Shared(None)) => "the third launch parameter is in bytes: `<<<blocks, threads, threads * sizeof(float)>>>`",
-        Some(Object::Shared(_) | Object::Local) => "check the index against the array's size, and that size against the block's",
-        Some(Object::Nothing) => "pass the kernel pointers from `cudaMalloc`, not host pointers, and check each index",
-        _ => "guard the access with `if (i < n)`, and check that the allocation has `n * sizeof(element)` bytes",
+        Some(Object::Allocation { is_freed: true, .. }) => {
+            "free it only after the last launch that uses it"
+        }
+        Some(Object::Shared(None)) => {
+            "the third launch parameter is in bytes: `<<<blocks, threads, threads * sizeof(float)>>>`"
+        }
+        Some(Object::Shared(_) | Object::Local) => {
+            "check the index against the array's size, and that size against the block's"
+        }
+        Some(Object::Nothing) => {
+            "pass the kernel pointers from `cudaMalloc`, not host pointers, and check each index"
+        }
+        _ => {
+            "guard the access with `if (i < n)`, and check that the allocation has `n * sizeof(element)` bytes"
+        }
     };
     let (access, verb) = (&fault.access, verb(&fault.access));
     RULE.finding(format!("{} {verb} out of bounds", kernel_name(fault)))

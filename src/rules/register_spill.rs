@@ -11,9 +11,14 @@ pub static RULE: Rule = Rule {
 fn detect(build: &Build) -> Vec<Finding> {
     let report = |kernel: &Kernel| {
         let (name, bytes) = (kernel.name(), kernel.spill_store_bytes);
-        RULE.finding(format!("`{name}` does not fit in its registers, and spills {bytes} bytes to slow memory"))
-            .at(kernel.location.as_slice(), &format!("has {} registers on {}", kernel.registers, kernel.arch))
-            .help("keep fewer values alive at once, or relax `__launch_bounds__` or `--maxrregcount`")
+        RULE.finding(format!(
+            "`{name}` does not fit in its registers, and spills {bytes} bytes to slow memory"
+        ))
+        .at(
+            kernel.location.as_slice(),
+            &format!("has {} registers on {}", kernel.registers, kernel.arch),
+        )
+        .help("keep fewer values alive at once, or relax `__launch_bounds__` or `--maxrregcount`")
     };
 
     build.own_kernels().filter(|kernel| kernel.spill_store_bytes > 0).map(report).collect()

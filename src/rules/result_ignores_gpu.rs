@@ -10,8 +10,13 @@ pub static RULE: Rule = Rule {
 pub fn no_kernel_ran(context: &RunContext) -> Finding {
     let written = context.build.own_kernels().next();
     RULE.finding("no kernel ran, so nothing was computed on the GPU").help(match written {
-        Some(kernel) => format!("launch your kernel: `{}<<<blocks, threads>>>(...);`", kernel.name()),
-        None => "do the work in a `__global__` function, and launch it with `<<<blocks, threads>>>`".to_owned(),
+        Some(kernel) => {
+            format!("launch your kernel: `{}<<<blocks, threads>>>(...);`", kernel.name())
+        }
+        None => {
+            "do the work in a `__global__` function, and launch it with `<<<blocks, threads>>>`"
+                .to_owned()
+        }
     })
 }
 

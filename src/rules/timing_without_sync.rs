@@ -15,7 +15,9 @@ fn detect(context: &RunContext) -> Vec<Finding> {
             .also(context.frames(clock), "so this measures the launch, not the work")
             .help("call `cudaDeviceSynchronize();` before reading the clock, or time with events")
     });
-    let is_early = |call: &&Call| matches!(call.op, Op::ElapsedTime { .. }) && call.status == Status::NOT_READY;
+    let is_early = |call: &&Call| {
+        matches!(call.op, Op::ElapsedTime { .. }) && call.status == Status::NOT_READY
+    };
     let by_event = context.run.trace.calls.iter().find(is_early).map(|call| {
         RULE.finding("the time is asked for before its event has happened")
             .at(context.frames(call), "this fails, and leaves the time unset")

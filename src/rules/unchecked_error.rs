@@ -16,7 +16,9 @@ fn detect(context: &RunContext) -> Vec<Finding> {
     let is_poll = |call: &Call| call.api.ends_with("LastError") && !is_discarded(context, call);
     let unpolled = &calls[calls.iter().rposition(is_poll).map_or(0, |last| last + 1)..];
     let is_unchecked = |call: &&Call| match call.op {
-        Op::Launch(_) => context.run.trace.sites.get(call.site).is_some_and(|site| !site.in_library),
+        Op::Launch(_) => {
+            context.run.trace.sites.get(call.site).is_some_and(|site| !site.in_library)
+        }
         Op::Allocate { .. } | Op::Copy(_) => is_discarded(context, call),
         _ => false,
     };
@@ -25,8 +27,13 @@ fn detect(context: &RunContext) -> Vec<Finding> {
         lines.extend((!lines.contains(&at)).then_some(at));
     }
     // A program that was cut short may not have reached its check.
-    let Some(&first) = lines.first().filter(|_| context.ended_normally()) else { return Vec::new() };
-    let finding = RULE.finding("if this fails, the program will not notice").at(std::slice::from_ref(first), "nothing looks at the result").help(HELP);
+    let Some(&first) = lines.first().filter(|_| context.ended_normally()) else {
+        return Vec::new();
+    };
+    let finding = RULE
+        .finding("if this fails, the program will not notice")
+        .at(std::slice::from_ref(first), "nothing looks at the result")
+        .help(HELP);
     vec![match lines.len() as u64 - 1 {
         0 => finding,
         others => finding.note(format!("the same goes for {}", counted(others, "later line"))),

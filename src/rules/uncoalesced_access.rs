@@ -26,17 +26,38 @@ pub struct LineTraffic<'a> {
 pub fn lines<'a>(context: &RunContext<'a>) -> Vec<LineTraffic<'a>> {
     let all = &context.run.trace.traffic;
     let mut totals: BTreeMap<(&Location, bool), (&Traffic, u64, u64)> = BTreeMap::new();
-    for (traffic, at) in all.iter().filter(|traffic| !traffic.site.in_library).filter_map(|traffic| Some((traffic, traffic.site.frames.first()?))) {
+    for (traffic, at) in all
+        .iter()
+        .filter(|traffic| !traffic.site.in_library)
+        .filter_map(|traffic| Some((traffic, traffic.site.frames.first()?)))
+    {
         let (_, needed, touched) = totals.entry((at, traffic.is_write)).or_insert((traffic, 0, 0));
         (*needed, *touched) = (*needed + traffic.needed, *touched + traffic.touched);
     }
-    let of_kernel = |kernel: &str| all.iter().filter(|traffic| traffic.kernel == kernel).map(|traffic| traffic.touched).sum::<u64>();
-    let significant = totals.into_values().filter(|(first, _, touched)| *touched > 0 && touched * 100 >= of_kernel(&first.kernel));
-    significant.map(|(first, needed, touched)| LineTraffic { first, efficiency: needed as f64 / touched as f64, touched }).collect()
+    let of_kernel = |kernel: &str| {
+        all.iter()
+            .filter(|traffic| traffic.kernel == kernel)
+            .map(|traffic| traffic.touched)
+            .sum::<u64>()
+    };
+    let significant = totals
+        .into_values()
+        .filter(|(first, _, touched)| *touched > 0 && touched * 100 >= of_kernel(&first.kernel));
+    significant
+        .map(|(first, needed, touched)| LineTraffic {
+            first,
+            efficiency: needed as f64 / touched as f64,
+            touched,
+        })
+        .collect()
 }
 
 fn detect(context: &RunContext) -> Vec<Finding> {
-    lines(context).iter().filter(|line| line.efficiency < LOW && line.touched >= LEAST_SECTORS).map(finding).collect()
+    lines(context)
+        .iter()
+        .filter(|line| line.efficiency < LOW && line.touched >= LEAST_SECTORS)
+        .map(finding)
+        .collect()
 }
 
 pub fn finding(line: &LineTraffic) -> Finding {

@@ -11,7 +11,9 @@ pub static RULE: Rule = Rule {
 
 fn detect(context: &RunContext) -> Vec<Finding> {
     // A copy or launch that failed has left its memory unwritten, and has a finding of its own.
-    if cuda_error::first_failure(context).is_some_and(|call| matches!(call.op, Op::Copy(_) | Op::Fill(_) | Op::Launch(_)) && !call.status.is_sticky()) {
+    if cuda_error::first_failure(context).is_some_and(|call| {
+        matches!(call.op, Op::Copy(_) | Op::Fill(_) | Op::Launch(_)) && !call.status.is_sticky()
+    }) {
         return Vec::new();
     }
     findings(context, &[FaultKind::Uninitialized, FaultKind::UninitializedShared], describe)

@@ -23,5 +23,7 @@ pub fn finding(difference: &Difference) -> Finding {
 }
 
 pub fn by_checker(message: &str) -> Finding {
-    message.lines().fold(RULE.finding("the assignment's checker did not accept the result"), Finding::note)
+    message
+        .lines()
+        .fold(RULE.finding("the assignment's checker did not accept the result"), Finding::note)
 }
