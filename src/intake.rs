@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail};
 use bytesize::MIB;
 use walkdir::WalkDir;
 
-use crate::assignment::Invalid;
 use crate::evidence::{BuildOutcome, SourceFile};
 use crate::files;
+use crate::invalid::Invalid;
 use crate::source::{self, normalize};
 
 const MAX_FILE_BYTES: u64 = 8 * MIB;

@@ -12,6 +12,7 @@ mod evidence;
 mod files;
 mod grading;
 mod intake;
+mod invalid;
 mod occupancy;
 mod render;
 mod report;
@@ -21,6 +22,7 @@ mod scratch;
 mod source;
 mod toolkit;
 mod workbench;
+mod yaml;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -11,9 +11,10 @@ use super::case::stays_inside;
 use super::check::Check;
 use super::rubric::{Catalogue, Entry};
 use super::text::existing_file;
-use super::yaml::Document;
-use super::{Assignment, BuildOptions, Case, Invalid, Limits, Rubric, Variant, builtin, suggest};
+use super::{Assignment, BuildOptions, Case, Limits, Rubric, Variant, builtin};
+use crate::invalid::{Invalid, suggest};
 use crate::toolkit::Arch;
+use crate::yaml::Document;
 
 const MOST_CASES: usize = 1000;
 const FILE_NAMES: [&str; 2] = ["assignment.yaml", "assignment.yml"];

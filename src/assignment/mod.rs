@@ -10,7 +10,6 @@ mod load;
 mod rubric;
 mod schema;
 mod text;
-mod yaml;
 
 use std::path::PathBuf;
 
@@ -156,21 +155,5 @@ impl Assignment {
             .filter_map(|(_, expectation)| expectation.output_file)
             .chain(for_checkers)
             .collect()
-    }
-}
-
-/// The user asked for something impossible, or wrote an invalid assignment.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Invalid(pub String);
-
-/// A sentence that names the valid word nearest to `word`, or all of them if none is near.
-pub fn suggest<'a>(word: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
-    let valid: Vec<&str> = valid.into_iter().collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&word.to_lowercase(), name);
-    match valid.iter().max_by(|left, right| likeness(left).total_cmp(&likeness(right))) {
-        Some(nearest) if likeness(nearest) > 0.75 => format!("did you mean `{nearest}`?"),
-        Some(_) => format!("the choices are `{}`", valid.join("`, `")),
-        None => "remove it".to_owned(),
     }
 }

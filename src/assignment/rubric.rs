@@ -9,8 +9,9 @@ use serde::Deserialize;
 use serde_yaml::{Mapping, Value};
 
 use super::check::Check;
-use super::yaml::Document;
-use super::{Case, Invalid, builtin, suggest};
+use super::{Case, builtin};
+use crate::invalid::{Invalid, suggest};
+use crate::yaml::Document;
 
 /// The built-in rubrics that need no expected answer, in the order a report shows them.
 const WITHOUT_ASSIGNMENT: &[&str] = &[

@@ -7,9 +7,10 @@ use anyhow::{Context, Result, bail};
 
 use super::setup::{Setup, open_assignment};
 use super::{FAULTS_FOUND, OUR_FAILURE, SUCCESS, print};
-use crate::assignment::{Assignment, Case, Invalid};
+use crate::assignment::{Assignment, Case};
 use crate::evidence::Evidence;
 use crate::intake::Handin;
+use crate::invalid::Invalid;
 use crate::render::Format;
 use crate::report::Status;
 use crate::toolkit::Arch;

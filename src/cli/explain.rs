@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::{SUCCESS, print};
-use crate::assignment::{Invalid, suggest};
+use crate::invalid::{Invalid, suggest};
 use crate::rules::{self, Rule};
 
 #[derive(clap::Args)]

@@ -10,8 +10,9 @@ use rayon::prelude::*;
 use super::setup::{Setup, open_assignment};
 use super::{OUR_FAILURE, SUCCESS, print};
 use crate::intake::{self, Handin};
-use crate::render::gradebook::{self, Row};
+use crate::render::gradebook;
 use crate::render::{Format, headline, printable};
+use crate::report::class::{Class, Student};
 use crate::report::{Points, Report, RubricStatus, Status};
 use crate::rules::counted;
 use crate::{files, grading};
@@ -51,33 +52,42 @@ pub(super) fn main(args: Args) -> Result<u8> {
     workbench.prove()?;
 
     let progress = Progress::new(handins.len());
-    let grade_one = |handin: &Handin| -> Result<Row> {
+    let grade_one = |handin: &Handin| -> Result<Student> {
         let evidence = workbench.gather(&assignment, &handin.read(&assignment.files));
         let report = grading::grade(&assignment, &evidence, &handin.id);
         let folder = args.out.join("students").join(&handin.id);
         files::write(&folder.join("report.md"), Format::Markdown.render(&report))?;
         files::write(&folder.join("report.json"), Format::Json.render(&report))?;
         progress.finished(&report);
-        Ok(Row::from(&report))
+        Ok(Student::new(&report, Vec::new(), String::new()))
     };
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(args.jobs.map_or(0, NonZeroUsize::get))
         .build()?;
-    let rows: Vec<Row> =
+    let rows: Vec<Student> =
         pool.install(|| handins.par_iter().with_max_len(1).map(grade_one).collect::<Result<_>>())?;
     progress.bar.finish_and_clear();
 
+    let max_score = assignment.rubrics.iter().map(|rubric| Points::new(rubric.points)).sum();
+    let class = Class {
+        format: 1,
+        assignment: assignment.name.clone(),
+        max_score,
+        students: rows.clone(),
+        ..Class::default()
+    };
     let grades = args.out.join("grades.csv");
-    files::write(&grades, gradebook::render(&rows)?)?;
+    files::write(&grades, gradebook::render(&class)?)?;
     print(&format!(
         "{}Grades are in {}.\n",
-        summary(&rows, &workbench.setting().device.name),
+        summary(&class, &workbench.setting().device.name),
         grades.display()
     ))?;
     Ok(if rows.iter().any(|row| row.status == Status::Incomplete) { OUR_FAILURE } else { SUCCESS })
 }
 
-fn summary(rows: &[Row], device: &str) -> String {
+fn summary(class: &Class, device: &str) -> String {
+    let rows = &class.students;
     let scores: Vec<f64> = rows.iter().filter_map(|row| Some(row.score?.value())).collect();
     let mut text = format!(
         "Graded {} of {} on the {device}.",
@@ -86,14 +96,11 @@ fn summary(rows: &[Row], device: &str) -> String {
     );
     if !scores.is_empty() {
         let mean = Points::new(scores.iter().sum::<f64>() / scores.len() as f64);
-        text += &format!(" The mean is {mean} / {}.", rows[0].max_score);
+        text += &format!(" The mean is {mean} / {}.", class.max_score);
     }
     for status in [Status::Provisional, Status::Incomplete] {
-        let students: Vec<&str> = rows
-            .iter()
-            .filter(|row| row.status == status)
-            .map(|row| row.student.as_str())
-            .collect();
+        let students: Vec<&str> =
+            rows.iter().filter(|row| row.status == status).map(|row| row.id.as_str()).collect();
         if !students.is_empty() {
             text +=
                 &format!("\nWithout a score, because {}: {}", status.name(), students.join(", "));

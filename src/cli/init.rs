@@ -6,8 +6,9 @@ use anyhow::{Result, bail};
 
 use super::setup::open_assignment;
 use super::{SUCCESS, print};
-use crate::assignment::{Invalid, handout, json_schema};
+use crate::assignment::{handout, json_schema};
 use crate::files;
+use crate::invalid::Invalid;
 
 const SCHEMA_FILE: &str = "assignment.schema.json";
 

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::assignment::Invalid;
+use crate::invalid::Invalid;
 use crate::render::printable;
 use crate::sandbox::supervisor;
 use crate::{cpu, scratch};

@@ -8,10 +8,11 @@ use anyhow::{Result, anyhow, bail};
 
 use super::FAULTS_FOUND;
 use super::setup::Setup;
-use crate::assignment::{Assignment, Case, Invalid};
+use crate::assignment::{Assignment, Case};
 use crate::device::Request;
 use crate::evidence::{BuildOutcome, CaseRuns, Ending, Evidence};
 use crate::intake::Handin;
+use crate::invalid::Invalid;
 use crate::render::{excerpt, printable};
 use crate::rules::{self, Severity};
 use crate::toolkit::Arch;

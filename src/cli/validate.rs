@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::setup::{Setup, open_assignment};
 use super::{OUR_FAILURE, SUCCESS, WRONG_USAGE, print};
-use crate::assignment::Invalid;
 use crate::grading;
 use crate::intake::Handin;
+use crate::invalid::Invalid;
 use crate::render::Format;
 use crate::report::{RubricStatus, Status};
 

@@ -46,6 +46,41 @@ pub(super) fn with_solution(
     Ok(expectation)
 }
 
+/// Each matcher's name and text, with an expectation of it alone.
+pub(super) fn each_matcher(expectation: &Expectation) -> Vec<(&'static str, String, Expectation)> {
+    let (contains, regex) = (Vec::new(), Vec::new());
+    let options = Expectation {
+        contains,
+        regex,
+        equals: None,
+        lines: None,
+        numbers: None,
+        ..expectation.clone()
+    };
+    let mut found = Vec::new();
+    for text in &expectation.contains {
+        let alone = Expectation { contains: vec![text.clone()], ..options.clone() };
+        found.push(("contains", text.clone(), alone));
+    }
+    for text in &expectation.regex {
+        let alone = Expectation { regex: vec![text.clone()], ..options.clone() };
+        found.push(("regex", text.clone(), alone));
+    }
+    let texts = [
+        ("equals", Expectation { equals: expectation.equals.clone(), ..options.clone() }),
+        ("lines", Expectation { lines: expectation.lines.clone(), ..options.clone() }),
+        ("numbers", Expectation { numbers: expectation.numbers.clone(), ..options }),
+    ];
+    for (name, mut alone) in texts {
+        let Some(whole) = alone.texts_mut().next().map(|text| text.contents.clone()) else {
+            continue;
+        };
+        let kept = selected(expectation, &whole).join("\n");
+        found.push((name, if kept.is_empty() { whole } else { kept }, alone));
+    }
+    found
+}
+
 /// Whether zeros would pass for the numbers, though those are not all zero. Whole numbers beside
 /// fractions are taken for labels, such as an index.
 pub(super) fn tolerates_zeros(expectation: &Expectation) -> bool {

@@ -16,7 +16,7 @@ use self::review::Review;
 use crate::assignment::check::Check;
 use crate::assignment::{Assignment, Rubric};
 use crate::evidence::Evidence;
-use crate::report::{self, Points, Report, RubricResult, RubricStatus, Status};
+use crate::report::{self, Points, Report, RubricResult, Status};
 use crate::rules::Finding;
 use crate::source::syntax::Syntax;
 
@@ -26,25 +26,18 @@ pub fn grade(assignment: &Assignment, evidence: &Evidence, student: &str) -> Rep
     let judge = |rubric| verdict::score(rubric, &checks::judge(rubric, &review));
     let rubrics: Vec<RubricResult> = assignment.rubrics.iter().map(judge).collect();
 
-    let awaits = |status| {
-        rubrics.iter().any(|rubric| rubric.status == status && rubric.max_score.value() > 0.0)
-    };
-    let status = match (awaits(RubricStatus::NotChecked), awaits(RubricStatus::Deferred)) {
-        (true, _) => Status::Incomplete,
-        (false, true) => Status::Provisional,
-        (false, false) => Status::Graded,
-    };
-    let checked = || rubrics.iter().filter(|rubric| rubric.score.is_some());
-    let checked_score: Points = checked().filter_map(|rubric| rubric.score).sum();
-    Report {
+    let mut report = Report {
         format: report::FORMAT,
         student: student.to_owned(),
+        name: None,
         assignment: (!assignment.is_bare()).then(|| assignment.name.clone()),
-        status,
-        score: (status == Status::Graded).then_some(checked_score),
-        max_score: rubrics.iter().map(|rubric| rubric.max_score).sum(),
-        checked_score,
-        checked_max: checked().map(|rubric| rubric.max_score).sum(),
+        status: Status::Incomplete,
+        score: None,
+        max_score: Points::default(),
+        checked_score: Points::default(),
+        checked_max: Points::default(),
+        adjustments: Vec::new(),
+        comment: None,
         device: evidence.setting.device.clone(),
         toolkit: evidence.setting.toolkit.clone(),
         sandbox: evidence.setting.sandbox.clone(),
@@ -53,7 +46,9 @@ pub fn grade(assignment: &Assignment, evidence: &Evidence, student: &str) -> Rep
         kernels: summary::kernels(evidence),
         cases: summary::cases(&review),
         sources: evidence.sources.clone(),
-    }
+    };
+    report.add_up();
+    report
 }
 
 /// Whether a finding like this fails the rubric.

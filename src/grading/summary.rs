@@ -1,11 +1,13 @@
 //! The lists in a report. Nothing of a hidden case gets past this file, but for the rules broken.
 
-use super::charges_for;
 use super::review::{Review, RunReview};
+use super::{charges_for, matching};
 use crate::assignment::Rubric;
 use crate::evidence::{Ending, Evidence};
 use crate::report;
-use crate::rules::{self, Finding, low_occupancy};
+use crate::rules::{self, Finding, RunContext, low_occupancy};
+
+const LONGEST_EXPECTED: usize = 64 << 10;
 
 struct Seen<'a> {
     finding: &'a Finding,
@@ -134,6 +136,7 @@ fn case(review: &RunReview) -> report::Case {
         occupancy: shape.occupancy.fraction,
         limited_by: shape.occupancy.limiter.noun().to_owned(),
     });
+    let times = review.runs.times.as_ref().and_then(|times| times.as_ref().ok().copied());
     report::Case {
         name: case.name.clone(),
         variant: case.variant_name().to_owned(),
@@ -143,6 +146,35 @@ fn case(review: &RunReview) -> report::Case {
         stderr: run.stderr.clone(),
         exit_code: if let Ending::Exited(code) = run.ending { Some(code) } else { None },
         launches: launches.collect(),
-        times: review.runs.times.as_ref().and_then(|times| Some(times.as_ref().ok()?[0])),
+        times: times.map(|[own, _]| own),
+        solution_times: times.map(|[_, solution]| solution),
+        expected: expected(review),
+    }
+}
+
+fn expected(review: &RunReview) -> Vec<report::Expected> {
+    let RunContext { assignment, case, run, .. } = review.context;
+    let known = assignment.expectations(case).filter_map(|(rubric, expectation)| {
+        Some((rubric, matching::with_solution(expectation, review.runs.solution.as_ref()).ok()?))
+    });
+    let each = known.flat_map(|(rubric, expectation)| {
+        let actual = excerpt(&matching::lines(&expectation, run).join("\n"));
+        matching::each_matcher(&expectation).into_iter().map(move |(matcher, text, alone)| {
+            report::Expected {
+                rubric: rubric.id.clone(),
+                matcher: matcher.to_owned(),
+                text: excerpt(&text),
+                actual: actual.clone(),
+                matches: matching::compare(&alone, run).is_ok(),
+            }
+        })
+    });
+    each.collect()
+}
+
+fn excerpt(text: &str) -> String {
+    match text.floor_char_boundary(LONGEST_EXPECTED) {
+        end if end < text.len() => format!("{}\n[the rest is left out]", &text[..end]),
+        _ => text.to_owned(),
     }
 }

@@ -95,5 +95,7 @@ pub(super) fn score(rubric: &Rubric, verdicts: &[Verdict]) -> RubricResult {
         max_score: Points::new(rubric.points),
         message: (!reasons.is_empty()).then(|| reasons.join("; ")),
         hint: rubric.hint.clone().filter(|_| status == Failed),
+        overridden: false,
+        comment: None,
     }
 }

@@ -8,12 +8,12 @@ use regex::Regex;
 use serde::de::{DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{Invalid, suggest};
 use crate::files;
+use crate::invalid::{Invalid, suggest};
 
 const NEWEST_FORMAT: u32 = 1;
 
-pub(super) struct Document {
+pub struct Document {
     name: String,
     pub text: String,
 }

@@ -2,6 +2,8 @@
 //!
 //! Serialised, it is `report.json`, whose fields are a public promise: add, but never rename.
 
+pub mod class;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::iter::Sum;
@@ -17,6 +19,9 @@ pub const FORMAT: u32 = 1;
 pub struct Report {
     pub format: u32,
     pub student: String,
+    /// The student's own name, if the download or the roster gives it.
+    #[serde(default)]
+    pub name: Option<String>,
     /// Absent for a check without an assignment.
     pub assignment: Option<String>,
     pub status: Status,
@@ -25,6 +30,12 @@ pub struct Report {
     pub max_score: Points,
     pub checked_score: Points,
     pub checked_max: Points,
+    /// What turns `checked_score` into `score`.
+    #[serde(default)]
+    pub adjustments: Vec<Adjustment>,
+    /// From the staff.
+    #[serde(default)]
+    pub comment: Option<String>,
     pub device: DeviceInfo,
     pub toolkit: String,
     pub sandbox: String,
@@ -36,6 +47,26 @@ pub struct Report {
 }
 
 impl Report {
+    /// Works out the status and the totals from the rubrics and the adjustments.
+    pub fn add_up(&mut self) {
+        let awaits = |status| {
+            self.rubrics.iter().any(|rubric| rubric.status == status && rubric.max_score.0 > 0.0)
+        };
+        let is_settled = self.adjustments.iter().any(|made| made.kind == AdjustmentKind::Total);
+        self.status = match (awaits(RubricStatus::NotChecked), awaits(RubricStatus::Deferred)) {
+            _ if is_settled => Status::Graded,
+            (true, _) => Status::Incomplete,
+            (false, true) => Status::Provisional,
+            (false, false) => Status::Graded,
+        };
+        let checked = || self.rubrics.iter().filter(|rubric| rubric.score.is_some());
+        self.max_score = self.rubrics.iter().map(|rubric| rubric.max_score).sum();
+        self.checked_max = checked().map(|rubric| rubric.max_score).sum();
+        self.checked_score = checked().filter_map(|rubric| rubric.score).sum();
+        let adjusted = self.adjustments.iter().map(|made| made.points).chain([self.checked_score]);
+        self.score = (self.status == Status::Graded).then(|| adjusted.sum());
+    }
+
     pub fn has_faults(&self) -> bool {
         self.rubrics.iter().any(|rubric| rubric.status == RubricStatus::Failed)
             || self.findings.iter().any(|finding| finding.severity == Severity::Error)
@@ -60,6 +91,24 @@ impl Status {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Adjustment {
+    pub kind: AdjustmentKind,
+    /// Negative for a deduction.
+    pub points: Points,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AdjustmentKind {
+    Late,
+    /// The staff added or took away points.
+    Staff,
+    /// The staff set the whole score.
+    Total,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RubricResult {
     pub name: String,
@@ -70,6 +119,12 @@ pub struct RubricResult {
     /// Why it did not pass, where no finding says so.
     pub message: Option<String>,
     pub hint: Option<String>,
+    /// The staff gave this score.
+    #[serde(default)]
+    pub overridden: bool,
+    /// From the staff.
+    #[serde(default)]
+    pub comment: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,6 +192,22 @@ pub struct Case {
     pub launches: Vec<Launch>,
     /// Only a timed case has them.
     pub times: Option<Times>,
+    #[serde(default)]
+    pub solution_times: Option<Times>,
+    #[serde(default)]
+    pub expected: Vec<Expected>,
+}
+
+/// One thing that an `output` rubric asks of a case.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Expected {
+    pub rubric: String,
+    /// `contains`, `regex`, `equals`, `lines` or `numbers`.
+    pub matcher: String,
+    pub text: String,
+    /// The part of the output that it was compared with.
+    pub actual: String,
+    pub matches: bool,
 }
 
 /// One shape in which a kernel was launched, with its theoretical occupancy.

@@ -1,0 +1,162 @@
+//! The result of grading a class: enough of each report for the class page, the gradebook and the
+//! next regrade, so that the reports themselves need not be held in memory.
+//!
+//! Serialised, it is `class.json`, which later versions must open: add, but never rename.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Adjustment, Points, Report, RubricStatus, Status};
+use crate::rules::{self, Severity};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Class {
+    pub format: u32,
+    pub assignment: String,
+    pub max_score: Points,
+    /// How the submissions were named: `folders`, `canvas`, `moodle`, `gradescope` or `pattern`.
+    pub layout: String,
+    /// The overrides that were applied, so that an export can tell if they have changed since.
+    pub overrides_file: PathBuf,
+    pub overrides_digest: String,
+    pub students: Vec<Student>,
+    /// Those on the roster who handed in nothing.
+    pub absent: Vec<Person>,
+    /// Since the class was last graded into the same folder.
+    pub changes: Vec<Change>,
+    /// What else the staff should know, such as files that belong to nobody.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Person {
+    pub id: String,
+    pub name: Option<String>,
+    pub email: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Student {
+    /// The folder of the report, under `students`.
+    pub id: String,
+    pub name: Option<String>,
+    /// Who gets the score: several people for a group.
+    pub people: Vec<Person>,
+    /// What a feedback file's name must start with for the LMS to hand it back.
+    pub feedback_prefix: String,
+    pub status: Status,
+    pub score: Option<Points>,
+    pub checked_score: Points,
+    pub checked_max: Points,
+    pub device: String,
+    pub rubrics: Vec<RubricScore>,
+    pub adjustments: Vec<Adjustment>,
+    pub comment: Option<String>,
+    /// Each rule that it broke, once.
+    pub mistakes: Vec<Mistake>,
+    /// Why a person should look at it, if one should.
+    pub attention: Option<Attention>,
+    /// Of the files that were graded.
+    pub digest: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RubricScore {
+    pub name: String,
+    pub status: RubricStatus,
+    pub score: Option<Points>,
+    pub max_score: Points,
+    pub overridden: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mistake {
+    pub rule: String,
+    pub severity: Severity,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attention {
+    pub kind: AttentionKind,
+    pub reason: String,
+}
+
+/// The most pressing comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AttentionKind {
+    AmbiguousFile,
+    Incomplete,
+    CompileFailure,
+    /// A rubric awaits a person or a GPU.
+    Provisional,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Change {
+    pub student: String,
+    pub before: Option<Points>,
+    pub after: Option<Points>,
+    pub reasons: Vec<String>,
+}
+
+impl Student {
+    pub fn new(report: &Report, people: Vec<Person>, feedback_prefix: String) -> Student {
+        let rubrics = report.rubrics.iter().map(|rubric| RubricScore {
+            name: rubric.name.clone(),
+            status: rubric.status,
+            score: rubric.score,
+            max_score: rubric.max_score,
+            overridden: rubric.overridden,
+        });
+        let mut mistakes: Vec<Mistake> = (report.findings.iter())
+            .map(|finding| Mistake { rule: finding.rule.clone(), severity: finding.severity })
+            .collect();
+        mistakes.dedup();
+        let mut digest = blake3::Hasher::new();
+        for source in &report.sources {
+            digest.update(blake3::hash(source.text.as_bytes()).as_bytes());
+        }
+        Student {
+            id: report.student.clone(),
+            name: report.name.clone(),
+            people,
+            feedback_prefix,
+            status: report.status,
+            score: report.score,
+            checked_score: report.checked_score,
+            checked_max: report.checked_max,
+            device: report.device.name.clone(),
+            rubrics: rubrics.collect(),
+            adjustments: report.adjustments.clone(),
+            comment: report.comment.clone(),
+            mistakes,
+            attention: attention(report),
+            digest: digest.finalize().to_hex()[..16].to_owned(),
+        }
+    }
+}
+
+fn attention(report: &Report) -> Option<Attention> {
+    let finding = |id: &str| {
+        let found = report.findings.iter().find(|finding| finding.rule == id);
+        found.map(|finding| finding.message.clone())
+    };
+    let awaited = |status| {
+        let rubric = report.rubrics.iter().find(|rubric| rubric.status == status)?;
+        Some(format!("{}: {}", rubric.name, rubric.message.as_deref().unwrap_or_default()))
+    };
+    let was_looked_at =
+        report.adjustments.iter().any(|made| made.kind != super::AdjustmentKind::Late)
+            || report.comment.is_some();
+    let compile_failure = finding(rules::compile_error::RULE.id).filter(|_| !was_looked_at);
+    let (kind, reason) = match (report.status, finding("ambiguous-file"), compile_failure) {
+        (Status::Incomplete, Some(reason), _) => (AttentionKind::AmbiguousFile, reason),
+        (Status::Incomplete, ..) => (AttentionKind::Incomplete, awaited(RubricStatus::NotChecked)?),
+        (_, _, Some(reason)) => (AttentionKind::CompileFailure, reason),
+        (Status::Provisional, ..) => (AttentionKind::Provisional, awaited(RubricStatus::Deferred)?),
+        (Status::Graded, ..) => return None,
+    };
+    Some(Attention { kind, reason })
+}
