@@ -1,26 +1,39 @@
 //! Watches the folders that are built into the binary, and names the version of the code that
-//! decides what a cached build holds.
+//! decides what the cache holds.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::PathBuf;
+use std::path::Path;
 
-const EMBEDDED: [&str; 3] = ["assignments", "rubrics", "src/toolkit/shim"];
-const BUILD_CODE: [&str; 2] = ["src/build", "src/evidence/build.rs"];
+const BUILD_CODE: &[&str] = &["src/build", "src/evidence/build.rs"];
+const RUN_CODE: &[&str] = &[
+    "src/build",
+    "src/cpu",
+    "src/device",
+    "src/evidence",
+    "src/occupancy.rs",
+    "src/sandbox",
+    "src/toolkit",
+    "src/workbench",
+];
 
 fn main() -> std::io::Result<()> {
-    for path in EMBEDDED.iter().chain(&BUILD_CODE) {
+    for path in ["assignments", "rubrics"].iter().chain(RUN_CODE) {
         println!("cargo::rerun-if-changed={path}");
     }
-    let mut files: Vec<PathBuf> = vec![BUILD_CODE[1].into()];
-    for entry in fs::read_dir(BUILD_CODE[0])? {
-        files.push(entry?.path());
+    for (name, paths) in [("BUILD_CODE_HASH", BUILD_CODE), ("RUN_CODE_HASH", RUN_CODE)] {
+        let mut hasher = DefaultHasher::new();
+        paths.iter().try_for_each(|path| hash(Path::new(path), &mut hasher))?;
+        println!("cargo::rustc-env={name}={:016x}", hasher.finish());
     }
-    files.sort();
-    let mut hasher = DefaultHasher::new();
-    for file in files {
-        fs::read(file)?.hash(&mut hasher);
-    }
-    println!("cargo::rustc-env=BUILD_CODE_HASH={:016x}", hasher.finish());
     Ok(())
+}
+
+fn hash(path: &Path, hasher: &mut DefaultHasher) -> std::io::Result<()> {
+    if path.is_file() {
+        return fs::read(path).map(|contents| contents.hash(hasher));
+    }
+    let mut inner: Vec<_> = fs::read_dir(path)?.flatten().map(|entry| entry.path()).collect();
+    inner.sort();
+    inner.iter().try_for_each(|path| hash(path, hasher))
 }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tempfile::TempDir;
+
+use crate::interrupt;
 
 static ROOT: Mutex<Option<TempDir>> = Mutex::new(None);
 
@@ -27,24 +28,16 @@ fn root() -> Result<PathBuf> {
         .context("cannot make a temporary folder; set TMPDIR to a folder you can write")?;
     // Submissions are staged here, and other users of the machine may be students.
     fs::set_permissions(made.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-    remove_on_interrupt()?;
+    interrupt::before_dying(|| {
+        let mut root = ROOT.lock().expect("nothing panics while holding the lock");
+        root.take();
+        // Holding the lock to the end stops other threads from making a new root.
+        std::mem::forget(root);
+    })?;
     Ok(root.insert(made).path().to_owned())
 }
 
 /// Removes every scratch folder. Call it last.
 pub fn remove_all() {
     ROOT.lock().expect("nothing panics while holding the lock").take();
-}
-
-fn remove_on_interrupt() -> Result<()> {
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
-    std::thread::spawn(move || {
-        if let Some(signal) = signals.forever().next() {
-            // Holding the lock to the end stops other threads from making a new root.
-            let mut root = ROOT.lock().expect("nothing panics while holding the lock");
-            root.take();
-            let _ = signal_hook::low_level::emulate_default_handler(signal);
-        }
-    });
-    Ok(())
 }

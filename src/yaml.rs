@@ -24,7 +24,7 @@ impl Document {
     }
 
     pub fn read(path: &Path) -> Result<Document, Invalid> {
-        let bytes = files::read(path).map_err(|error| Invalid(format!("{error:#}")))?;
+        let bytes = files::read_input(path)?;
         Ok(Document { name: path.display().to_string(), text: files::decode(&bytes) })
     }
 
@@ -57,6 +57,15 @@ impl Document {
     pub fn error_at(&self, path: &str, message: &str) -> Invalid {
         let steps: Vec<&str> =
             path.split(['.', '[', ']']).filter(|step| !step.is_empty()).collect();
+        self.error_along(&steps, path, message)
+    }
+
+    /// As [`Document::error_at`], for keys that may have dots in them.
+    pub fn error_in(&self, keys: &[&str], message: &str) -> Invalid {
+        self.error_along(keys, &keys.join("."), message)
+    }
+
+    fn error_along(&self, steps: &[&str], path: &str, message: &str) -> Invalid {
         let location = (0..=steps.len()).rev().find_map(|depth| {
             let document = serde_yaml::Deserializer::from_str(&self.text);
             FailAt(&steps[..depth]).deserialize(document).err()?.location()

@@ -109,6 +109,10 @@ impl Assignment {
         self.cases.iter_mut().for_each(|case| case.hidden = false);
     }
 
+    pub fn max_score(&self) -> f64 {
+        (self.rubrics.iter().map(|rubric| rubric.points).sum::<f64>() * 100.0).round() / 100.0
+    }
+
     pub fn is_bare(&self) -> bool {
         self.folder.is_none()
     }

@@ -1,6 +1,5 @@
 //! Compiles a submission in the sandbox and reads what the compiler has to say about it.
 
-mod cache;
 mod custom;
 mod diagnostics;
 pub mod fatbin;
@@ -61,26 +60,8 @@ struct Additions {
 }
 
 impl Builder<'_> {
-    /// Builds, or recalls an identical build. Our own failures come back as `NotChecked`.
-    pub fn build(&self, submission: &Submission, recipe: &Recipe) -> (Build, Option<Program>) {
-        let outcome = submission.problem.clone().map_or_else(
-            || {
-                let entry = cache::Entry::new(self, submission, recipe)?;
-                if let Some((build, program)) = entry.load() {
-                    return Ok((build, Some(program)));
-                }
-                let (build, program) = self.build_afresh(submission, recipe)?;
-                program.as_ref().inspect(|program| entry.store(&build, program));
-                Ok((build, program))
-            },
-            |problem| Ok((Build::new(&recipe.variant.name, problem), None)),
-        );
-        outcome.unwrap_or_else(|error: anyhow::Error| {
-            (Build::new(&recipe.variant.name, BuildOutcome::NotChecked(format!("{error:#}"))), None)
-        })
-    }
-
-    fn build_afresh(
+    /// An error is our failure, not the student's.
+    pub fn build(
         &self,
         submission: &Submission,
         recipe: &Recipe,
@@ -143,7 +124,7 @@ impl Builder<'_> {
         }
         build.kernels.sort_by_key(|kernel| (kernel.location.clone(), kernel.symbol.clone()));
         build.kernels.dedup();
-        Ok((build, Some(Program::adopt(&path, stage.map.clone())?)))
+        Ok((build, Some(Program::adopt(&path, stage.map.clone(), recipe.options)?)))
     }
 
     /// Takes architecture flags out of the assignment's, and raises one that CUDA has dropped.

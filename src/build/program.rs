@@ -9,6 +9,7 @@ use object::{Object, ObjectSection};
 use tempfile::TempDir;
 
 use super::SourceMap;
+use crate::assignment::BuildOptions;
 use crate::evidence::Site;
 use crate::{files, scratch};
 
@@ -21,8 +22,9 @@ pub struct Program {
 
 impl Program {
     /// Takes a link to the file, or a copy, so that it outlives the build or cache entry it is from.
-    pub(super) fn adopt(path: &Path, map: SourceMap) -> Result<Program> {
-        let program = Program { folder: scratch::folder("program")?, map, needs_preload: false };
+    pub fn adopt(path: &Path, map: SourceMap, options: &BuildOptions) -> Result<Program> {
+        let needs_preload = options.command.is_some();
+        let program = Program { folder: scratch::folder("program")?, map, needs_preload };
         fs::hard_link(path, program.path())
             .or_else(|_| fs::copy(path, program.path()).map(drop))
             .context("cannot keep the built program")?;

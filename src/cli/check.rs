@@ -1,7 +1,6 @@
 //! `cugrade check`: one submission.
 
 use std::path::PathBuf;
-use std::thread;
 
 use anyhow::{Context, Result, bail};
 
@@ -14,7 +13,7 @@ use crate::invalid::Invalid;
 use crate::render::Format;
 use crate::report::Status;
 use crate::toolkit::Arch;
-use crate::{files, grading};
+use crate::{files, grading, slurm};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -43,9 +42,14 @@ pub(super) struct Args {
     args: Vec<String>,
     #[command(flatten)]
     setup: Setup,
+    #[command(flatten)]
+    slurm: slurm::Options,
 }
 
 pub(super) fn main(args: Args) -> Result<u8> {
+    if args.slurm.is_wanted() {
+        return slurm::repeat_on_node(&args.slurm, args.setup.device);
+    }
     let mut assignment = match &args.assignment {
         Some(name) => open_assignment(name)?,
         None => Assignment {
@@ -87,10 +91,5 @@ fn gather(setup: &Setup, assignment: &Assignment, handin: &Handin) -> Result<Evi
         ));
     }
     let workbench = setup.workbench(assignment.folder.as_deref().as_slice())?;
-    // The proof runs beside the build, so that it adds no waiting.
-    thread::scope(|scope| {
-        let proof = scope.spawn(|| workbench.prove());
-        let evidence = workbench.gather(assignment, &submission);
-        proof.join().expect("the proof does not panic").map(|()| evidence)
-    })
+    workbench.gather(assignment, &submission)
 }

@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::setup::Setup;
 use super::{OUR_FAILURE, SUCCESS, print};
+use crate::cache;
 use crate::device::Gpu;
 use crate::sandbox::{Level, Sandbox};
-use crate::toolkit::cache_folder;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -20,7 +20,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
         .as_ref()
         .map(|toolkit| format!("CUDA {} at {}", toolkit.version, toolkit.nvcc.display()));
     show("toolkit", described, "")?;
-    show("cache", cache_folder().map(|folder| folder.display().to_string()), "")?;
+    show("cache", cache::folder().map(|folder| folder.display().to_string()), "")?;
     for level in Level::CONFINING {
         let remedy = match level {
             Level::Bubblewrap => {
@@ -48,8 +48,8 @@ pub(super) fn main(args: Args) -> Result<u8> {
             remedy,
         )?;
     }
-    let slurm = which::which("sbatch")
-        .map(|path| format!("{}; run cugrade inside `srun` or `salloc`", path.display()));
+    let slurm =
+        which::which("sbatch").map(|path| format!("{}; pass `--slurm` to use it", path.display()));
     show(
         "slurm",
         slurm.or(Err("not found")),

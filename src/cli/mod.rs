@@ -1,31 +1,36 @@
 //! The command line: one file for each command.
 
+mod cache;
 mod check;
 mod doctor;
 mod explain;
+mod export;
 mod grade;
 mod handout;
 mod init;
 mod run;
 mod setup;
+mod slurm_task;
 mod validate;
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::invalid::Invalid;
 use crate::render::printable;
 use crate::sandbox::supervisor;
-use crate::{cpu, scratch};
+use crate::{cpu, interrupt, scratch, slurm};
 
 const SUCCESS: u8 = 0;
 const FAULTS_FOUND: u8 = 1;
 /// clap exits with this too.
 const WRONG_USAGE: u8 = 2;
 const OUR_FAILURE: u8 = 3;
+
+const DEFAULT_OUT: &str = "cugrade-out";
 
 /// An autograder for CUDA coursework
 #[derive(Parser)]
@@ -45,6 +50,8 @@ enum Command {
     Check(check::Args),
     /// Grade a class
     Grade(grade::Args),
+    /// Fill in your Canvas or Moodle gradebook, and zip the feedback
+    Export(export::Args),
     /// Build and run a program, with its own output and exit status
     Run(run::Args),
     /// Test the toolkit, the sandbox and the device, and say how to mend each
@@ -59,6 +66,12 @@ enum Command {
     Handout(handout::Args),
     /// Print the JSON Schema of assignment.yaml, for editors
     Schema,
+    /// Show the size of the cache of builds and runs, or empty it
+    Cache(cache::Args),
+    /// Print a script that completes cugrade's commands in your shell
+    Completions { shell: clap_complete::Shell },
+    #[command(name = slurm::TASK_SUBCOMMAND, hide = true)]
+    SlurmTask(slurm_task::Args),
     #[command(name = supervisor::SUBCOMMAND, hide = true)]
     Supervise,
     #[command(name = cpu::SUBCOMMAND, hide = true)]
@@ -76,14 +89,30 @@ pub fn main() -> ExitCode {
         Command::Validate(args) => validate::main(args),
         Command::Handout(args) => handout::main(args),
         Command::Schema => print(&crate::assignment::json_schema()).map(|()| SUCCESS),
+        Command::Export(args) => export::main(args),
+        Command::Cache(args) => cache::main(args),
+        Command::Completions { shell } => print(&completions(shell)).map(|()| SUCCESS),
+        Command::SlurmTask(args) => slurm_task::main(args),
         Command::Supervise => supervisor::main().map(|()| SUCCESS),
         Command::CpuDevice => cpu::main().map(|()| SUCCESS),
     };
+    interrupt::halt_if_dying();
     scratch::remove_all();
     ExitCode::from(outcome.unwrap_or_else(|error| {
         eprintln!("error: {}", printable(&format!("{error:#}")));
         if error.is::<Invalid>() { WRONG_USAGE } else { OUR_FAILURE }
     }))
+}
+
+fn completions(shell: clap_complete::Shell) -> String {
+    // The generator would offer the hidden commands too.
+    let all = Cli::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command =
+        clap::Command::new("cugrade").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "cugrade", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
 
 /// Prints to standard output. A reader that has seen enough, such as `head`, is no failure.

@@ -10,13 +10,14 @@ use super::FAULTS_FOUND;
 use super::setup::Setup;
 use crate::assignment::{Assignment, Case};
 use crate::device::Request;
-use crate::evidence::{BuildOutcome, CaseRuns, Ending, Evidence};
+use crate::evidence::{CaseRuns, Ending, Evidence};
 use crate::intake::Handin;
 use crate::invalid::Invalid;
 use crate::render::{excerpt, printable};
 use crate::rules::{self, Severity};
 use crate::toolkit::Arch;
-use crate::{grading, scratch};
+use crate::workbench::Built;
+use crate::{grading, scratch, slurm};
 
 /// As a shell reports a program killed by a signal.
 const SIGNAL_BASE: i32 = 128;
@@ -40,9 +41,14 @@ pub(super) struct Args {
     args: Vec<String>,
     #[command(flatten)]
     setup: Setup,
+    #[command(flatten)]
+    slurm: slurm::Options,
 }
 
 pub(super) fn main(args: Args) -> Result<u8> {
+    if args.slurm.is_wanted() {
+        return slurm::repeat_on_node(&args.slurm, args.setup.device);
+    }
     let mut assignment =
         Assignment { arch: args.arch, ..Assignment::bare(Case::from_args(args.args)) };
     assignment.limits.seconds = args.timeout;
@@ -57,8 +63,9 @@ pub(super) fn main(args: Args) -> Result<u8> {
     };
     let submission = Handin::from_paths(&args.files)?.read(&[]);
     let workbench = args.setup.workbench(&[])?;
-    let (build, program) = workbench.build(&assignment, &submission, &assignment.variants[0]);
-    if let BuildOutcome::NotChecked(reason) = &build.outcome {
+    let Built { build, program, .. } =
+        workbench.build(&assignment, &submission, &assignment.variants[0]);
+    if let Some(reason) = build.outcome.why_untried() {
         bail!("{reason}");
     }
     let case = &assignment.cases[0];

@@ -24,24 +24,34 @@ pub(super) struct Setup {
     pub sandbox: Option<Level>,
     /// If no nvcc is found, fetch NVIDIA's compiler into the cache without asking
     #[arg(long)]
-    install_toolkit: bool,
+    pub install_toolkit: bool,
+    /// Run programs again even if the cache has the same run
+    #[arg(long)]
+    pub rerun: bool,
 }
 
 impl Setup {
     /// `private` are the folders that student code must not see.
     pub fn workbench(&self, private: &[&Path]) -> Result<Workbench> {
-        // Both start other programs, so they are tried side by side.
-        let (sandbox, toolkit) = thread::scope(|scope| {
+        // Each waits for another program, so they are tried side by side.
+        let (sandbox, gpu, toolkit) = thread::scope(|scope| {
             let sandbox = scope.spawn(|| Sandbox::select(self.sandbox));
+            let gpu = scope.spawn(|| device::look_for_gpu(self.device));
             let toolkit = Toolkit::find();
-            (sandbox.join().expect("probing does not panic"), toolkit)
+            (
+                sandbox.join().expect("probing does not panic"),
+                gpu.join().expect("as above"),
+                toolkit,
+            )
         });
         let mut sandbox = sandbox?;
         private.iter().for_each(|path| sandbox.keep_private(path));
         let toolkit = toolkit?.map_or_else(|| self.install(), Ok)?;
-        let (device, notice) = device::select(self.device, &toolkit)?;
+        let (device, notice) = device::select(self.device, gpu, &toolkit)?;
         notice.inspect(|notice| eprintln!("note: {notice}"));
-        Workbench::new(toolkit, sandbox, device)
+        let mut workbench = Workbench::new(toolkit, sandbox, device)?;
+        workbench.reruns = self.rerun;
+        Ok(workbench)
     }
 
     pub fn toolkit(&self) -> Result<Toolkit> {

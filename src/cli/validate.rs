@@ -34,7 +34,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
     workbench.always_skips_kernels = true;
     workbench.prove()?;
 
-    let evidence = workbench.gather(&assignment, &solution.read(&assignment.files));
+    let evidence = workbench.gather(&assignment, &solution.read(&assignment.files))?;
     let report = grading::grade(&assignment, &evidence, &solution.id);
     let mut problems = grading::weaknesses(&assignment, &evidence);
     if report.status == Status::Incomplete
@@ -65,7 +65,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
         workbench.always_skips_kernels = false;
         let report = grading::grade(
             &assignment,
-            &workbench.gather(&assignment, &starter.read(&assignment.files)),
+            &workbench.gather(&assignment, &starter.read(&assignment.files))?,
             &starter.id,
         );
         match report.checked_score < report.checked_max {

@@ -7,13 +7,18 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Result, bail};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
-use super::{Device, Mode, Request};
+use super::{Device, Mode, Request, Turn};
 use crate::cpu;
 use crate::evidence::{DeviceInfo, DeviceKind};
 use crate::sandbox::{Command, Job};
 use crate::toolkit::Arch;
 
 pub struct Cpu;
+
+/// The program needs more than the CPU device can do, however often it is tried.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BeyondCpu(pub String);
 
 impl Device for Cpu {
     fn info(&self) -> DeviceInfo {
@@ -24,10 +29,12 @@ impl Device for Cpu {
         None
     }
 
-    fn equip(&self, job: &mut Job, request: &Request) -> Result<()> {
+    fn equip(&self, job: &mut Job, request: &Request) -> Result<Option<Turn<'_>>> {
         let build = request.build;
         if let Some(library) = build.gpu_libraries.first() {
-            bail!("the CPU device does not support NVIDIA's lib{library}; this needs a GPU");
+            bail!(BeyondCpu(format!(
+                "the CPU device does not support NVIDIA's lib{library}; this needs a GPU"
+            )));
         }
         let memory =
             File::from(memfd_create("device", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
@@ -57,7 +64,7 @@ impl Device for Cpu {
         ]);
         job.command.env.insert("CUGRADE_CPU_DEVICE".to_owned(), "1".to_owned());
         job.companion = Some(Command::new(std::env::current_exe()?).args([cpu::SUBCOMMAND]));
-        Ok(())
+        Ok(None)
     }
 
     fn remedy(&self) -> &'static str {

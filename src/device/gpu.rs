@@ -1,12 +1,12 @@
-//! A real GPU, found by asking the driver, so that it is the one a program would get.
+//! The real GPUs, found by asking the driver, so that they are the ones a program would get.
 
-use std::ffi::{CStr, c_char, c_int};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use libloading::Library;
 
+use super::driver::{Card, Driver};
+use super::turns::{SHARERS, Turn, Turns};
 use super::{Device, Request};
 use crate::evidence::{DeviceInfo, DeviceKind};
 use crate::sandbox::Job;
@@ -14,62 +14,44 @@ use crate::toolkit::{Arch, Toolkit};
 
 /// What the driver reads besides its libraries. The last is WSL2's.
 const DRIVER_PATHS: &[&str] = &["/sys/bus/pci", "/sys/devices", "/sys/module", "/usr/lib/wsl"];
+/// Not `TMPDIR`, which two graders on one machine need not share.
+const LOCK_FOLDER: &str = "/tmp";
 
-#[derive(Debug)]
 pub struct Gpu {
-    name: String,
-    arch: Arch,
-    /// The newest CUDA that the driver supports, as 13000 for 13.0.
+    driver: Driver,
     driver_version: u32,
     driver_folder: Option<PathBuf>,
+    /// All of one model, so that a score cannot depend on which one ran the program.
+    cards: Vec<Card>,
+    other_models: Vec<String>,
+    turns: Turns,
 }
 
 impl Gpu {
-    /// The first GPU that `CUDA_VISIBLE_DEVICES` allows.
+    /// The first GPU that `CUDA_VISIBLE_DEVICES` allows, with all the others of its model.
     pub fn find() -> Result<Gpu> {
-        const CAPABILITY_MAJOR: c_int = 75;
-        const CAPABILITY_MINOR: c_int = 76;
-        // SAFETY: this is NVIDIA's driver, whose initialisers are safe to run in any process.
-        let driver = unsafe { Library::new("libcuda.so.1") };
-        // The driver starts threads, so it must never be unloaded.
-        let driver = Box::leak(Box::new(driver.ok().context("no NVIDIA driver is installed")?));
-        let (mut device, mut major, mut minor, mut version) = (0, 0, 0, 0);
-        let mut name = [0_u8; 256];
-        macro_rules! call {
-            ($function:literal($($argument:expr => $kind:ty),*)) => {{
-                // SAFETY: the types are those in cuda.h, and each pointer is to a live local.
-                let status = unsafe {
-                    driver.get::<unsafe extern "C" fn($($kind),*) -> c_int>($function)?($($argument),*)
-                };
-                match status {
-                    0 => {}
-                    100 => bail!("the NVIDIA driver sees no GPU"),
-                    _ => bail!("the NVIDIA driver failed in {} with error {status}", $function),
-                }
-            }};
-        }
-        call!("cuInit"(0 => u32));
-        call!("cuDriverGetVersion"(&mut version => *mut u32));
-        call!("cuDeviceGet"(&mut device => *mut c_int, 0 => c_int));
-        call!("cuDeviceGetName"(name.as_mut_ptr().cast() => *mut c_char, 255 => c_int, device => c_int));
-        for (value, attribute) in [(&mut major, CAPABILITY_MAJOR), (&mut minor, CAPABILITY_MINOR)] {
-            call!("cuDeviceGetAttribute"(value => *mut u32, attribute => c_int, device => c_int));
-        }
+        let driver = Driver::load()?;
+        let all = driver.cards()?;
+        let model = all.first().context("the NVIDIA driver sees no GPU")?.name.clone();
+        let (cards, others): (Vec<Card>, Vec<Card>) =
+            all.into_iter().partition(|card| card.name == model);
+        let uuids: Vec<String> = cards.iter().map(|card| card.uuid.clone()).collect();
         Ok(Gpu {
-            name: CStr::from_bytes_until_nul(&name)?.to_string_lossy().into_owned(),
-            arch: Arch(major * 10 + minor),
-            driver_version: version,
-            driver_folder: loaded_driver_folder(),
+            driver,
+            driver_version: driver.version()?,
+            driver_folder: driver.folder(),
+            cards,
+            other_models: others.into_iter().map(|card| card.name).collect(),
+            turns: Turns::new(Path::new(LOCK_FOLDER), &uuids)?,
         })
     }
 
     /// Fails, with a remedy, if programs from this toolkit cannot run on this GPU.
     pub fn check_fit(&self, toolkit: &Toolkit) -> Result<()> {
-        let (name, version) = (&self.name, &toolkit.version);
-        if toolkit.archs.first().is_some_and(|&oldest| self.arch < oldest) {
+        let (Card { name, arch, .. }, version) = (&self.cards[0], &toolkit.version);
+        if toolkit.archs.first().is_some_and(|oldest| arch < oldest) {
             bail!(
-                "CUDA {version} cannot build for the {name} ({}); name a CUDA 12 nvcc in CUGRADE_NVCC",
-                self.arch
+                "CUDA {version} cannot build for the {name} ({arch}); name a CUDA 12 nvcc in CUGRADE_NVCC"
             );
         }
         let newest = self.driver_version / 1000;
@@ -81,31 +63,51 @@ impl Gpu {
         }
         Ok(())
     }
-}
 
-fn loaded_driver_folder() -> Option<PathBuf> {
-    let maps = fs::read_to_string("/proc/self/maps").ok()?;
-    let line = maps.lines().find(|line| line.contains("/libcuda.so"))?;
-    Some(Path::new(&line[line.find('/')?..]).parent()?.to_owned())
+    pub(super) fn notice(&self) -> Option<String> {
+        (!self.other_models.is_empty()).then(|| {
+            format!(
+                "leaving out the {}, so that all run on one model; choose with CUDA_VISIBLE_DEVICES",
+                self.other_models.join(" and the ")
+            )
+        })
+    }
+
+    fn is_exclusive(&self) -> bool {
+        self.cards.iter().any(|card| card.is_exclusive)
+    }
 }
 
 impl std::fmt::Display for Gpu {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let (major, minor) = (self.driver_version / 1000, self.driver_version % 1000 / 10);
-        write!(formatter, "{} ({}), with a driver for CUDA {major}.{minor}", self.name, self.arch)
+        let Card { name, arch, .. } = &self.cards[0];
+        write!(formatter, "{name} ({arch}), with a driver for CUDA {major}.{minor}")?;
+        self.cards.iter().try_for_each(|card| write!(formatter, "\n{}", card.uuid))
     }
 }
 
 impl Device for Gpu {
     fn info(&self) -> DeviceInfo {
-        DeviceInfo { kind: DeviceKind::Gpu, name: self.name.clone() }
+        DeviceInfo { kind: DeviceKind::Gpu, name: self.cards[0].name.clone() }
     }
 
     fn arch(&self) -> Option<Arch> {
-        Some(self.arch)
+        Some(self.cards[0].arch)
     }
 
-    fn equip(&self, job: &mut Job, _: &Request) -> Result<()> {
+    fn capacity(&self) -> usize {
+        self.cards.len() * SHARERS
+    }
+
+    fn keep_warm(&self) {
+        for card in self.cards.iter().filter(|card| !card.is_exclusive) {
+            // A cold card is only slower.
+            let _ = self.driver.keep_warm(card);
+        }
+    }
+
+    fn equip(&self, job: &mut Job, request: &Request) -> Result<Option<Turn<'_>>> {
         let is_gpu_node = |path: &PathBuf| {
             path.to_string_lossy().starts_with("/dev/nvidia") || path.ends_with("dxg")
         };
@@ -114,11 +116,22 @@ impl Device for Gpu {
         job.grants
             .readable
             .extend(DRIVER_PATHS.iter().map(PathBuf::from).chain(self.driver_folder.clone()));
-        // Slurm chooses the card through these.
-        for name in ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"] {
-            job.command.env.extend(std::env::var(name).map(|value| (name.to_owned(), value)));
+
+        let turn = self.turns.take(request.is_alone || self.is_exclusive())?;
+        let env = &mut job.command.env;
+        if self.cards.len() + self.other_models.len() > 1 {
+            env.insert("CUDA_VISIBLE_DEVICES".to_owned(), self.cards[turn.card].uuid.clone());
+        } else {
+            // The one card may be a MIG slice, which only Slurm's own name for it selects.
+            for name in ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"] {
+                env.extend(std::env::var(name).map(|value| (name.to_owned(), value)));
+            }
         }
-        Ok(())
+        // This starts a context much sooner, and keeps streams from overlapping.
+        if !request.is_alone && request.interactive_in.is_none() {
+            env.insert("CUDA_DEVICE_MAX_CONNECTIONS".to_owned(), "1".to_owned());
+        }
+        Ok(Some(turn))
     }
 
     fn remedy(&self) -> &'static str {

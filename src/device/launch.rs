@@ -15,15 +15,15 @@ use crate::build::Program;
 use crate::cpu::TRACE_FD;
 use crate::evidence::{Build, DeviceKind, Ending, Limit, Run};
 use crate::sandbox::{Command, Job, Level, Sandbox, Streams};
-use crate::scratch;
 use crate::toolkit::{Shim, Toolkit};
+use crate::{files, interrupt, scratch};
 
 /// How much longer a program may take under compute-sanitizer.
 const SANITIZER_SLOWDOWN: f64 = 6.0;
 const MOST_OUTPUT_FILE_BYTES: u64 = 64 << 20;
 
 /// What is done to a run in order to learn about it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode<'a> {
     Plain,
     /// Every launch succeeds and does nothing.
@@ -49,6 +49,8 @@ pub struct Request<'a> {
     pub outputs: &'a [PathBuf],
     /// Run in this folder, on the grader's own standard streams.
     pub interactive_in: Option<&'a Path>,
+    /// Wait until nothing else runs on the GPU.
+    pub is_alone: bool,
 }
 
 impl<'a> Request<'a> {
@@ -66,6 +68,7 @@ impl<'a> Request<'a> {
             mode: Mode::Plain,
             outputs: &[],
             interactive_in: None,
+            is_alone: false,
         }
     }
 }
@@ -86,13 +89,16 @@ impl Launcher<'_> {
         let mut job = self.job(request, folder)?;
         let (trace, trace_writer) = io::pipe()?;
         job.descriptors.push((TRACE_FD, trace_writer.into()));
-        self.device.equip(&mut job, request)?;
+        let turn = self.device.equip(&mut job, request)?;
 
         let (outcome, records) = thread::scope(|scope| {
             let records = scope.spawn(|| trace_reader::read(trace));
             (self.sandbox.run(job), records.join().expect("the reader does not panic"))
         });
+        drop(turn);
+        interrupt::halt_if_dying();
         let outcome = outcome?;
+        files::require_room(fresh.path().parent().unwrap_or(folder))?;
         if !records.started && outcome.stderr.contains("error while loading shared libraries") {
             bail!("the program could not be loaded: {}", outcome.stderr.trim());
         }
@@ -188,7 +194,7 @@ fn read_back(folder: &Path, name: &Path) -> Option<String> {
     let file = fs::OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
     let mut bytes = Vec::new();
     file.take(MOST_OUTPUT_FILE_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(crate::files::decode(&bytes))
+    Some(files::decode(&bytes))
 }
 
 pub fn copy_data_files(case: &Case, folder: &Path) -> Result<()> {

@@ -1,18 +1,21 @@
 //! Where a program runs. Everything else sees only [`Device`] and the runs that it gives back.
 
 mod cpu;
+mod driver;
 mod gpu;
 mod launch;
 mod sanitizer;
 mod trace_reader;
+mod turns;
 
 use anyhow::{Result, bail};
 
-pub use cpu::Cpu;
+pub use cpu::{BeyondCpu, Cpu};
 pub use gpu::Gpu;
 pub use launch::{Launcher, Mode, Request, copy_data_files};
 pub use sanitizer::Tool;
 
+use self::turns::Turn;
 use crate::evidence::DeviceInfo;
 use crate::sandbox::Job;
 use crate::toolkit::{Arch, Toolkit};
@@ -26,8 +29,16 @@ pub trait Device: Sync {
     /// The architecture whose machine code it runs.
     fn arch(&self) -> Option<Arch>;
 
-    /// Gives a job what it needs to reach this device.
-    fn equip(&self, job: &mut Job, request: &Request) -> Result<()>;
+    /// How many runs it can take at once without the processor's help.
+    fn capacity(&self) -> usize {
+        0
+    }
+
+    /// Makes later runs start sooner, at some cost now.
+    fn keep_warm(&self) {}
+
+    /// Gives a job what it needs to reach this device, once it is the job's turn.
+    fn equip(&self, job: &mut Job, request: &Request) -> Result<Option<Turn<'_>>>;
 
     /// What to try when a known-good program fails here.
     fn remedy(&self) -> &'static str;
@@ -43,13 +54,23 @@ pub enum Choice {
     Cpu,
 }
 
+/// The GPUs, unless the choice rules them out. Asking the driver is slow, and needs no toolkit.
+pub fn look_for_gpu(choice: Choice) -> Option<Result<Gpu>> {
+    (choice != Choice::Cpu).then(Gpu::find)
+}
+
 /// The device, and a notice if a GPU was passed over.
-pub fn select(choice: Choice, toolkit: &Toolkit) -> Result<(Box<dyn Device>, Option<String>)> {
-    if choice == Choice::Cpu {
-        return Ok((Box::new(Cpu), None));
-    }
-    match (Gpu::find().map(|gpu| (gpu.check_fit(toolkit), gpu)), choice) {
-        (Ok((Ok(()), gpu)), _) => Ok((Box::new(gpu), None)),
+pub fn select(
+    choice: Choice,
+    found: Option<Result<Gpu>>,
+    toolkit: &Toolkit,
+) -> Result<(Box<dyn Device>, Option<String>)> {
+    let Some(found) = found else { return Ok((Box::new(Cpu), None)) };
+    match (found.map(|gpu| (gpu.check_fit(toolkit), gpu)), choice) {
+        (Ok((Ok(()), gpu)), _) => {
+            let notice = gpu.notice();
+            Ok((Box::new(gpu), notice))
+        }
         (Ok((Err(misfit), _)), Choice::Auto) => {
             Ok((Box::new(Cpu), Some(format!("using the CPU device, because {misfit}"))))
         }

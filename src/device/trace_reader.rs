@@ -2,9 +2,10 @@
 
 use std::io::{BufRead, BufReader, Read};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use bytesize::MIB;
 
+use super::BeyondCpu;
 use crate::build::Program;
 use crate::evidence::{Crash, Record, Trace};
 
@@ -18,7 +19,7 @@ pub(super) struct Records {
     pub out_of_time: bool,
     trace: Trace,
     stacks: Vec<Vec<u64>>,
-    failure: Option<String>,
+    failure: Option<anyhow::Error>,
 }
 
 pub(super) fn read(pipe: impl Read) -> Records {
@@ -33,7 +34,9 @@ pub(super) fn read(pipe: impl Read) -> Records {
         total += line.len() as u64;
         match serde_json::from_slice(&line) {
             // Past the limit, only how the run ended is still kept.
-            Ok(record @ (Record::Failed(_) | Record::OutOfTime)) => records.add(record),
+            Ok(record @ (Record::Failed(_) | Record::BeyondCpu(_) | Record::OutOfTime)) => {
+                records.add(record)
+            }
             Ok(record) if total <= MOST_BYTES => records.add(record),
             _ => records.trace.incomplete = true,
         }
@@ -56,14 +59,15 @@ impl Records {
             Record::Fault(fault) => self.trace.faults.push(fault),
             Record::Traffic(traffic) => self.trace.traffic.push(traffic),
             Record::OutOfTime => (self.out_of_time, self.trace.stopped_in_call) = (true, true),
-            Record::Failed(reason) => self.failure = Some(reason),
+            Record::Failed(reason) => self.failure = Some(anyhow!(reason)),
+            Record::BeyondCpu(reason) => self.failure = Some(BeyondCpu(reason).into()),
         }
     }
 
     /// Fails if the records show that the machine, not the program, went wrong.
     pub fn into_trace(self, program: &Program) -> Result<Trace> {
-        if let Some(reason) = self.failure {
-            bail!(reason);
+        if let Some(failure) = self.failure {
+            return Err(failure);
         }
         if let Some(call) = self.trace.calls.iter().find(|call| call.status.blames_setup()) {
             let (name, description) = call.error.clone().unwrap_or_default();

@@ -19,6 +19,9 @@ pub struct Build {
     pub gpu_libraries: Vec<String>,
     #[serde(default)]
     pub has_managed_variables: bool,
+    /// What was handed in, could not be read, and was not needed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored_files: Vec<UnreadableFile>,
 }
 
 impl Build {
@@ -32,6 +35,7 @@ impl Build {
             kernels: Vec::new(),
             gpu_libraries: Vec::new(),
             has_managed_variables: false,
+            ignored_files: Vec::new(),
         }
     }
 
@@ -54,8 +58,40 @@ pub enum BuildOutcome {
     Stopped(Limit),
     /// The submission lacks these files.
     Missing(Vec<String>),
+    /// Several files could be the one that is wanted.
+    Ambiguous {
+        wanted: String,
+        candidates: Vec<String>,
+    },
+    Unreadable(UnreadableFile),
     /// We could not try, for this reason.
     NotChecked(String),
+}
+
+impl BuildOutcome {
+    /// Why it says nothing about the student's code, if it does not.
+    pub fn why_untried(&self) -> Option<String> {
+        match self {
+            BuildOutcome::Ambiguous { wanted, candidates } => {
+                Some(format!("{wanted} could be any of {}", candidates.join(", ")))
+            }
+            BuildOutcome::Unreadable(file) => Some(file.to_string()),
+            BuildOutcome::NotChecked(reason) => Some(reason.clone()),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnreadableFile {
+    pub name: String,
+    pub reason: String,
+}
+
+impl std::fmt::Display for UnreadableFile {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} was not read, because {}", self.name, self.reason)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

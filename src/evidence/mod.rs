@@ -10,9 +10,11 @@ mod trace;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-pub use build::{Build, BuildOutcome, Diagnostic, Kernel, RemovedApi, demangle};
+pub use build::{Build, BuildOutcome, Diagnostic, Kernel, RemovedApi, UnreadableFile, demangle};
 pub use fault::{
     EarlyUse, Fault, FaultKind, KernelFault, Object, Target, ThreadAccess, Traffic, User,
 };
@@ -27,6 +29,62 @@ pub struct Evidence {
     pub sources: Vec<SourceFile>,
     pub builds: Vec<Build>,
     pub cases: Vec<CaseRuns>,
+}
+
+impl Evidence {
+    /// For a submission about which we learnt nothing, through a failure of ours.
+    pub fn lacking<'a>(
+        setting: Setting,
+        variants: impl Iterator<Item = &'a str>,
+        reason: &str,
+    ) -> Evidence {
+        let build = |variant| Build::new(variant, BuildOutcome::NotChecked(reason.to_owned()));
+        Evidence {
+            setting,
+            sources: Vec::new(),
+            builds: variants.map(build).collect(),
+            cases: Vec::new(),
+        }
+    }
+
+    /// With the file of every [`Location`] renamed. Walking the data misses none, wherever it is.
+    pub fn with_names(self, names: &BTreeMap<&str, &str>) -> Evidence {
+        fn rename(value: &mut Value, names: &BTreeMap<&str, &str>) {
+            let new_name = value.get("file").and_then(|file| names.get(file.as_str()?));
+            match (new_name.filter(|_| value["line"].is_number()), value) {
+                (Some(name), location) => location["file"] = (*name).into(),
+                (None, Value::Object(fields)) => {
+                    fields.values_mut().for_each(|field| rename(field, names))
+                }
+                (None, Value::Array(items)) => {
+                    items.iter_mut().for_each(|item| rename(item, names))
+                }
+                _ => {}
+            }
+        }
+        /// One by one, since a long trace would be huge as a tree of values.
+        fn rename_all<T: Serialize + DeserializeOwned>(
+            items: &mut [T],
+            names: &BTreeMap<&str, &str>,
+        ) {
+            for item in items.iter_mut().filter(|_| !names.is_empty()) {
+                let mut value = serde_json::to_value(&*item).expect("evidence is plain data");
+                rename(&mut value, names);
+                *item = serde_json::from_value(value).expect("as above");
+            }
+        }
+        let mut evidence = self;
+        rename_all(&mut evidence.builds, names);
+        for case in &mut evidence.cases {
+            let others = case.without_kernels.iter_mut().chain(case.smaller_grids.values_mut());
+            for Run { trace, .. } in others.chain([&mut case.run]).flatten() {
+                rename_all(&mut trace.sites, names);
+                rename_all(&mut trace.faults, names);
+                rename_all(&mut trace.traffic, names);
+            }
+        }
+        evidence
+    }
 }
 
 /// Where the evidence was gathered.

@@ -48,6 +48,8 @@ pub enum Record {
     OutOfTime,
     /// The shim or the device could not do its part.
     Failed(String),
+    /// The CPU device cannot run this program.
+    BeyondCpu(String),
 }
 
 impl Trace {

@@ -100,7 +100,7 @@ fn require_clean_trace(rubric: &Rubric, run: &RunReview) -> Result<(), Verdict> 
 }
 
 fn compiles(check: &Compiles, review: &BuildReview) -> Judgement {
-    if !matches!(review.build.outcome, BuildOutcome::Built | BuildOutcome::NotChecked(_)) {
+    if review.build.outcome != BuildOutcome::Built && review.build.outcome.why_untried().is_none() {
         return Ok(Verdict::FAILED);
     }
     review.built()?;

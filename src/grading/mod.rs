@@ -20,7 +20,16 @@ use crate::report::{self, Points, Report, RubricResult, Status};
 use crate::rules::Finding;
 use crate::source::syntax::Syntax;
 
+/// A program can forge its trace, so a bug of ours that this reaches costs only its own report.
 pub fn grade(assignment: &Assignment, evidence: &Evidence, student: &str) -> Report {
+    std::panic::catch_unwind(|| judge(assignment, evidence, student)).unwrap_or_else(|_| {
+        let variants = assignment.variants.iter().map(|variant| variant.name.as_str());
+        let reason = "cugrade failed while judging this submission, which is a bug in cugrade";
+        judge(assignment, &Evidence::lacking(evidence.setting.clone(), variants, reason), student)
+    })
+}
+
+fn judge(assignment: &Assignment, evidence: &Evidence, student: &str) -> Report {
     let syntax = Syntax::parse(&evidence.sources);
     let review = Review::new(assignment, evidence, &syntax);
     let judge = |rubric| verdict::score(rubric, &checks::judge(rubric, &review));

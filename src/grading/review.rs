@@ -63,7 +63,9 @@ impl<'a> Review<'a> {
             }
             let runs =
                 evidence.cases.iter().find(|runs| runs.case == case.name).ok_or_else(not_run)?;
-            let run = runs.run.as_ref().map_err(Verdict::not_checked)?;
+            let run = runs.run.as_ref().map_err(Verdict::not_checked);
+            let run =
+                run.map_err(|verdict| if case.hidden { verdict.discreet() } else { verdict })?;
             Ok(RunReview::new(
                 RunContext {
                     assignment,
@@ -95,9 +97,9 @@ impl<'a> Review<'a> {
 impl<'a> BuildReview<'a> {
     /// The build if it worked, or else the verdict of every rubric that depends on it.
     pub fn built(&self) -> Result<&'a Build, Verdict> {
-        match &self.build.outcome {
-            BuildOutcome::Built => Ok(self.build),
-            BuildOutcome::NotChecked(reason) => Err(Verdict::not_checked(reason)),
+        match (&self.build.outcome, self.build.outcome.why_untried()) {
+            (BuildOutcome::Built, _) => Ok(self.build),
+            (_, Some(reason)) => Err(Verdict::not_checked(reason)),
             _ => Err(Verdict::skipped("the program does not compile")),
         }
     }

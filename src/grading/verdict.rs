@@ -38,14 +38,17 @@ impl Verdict {
         Verdict { status: RubricStatus::Deferred, reason: reason.into(), share: 0.0 }
     }
 
-    /// Without a reason that could give away a hidden case. Our own failures keep theirs.
+    /// Without a reason that could give away a hidden case. A program can word even a failure of ours.
     pub fn discreet(self) -> Verdict {
         match self.status {
             RubricStatus::Passed => Verdict::PASSED,
             RubricStatus::Failed | RubricStatus::Skipped => {
                 Verdict { reason: "a hidden case did not pass".to_owned(), ..self }
             }
-            RubricStatus::NotChecked | RubricStatus::Deferred => self,
+            RubricStatus::NotChecked => Verdict::not_checked(
+                "a hidden case could not be checked; staff can see why with `check --show-hidden`",
+            ),
+            RubricStatus::Deferred => self,
         }
     }
 

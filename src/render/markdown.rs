@@ -19,8 +19,24 @@ pub(super) fn render(report: &Report) -> String {
         escape(&setting(report)),
     ];
 
+    let adjustments = report.adjustments.iter();
+    blocks.extend(
+        adjustments
+            .map(|made| escape(&format!("{:+} points: {}.", made.points.value(), made.reason))),
+    );
+    blocks.extend(
+        report.comment.iter().map(|comment| format!("From the staff: {}", escape(comment))),
+    );
+
     let rubrics = report.rubrics.iter().map(|rubric| {
-        let remarks = [Some(&rubric.description), rubric.message.as_ref(), rubric.hint.as_ref()];
+        let by_staff = rubric.overridden.then(|| "scored by the staff".to_owned());
+        let remarks = [
+            Some(&rubric.description),
+            by_staff.as_ref(),
+            rubric.message.as_ref(),
+            rubric.hint.as_ref(),
+            rubric.comment.as_ref(),
+        ];
         let remarks: Vec<&str> = remarks.into_iter().flatten().map(String::as_str).collect();
         [rubric.name.clone(), rubric.status.name().to_owned(), points(rubric), remarks.join(": ")]
     });

@@ -1,12 +1,13 @@
 //! Formats reports. Nothing here decides anything, and all of a student's text stays text.
 
+pub mod class_summary;
 pub mod excerpt;
 pub mod gradebook;
 mod markdown;
 mod text;
 
 use crate::assignment::DEFAULT_NAME;
-use crate::report::{Kernel, Report, RubricResult, Status};
+use crate::report::{Kernel, Points, Report, RubricResult, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -47,7 +48,9 @@ pub fn headline(report: &Report) -> String {
         }
         _ if report.assignment.is_none() && report.has_faults() => "Faults found".to_owned(),
         _ if report.assignment.is_none() => "No faults found".to_owned(),
-        Status::Graded => format!("Score: {} / {}", report.checked_score, report.max_score),
+        Status::Graded => {
+            format!("Score: {} / {}", Points::or_none(report.score), report.max_score)
+        }
         Status::Provisional => format!("Provisional, with no score yet: {so_far}"),
         Status::Incomplete => format!("Incomplete, with no score yet: {so_far}"),
     }

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Adjustment, Points, Report, RubricStatus, Status};
+use super::{Adjustment, AdjustmentKind, Points, Report, RubricStatus, Status};
+use crate::roster::{Layout, Person};
 use crate::rules::{self, Severity};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,8 +16,7 @@ pub struct Class {
     pub format: u32,
     pub assignment: String,
     pub max_score: Points,
-    /// How the submissions were named: `folders`, `canvas`, `moodle`, `gradescope` or `pattern`.
-    pub layout: String,
+    pub layout: Layout,
     /// The overrides that were applied, so that an export can tell if they have changed since.
     pub overrides_file: PathBuf,
     pub overrides_digest: String,
@@ -27,13 +27,6 @@ pub struct Class {
     pub changes: Vec<Change>,
     /// What else the staff should know, such as files that belong to nobody.
     pub notes: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Person {
-    pub id: String,
-    pub name: Option<String>,
-    pub email: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -147,16 +140,21 @@ fn attention(report: &Report) -> Option<Attention> {
         let rubric = report.rubrics.iter().find(|rubric| rubric.status == status)?;
         Some(format!("{}: {}", rubric.name, rubric.message.as_deref().unwrap_or_default()))
     };
-    let was_looked_at =
-        report.adjustments.iter().any(|made| made.kind != super::AdjustmentKind::Late)
-            || report.comment.is_some();
+    let was_looked_at = report.adjustments.iter().any(|made| made.kind != AdjustmentKind::Late)
+        || report.comment.is_some()
+        || report.rubrics.iter().any(|rubric| rubric.overridden);
     let compile_failure = finding(rules::compile_error::RULE.id).filter(|_| !was_looked_at);
-    let (kind, reason) = match (report.status, finding("ambiguous-file"), compile_failure) {
-        (Status::Incomplete, Some(reason), _) => (AttentionKind::AmbiguousFile, reason),
-        (Status::Incomplete, ..) => (AttentionKind::Incomplete, awaited(RubricStatus::NotChecked)?),
-        (_, _, Some(reason)) => (AttentionKind::CompileFailure, reason),
-        (Status::Provisional, ..) => (AttentionKind::Provisional, awaited(RubricStatus::Deferred)?),
-        (Status::Graded, ..) => return None,
-    };
+    let (kind, reason) =
+        match (report.status, finding(rules::ambiguous_file::RULE.id), compile_failure) {
+            (Status::Incomplete, Some(reason), _) => (AttentionKind::AmbiguousFile, reason),
+            (Status::Incomplete, ..) => {
+                (AttentionKind::Incomplete, awaited(RubricStatus::NotChecked)?)
+            }
+            (_, _, Some(reason)) => (AttentionKind::CompileFailure, reason),
+            (Status::Provisional, ..) => {
+                (AttentionKind::Provisional, awaited(RubricStatus::Deferred)?)
+            }
+            (Status::Graded, ..) => return None,
+        };
     Some(Attention { kind, reason })
 }

@@ -67,6 +67,11 @@ impl Report {
         self.score = (self.status == Status::Graded).then(|| adjusted.sum());
     }
 
+    /// The first rubric that we could not judge.
+    pub fn first_unchecked(&self) -> Option<&RubricResult> {
+        self.rubrics.iter().find(|rubric| rubric.status == RubricStatus::NotChecked)
+    }
+
     pub fn has_faults(&self) -> bool {
         self.rubrics.iter().any(|rubric| rubric.status == RubricStatus::Failed)
             || self.findings.iter().any(|finding| finding.severity == Severity::Error)
@@ -229,6 +234,10 @@ impl Points {
     pub fn new(points: f64) -> Points {
         // Adding zero turns the -0 of an empty sum into 0.
         Points((points * 100.0).round() / 100.0 + 0.0)
+    }
+
+    pub fn or_none(score: Option<Points>) -> String {
+        score.map_or("no score".to_owned(), |score| score.to_string())
     }
 
     pub fn value(self) -> f64 {

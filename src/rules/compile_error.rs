@@ -37,7 +37,7 @@ const ADVICE: &[(&str, &str)] = &[
 
 fn detect(build: &Build) -> Vec<Finding> {
     let finding = match &build.outcome {
-        BuildOutcome::Built | BuildOutcome::NotChecked(_) => None,
+        BuildOutcome::Built | BuildOutcome::NotChecked(_) | BuildOutcome::Ambiguous { .. } | BuildOutcome::Unreadable(_) => None,
         BuildOutcome::Rejected => rejection(build),
         BuildOutcome::Missing(names) => Some(
             RULE.finding(format!("the submission does not have {}", names.join(" or ")))

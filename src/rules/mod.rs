@@ -6,6 +6,7 @@ mod finding;
 mod history;
 mod kernel_fault;
 
+pub mod ambiguous_file;
 pub mod barrier_divergence;
 pub mod compile_error;
 pub mod compiler_warning;
@@ -29,6 +30,7 @@ pub mod timing_without_sync;
 pub mod unchecked_error;
 pub mod uncoalesced_access;
 pub mod uninitialized_read;
+pub mod unreadable_file;
 pub mod wrong_output;
 
 pub use finding::{Finding, Label, Severity};
@@ -40,6 +42,8 @@ use crate::source::syntax::{Syntax, WrittenCall};
 
 /// Every rule, in the order that a student should deal with them.
 pub static ALL: &[&Rule] = &[
+    &ambiguous_file::RULE,
+    &unreadable_file::RULE,
     &compile_error::RULE,
     &out_of_bounds::RULE,
     &barrier_divergence::RULE,

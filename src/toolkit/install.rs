@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::cache_folder;
+use crate::cache;
 
 const VERSION: &str = "13.0.88";
 
@@ -22,11 +22,11 @@ const PACKAGES: &[&str] = &[
 
 /// Where the fetched toolkit is, or would be.
 pub(super) fn home() -> Result<PathBuf> {
-    Ok(cache_folder()?.join(format!("cuda-{VERSION}")))
+    Ok(cache::folder()?.join(format!("cuda-{VERSION}")))
 }
 
 pub fn install() -> Result<()> {
-    let (cache, home) = (cache_folder()?, home()?);
+    let (cache, home) = (cache::folder()?, home()?);
     let lock = fs::create_dir_all(&cache)
         .and_then(|()| File::create(cache.join("install.lock")))
         .with_context(|| {

@@ -7,6 +7,7 @@ mod shim;
 use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use regex::Regex;
@@ -35,16 +36,8 @@ pub struct Toolkit {
     host_compiler: PathBuf,
     library_folders: Vec<PathBuf>,
     prefixes: Vec<PathBuf>,
-}
-
-/// Where cugrade keeps what it downloads and builds.
-pub fn cache_folder() -> Result<PathBuf> {
-    let set = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let folder = set("CUGRADE_CACHE_DIR")
-        .or_else(|| Some(set("XDG_CACHE_HOME")?.join("cugrade")))
-        .or_else(|| Some(env::home_dir()?.join(".cache/cugrade")))
-        .context("there is no home folder for the cache; set CUGRADE_CACHE_DIR")?;
-    Ok(std::path::absolute(folder)?)
+    /// Makes a compiler that was replaced in place another toolkit to the cache.
+    _compiler_dates: [Option<SystemTime>; 2],
 }
 
 impl Toolkit {
@@ -116,6 +109,8 @@ impl Toolkit {
         prefixes.extend(host_compiler.canonicalize()?.ancestors().nth(2).map(Path::to_owned));
         let host_compiler = host_compiler.to_owned();
         Ok(Toolkit {
+            _compiler_dates: [&nvcc, &host_compiler]
+                .map(|path| path.metadata().ok()?.modified().ok()),
             nvcc,
             version,
             major,

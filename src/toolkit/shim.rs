@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail};
 use include_dir::{Dir, include_dir};
 use object::{Object, ObjectSymbol};
 
-use super::{Toolkit, cache_folder};
+use super::Toolkit;
 use crate::evidence::Ending;
 use crate::sandbox::{Job, Limits, Sandbox};
-use crate::{files, scratch};
+use crate::{cache, files, scratch};
 
 static SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/toolkit/shim");
 
@@ -34,7 +34,7 @@ impl Shim {
         for file in SOURCES.files() {
             key.update(file.contents());
         }
-        let folder = cache_folder()?.join("shims").join(&key.finalize().to_hex()[..16]);
+        let folder = cache::folder()?.join("shims").join(&key.finalize().to_hex()[..16]);
         if !folder.join("libcudart.so").exists() {
             let workshop = scratch::folder("shim")?;
             compile(toolkit, sandbox, workshop.path())?;

@@ -6,8 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use anyhow::{Result, bail};
 
 use super::Workbench;
+use super::keys::RUN_VERSION;
 use crate::assignment::check::{Check, Checker};
 use crate::assignment::{Assignment, Case};
+use crate::cache::Key;
 use crate::device::copy_data_files;
 use crate::evidence::{Ending, Opinion, Run};
 use crate::sandbox::{Command, Job, Limits};
@@ -19,9 +21,20 @@ impl Workbench {
             assignment.rubrics_for(case).filter(|_| matches!(run.ending, Ending::Exited(_)))
         {
             if let Check::Checker(checker) = &rubric.check {
-                let opinion = self
-                    .ask(checker, case, &run)
-                    .map_err(|error| format!("the assignment's checker failed: {error:#}"));
+                let ask = || match self.ask(checker, case, &run) {
+                    Ok(opinion) => Ok((opinion, true)),
+                    Err(error) => Err(format!("the assignment's checker failed: {error:#}")),
+                };
+                let opinion =
+                    self.digests.tree(&case.folder.join(&checker.program)).and_then(|program| {
+                        let shown = (
+                            self.digests.case(assignment, case)?,
+                            &run.stdout,
+                            &run.stderr,
+                            &run.files,
+                        );
+                        self.recall(Key::of((RUN_VERSION, program, shown)), ask)
+                    });
                 run.opinions.insert(rubric.id.clone(), opinion);
             }
         }

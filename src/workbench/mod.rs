@@ -1,54 +1,68 @@
 //! Turns a submission into evidence: builds it, and runs every case as often as the rubrics need.
+//! Whatever was done before, for the same inputs, comes from the cache.
 
+mod builds;
 mod cases;
 mod checker;
+mod examination;
+mod keys;
+mod memo;
+mod proof;
 mod solution;
 
-use std::sync::{PoisonError, RwLock};
+use std::sync::OnceLock;
+use std::thread;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+pub use self::builds::Built;
+pub use self::keys::fingerprint;
 pub use self::solution::recorded_output;
 
-use crate::assignment::{Assignment, Case, Variant};
-use crate::build::{Builder, Program, Recipe};
+use crate::assignment::{Assignment, Case};
+use crate::cache::{Cache, Key};
 use crate::device::{Device, Launcher, Request};
-use crate::evidence::{
-    Build, BuildOutcome, DeviceKind, Evidence, Observed, Run, Setting, SourceFile, Status,
-};
-use crate::intake::{Submission, SubmittedFile};
+use crate::evidence::{DeviceKind, Ending, Evidence, Limit, Observed, Run, Setting, Status};
+use crate::intake::Submission;
 use crate::sandbox::Sandbox;
 use crate::toolkit::{Shim, Toolkit};
-
-const CANARY_SOURCE: &str = include_str!("canary.cu");
-const CANARY_OUTPUT: &str = "kernel\n1 4 9 16\n";
-
-/// What the compiler said, and the program if there is one.
-pub type Built = (Build, Option<Program>);
 
 pub struct Workbench {
     /// Whether to run without kernels even if no rubric asks where the answer came from.
     pub always_skips_kernels: bool,
-    solution: solution::Solution,
+    /// Whether to pass over the runs in the cache.
+    pub reruns: bool,
+    /// Whether there will be enough runs for a warm device to pay.
+    pub keeps_warm: bool,
     toolkit: Toolkit,
     sandbox: Sandbox,
     shim: Shim,
     device: Box<dyn Device>,
-    /// Runs share the device by reading this. One that must be alone writes it.
-    turn: RwLock<()>,
+    cache: Cache,
+    digests: keys::Digests,
+    solution: solution::Solution,
+    proof: OnceLock<Observed<()>>,
+    compiler_proof: proof::Recent,
 }
 
 impl Workbench {
     pub fn new(toolkit: Toolkit, sandbox: Sandbox, device: Box<dyn Device>) -> Result<Workbench> {
         let shim = Shim::prepare(&toolkit, &sandbox)?;
         Ok(Workbench {
+            always_skips_kernels: false,
+            reruns: false,
+            keeps_warm: false,
             toolkit,
             sandbox,
             shim,
             device,
-            turn: RwLock::new(()),
-            always_skips_kernels: false,
+            cache: Cache::open()?,
+            digests: Default::default(),
             solution: Default::default(),
+            proof: OnceLock::new(),
+            compiler_proof: Default::default(),
         })
     }
 
@@ -60,117 +74,84 @@ impl Workbench {
         }
     }
 
-    /// Builds and runs a known-good program exactly as a submission would be.
-    pub fn prove(&self) -> Result<()> {
-        let source = SourceFile { name: "canary.cu".to_owned(), text: CANARY_SOURCE.to_owned() };
-        let file = SubmittedFile { role: source.name.clone(), source, compiled: true };
-        let assignment = Assignment::bare(Case::from_args(Vec::new()));
-        let (build, program) = self.build(
-            &assignment,
-            &Submission { files: vec![file], problem: None },
-            &Variant::default(),
-        );
-        let Some(program) = program else {
-            let reason = match (build.outcome, build.diagnostics.first()) {
-                (BuildOutcome::NotChecked(reason), _) => reason,
-                (_, Some(diagnostic)) => diagnostic.message.clone(),
-                (outcome, None) => format!("{outcome:?}"),
-            };
-            bail!(
-                "a known-good program does not compile: {reason}\n\
-                 help: check that nvcc supports this g++, or name another in CUGRADE_NVCC or NVCC_CCBIN"
-            );
-        };
-        let run =
-            self.run(&Request::new(&build, &program, &assignment.cases[0], assignment.limits));
-        let problem = match run {
-            Ok(run) if run.stdout != CANARY_OUTPUT => {
-                format!("it printed {:?} and {:?}", run.stdout, run.stderr)
-            }
-            Ok(run)
-                if run
-                    .trace
-                    .launches()
-                    .any(|(call, _)| !run.trace.frames(call.site).is_empty()) =>
-            {
-                return Ok(());
-            }
-            Ok(_) => "its launch was not traced to its line".to_owned(),
-            Err(reason) => reason,
-        };
-        bail!(
-            "a known-good program fails on the {} in the {} sandbox, so nothing was graded: {problem}\nhelp: {}",
-            self.device.info().name,
-            self.sandbox.level().name(),
-            self.device.remedy()
-        )
+    /// How many submissions to work on at once: one for each core, and enough more that no core
+    /// rests while others wait for the GPU.
+    pub fn usual_jobs(&self) -> usize {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        // Slurm does not always bind a job to the cores that it was given.
+        let given = std::env::var("SLURM_CPUS_ON_NODE").ok().and_then(|count| count.parse().ok());
+        let cores = given.unwrap_or(cores).clamp(1, cores);
+        cores + self.device.capacity().min(cores)
     }
 
-    pub fn gather(&self, assignment: &Assignment, submission: &Submission) -> Evidence {
+    /// Fails only if a known-good program does, so that nobody can be graded.
+    pub fn gather(&self, assignment: &Assignment, submission: &Submission) -> Result<Evidence> {
+        // Under the names that the assignment gives, the same work is the same in the cache.
+        let mut standard = submission.clone();
+        standard.files.iter_mut().for_each(|file| file.source.name.clone_from(&file.role));
         let (mut builds, mut cases) = (Vec::new(), Vec::new());
         let can_time = self.device.info().kind == DeviceKind::Gpu;
         for variant in &assignment.variants {
-            let built = self.build(assignment, submission, variant);
-            for case in assignment
-                .cases
-                .iter()
-                .filter(|case| case.variant_name() == variant.name && (can_time || !case.timed))
-            {
-                let outputs = assignment.output_files(case);
-                cases.extend(
-                    Workbench::request(assignment, &built, case, &outputs)
-                        .map(|request| self.run_case(assignment, request)),
-                );
-            }
-            builds.push(built.0);
+            let built = self.build(assignment, &standard, variant);
+            let is_due =
+                |case: &&Case| case.variant_name() == variant.name && (can_time || !case.timed);
+            let due = assignment.cases.iter().filter(is_due);
+            cases.extend(due.filter_map(|case| self.run_case(assignment, &built, case)));
+            builds.push(built.build);
         }
-        Evidence { setting: self.setting(), sources: submission.sources(), builds, cases }
+        if self.proof.get().is_some() {
+            self.prove()?;
+        }
+        builds[0].ignored_files.clone_from(&submission.ignored);
+        let evidence =
+            Evidence { setting: self.setting(), sources: submission.sources(), builds, cases };
+        let names =
+            submission.files.iter().map(|file| (file.role.as_str(), file.source.name.as_str()));
+        Ok(evidence.with_names(&names.filter(|(role, name)| role != name).collect()))
     }
 
-    pub fn build(
+    /// What `work` gave before under this key, or else gives now. It says whether that may be kept.
+    fn recall<T: Serialize + DeserializeOwned>(
         &self,
-        assignment: &Assignment,
-        submission: &Submission,
-        variant: &Variant,
-    ) -> Built {
-        let recipe = Recipe {
-            variant,
-            options: &assignment.build,
-            arch: assignment.arch,
-            device_arch: self.device.arch(),
-            limits: assignment.limits,
-        };
-        let (build, mut program) =
-            Builder { toolkit: &self.toolkit, shim: &self.shim, sandbox: &self.sandbox }
-                .build(submission, &recipe);
-        program
-            .iter_mut()
-            .for_each(|program| program.needs_preload = assignment.build.command.is_some());
-        (build, program)
+        key: Key,
+        work: impl FnOnce() -> Observed<(T, bool)>,
+    ) -> Observed<T> {
+        let entry = self.cache.claim(key);
+        if let Some(known) = (!self.reruns).then(|| entry.load()).flatten() {
+            return Ok(known);
+        }
+        self.prove().map_err(|error| format!("{error:#}"))?;
+        let (value, is_settled) = work()?;
+        if is_settled {
+            entry.store(&value, None);
+        }
+        Ok(value)
     }
 
     fn launcher<'a>(&'a self, device: &'a dyn Device) -> Launcher<'a> {
         Launcher { toolkit: &self.toolkit, shim: &self.shim, sandbox: &self.sandbox, device }
     }
 
-    /// A run that went short of time or memory on a shared GPU is repeated alone before it counts.
     pub fn run(&self, request: &Request) -> Observed<Run> {
-        let launcher = self.launcher(&*self.device);
-        let attempt = || {
-            let shared = self.turn.read().unwrap_or_else(PoisonError::into_inner);
-            let mut run = launcher.run(request)?;
-            drop(shared);
-            let is_repeatable =
-                self.device.info().kind == DeviceKind::Gpu && request.interactive_in.is_none();
-            if is_repeatable && (run.is_stuck_in_kernel() || card_was_full(&run)) {
-                let _alone = self.turn.write().unwrap_or_else(PoisonError::into_inner);
-                run = launcher.run(request)?;
-            }
-            (!card_was_full(&run)).then_some(run).context(
-                "the GPU had less memory free than the assignment allows; try again when it is idle",
-            )
+        self.run_on(&*self.device, request).map_err(|error| format!("{error:#}"))
+    }
+
+    /// A run that others may have spoilt is repeated, on a GPU alone, before it counts.
+    fn run_on(&self, device: &dyn Device, request: &Request) -> Result<Run> {
+        let mut run = self.launcher(device).run(request)?;
+        let may_be_spoilt = match run.ending {
+            // Slurm, or a kernel that is short of memory.
+            Ending::Signalled(libc::SIGKILL | libc::SIGTERM | libc::SIGHUP | libc::SIGINT) => true,
+            _ if request.is_alone || device.info().kind == DeviceKind::Cpu => false,
+            Ending::Stopped(Limit::Time) => true,
+            _ => card_was_full(&run),
         };
-        attempt().map_err(|error: anyhow::Error| format!("{error:#}"))
+        if may_be_spoilt && request.interactive_in.is_none() {
+            run = self.launcher(device).run(&Request { is_alone: true, ..*request })?;
+        }
+        (!card_was_full(&run)).then_some(run).context(
+            "the GPU had less memory free than the assignment allows; try again when it is idle",
+        )
     }
 }
 

@@ -1,37 +1,16 @@
 //! The instructor's solution, built and run once for a whole class.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 
+use super::cases::Trial;
+use super::memo::Memo;
 use super::{Built, Workbench};
 use crate::assignment::{Assignment, Case};
-use crate::device::Request;
-use crate::evidence::{BuildOutcome, Ending, Observed, Run, Times, Trace};
+use crate::device::Mode;
+use crate::evidence::{Ending, Observed, Run, Times, Trace};
 use crate::files;
 use crate::intake::Handin;
-
-/// Values by name, each worked out by the first thread that asks.
-pub(super) struct Memo<T>(Mutex<HashMap<String, Arc<OnceLock<T>>>>);
-
-impl<T> Default for Memo<T> {
-    fn default() -> Memo<T> {
-        Memo(Mutex::default())
-    }
-}
-
-impl<T: Clone> Memo<T> {
-    fn get(&self, name: &str, make: impl FnOnce() -> T) -> T {
-        let cell = self
-            .0
-            .lock()
-            .expect("nothing panics under the lock")
-            .entry(name.to_owned())
-            .or_default()
-            .clone();
-        cell.get_or_init(make).clone()
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Solution {
@@ -61,7 +40,7 @@ impl Workbench {
         &self,
         assignment: &Assignment,
         case: &Case,
-        work: impl FnOnce(&Request) -> Observed<T>,
+        work: impl FnOnce(&Trial) -> Observed<T>,
     ) -> Observed<T> {
         let built = self.solution.builds.get(case.variant_name(), || {
             let folder = case.folder.join("solution");
@@ -73,10 +52,9 @@ impl Workbench {
                 assignment.variant(case),
             )))
         })?;
-        let outputs = assignment.output_files(case);
-        match (Workbench::request(assignment, &built, case, &outputs), &built.0.outcome) {
-            (Some(request), _) => work(&request),
-            (None, BuildOutcome::NotChecked(reason)) => Err(reason.clone()),
+        match (self.trial(assignment, &built, case), built.build.outcome.why_untried()) {
+            (Some(trial), _) => work(&trial),
+            (None, Some(reason)) => Err(reason),
             (None, _) => {
                 Err("the assignment's solution does not compile; run `cugrade validate`".to_owned())
             }
@@ -91,7 +69,7 @@ impl Workbench {
             if let Some(run) = recorded.and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
                 return Ok(run);
             }
-            let run = self.with_solution(assignment, case, |request| self.run(request))?;
+            let run = self.with_solution(assignment, case, |trial| trial.run(Mode::Plain))?;
             if run.ending != Ending::Exited(case.exit_code) {
                 return Err(
                     "the assignment's solution does not end normally; run `cugrade validate`"
@@ -105,6 +83,6 @@ impl Workbench {
     pub(super) fn solution_times(&self, assignment: &Assignment, case: &Case) -> Observed<Times> {
         self.solution
             .times
-            .get(&case.name, || self.with_solution(assignment, case, |request| self.time(request)))
+            .get(&case.name, || self.with_solution(assignment, case, |trial| trial.time()))
     }
 }

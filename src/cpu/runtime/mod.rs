@@ -127,7 +127,7 @@ pub(super) fn serve(
         match runtime.call(&request) {
             Ok(value) => runtime.host.answer(Status::SUCCESS, value)?,
             Err(Failure::Status(status)) => runtime.host.answer(status, 0)?,
-            Err(Failure::GiveUp(reason)) => runtime.end_run(&Record::Failed(reason))?,
+            Err(Failure::GiveUp(reason)) => runtime.end_run(&Record::BeyondCpu(reason))?,
             Err(Failure::OutOfTime) => runtime.end_run(&Record::OutOfTime)?,
             Err(Failure::Broken(error)) => return Err(error.into()),
         }

@@ -1,0 +1,3 @@
+format: 1
+check: deferred
+description: Marked by a person

@@ -1,0 +1,84 @@
+//! `grade --slurm`: the nodes gather the evidence, and everything else happens here.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow, bail};
+
+use super::{Args, Progress};
+use crate::assignment::Assignment;
+use crate::batch::Batch;
+use crate::cache::Key;
+use crate::evidence::{Evidence, Setting};
+use crate::intake::Handin;
+use crate::report::class::Student;
+use crate::slurm::{Array, Spool};
+use crate::{grading, workbench};
+
+pub(super) fn grade(args: &Args, assignment: &Assignment, batch: &Batch) -> Result<Vec<Student>> {
+    let spool = Spool::open(&batch.folder.path().join(".slurm"))?;
+    let fingerprint = workbench::fingerprint(assignment).map_err(|reason| anyhow!(reason))?;
+    let machine = Key::of((args.slurm.machine(), args.setup.device, args.setup.sandbox));
+    let mut by_name: BTreeMap<String, Vec<&Handin>> = BTreeMap::new();
+    for handin in &batch.handins {
+        let submission = handin.read(&assignment.files);
+        let name = Key::of((fingerprint, machine, &submission)).name();
+        spool.put_submission(&name, &submission)?;
+        if args.setup.rerun {
+            spool.forget(&name);
+        }
+        by_name.entry(name).or_default().push(handin);
+    }
+
+    let (progress, mut students) = (Progress::new(batch.handins.len()), Vec::new());
+    let mut record = |name: &str, evidence: &Evidence| {
+        for handin in &by_name[name] {
+            students.push(progress.count(batch.record(handin, evidence)?));
+        }
+        anyhow::Ok(())
+    };
+    let mut some_setting: Option<Setting> = None;
+    let (options, device, tasks) = (&args.slurm, args.setup.device, args.tasks);
+    let array = Array {
+        options,
+        device,
+        spool: &spool,
+        fingerprint,
+        tasks,
+        task_args: task_args(args, assignment)?,
+    };
+    let (lost, reason) = array.gather(by_name.keys().cloned().collect(), |name, evidence| {
+        // Our own failure is tried again next time.
+        if grading::grade(assignment, &evidence, "").first_unchecked().is_some() {
+            spool.forget(name);
+        }
+        record(name, &evidence)?;
+        some_setting = Some(evidence.setting);
+        Ok(())
+    })?;
+    let Some(setting) = some_setting else { bail!("no Slurm task graded anybody; {reason}") };
+    if !lost.is_empty() {
+        eprintln!("note: some Slurm tasks kept failing; {reason}");
+    }
+    for name in &lost {
+        let variants = assignment.variants.iter().map(|variant| variant.name.as_str());
+        record(name, &Evidence::lacking(setting.clone(), variants, "its Slurm task kept failing"))?;
+    }
+    spool.tidy(|name| by_name.contains_key(name));
+    Ok(students)
+}
+
+fn task_args(args: &Args, assignment: &Assignment) -> Result<Vec<String>> {
+    let absolute = |path| anyhow::Ok(std::path::absolute(path)?.display().to_string());
+    let mut words = vec![match assignment.is_builtin {
+        true => args.assignment.display().to_string(),
+        false => absolute(&args.assignment)?,
+    }];
+    for path in [&args.inputs.submissions, &args.out] {
+        words.push(format!("--private={}", absolute(path)?));
+    }
+    words.extend(args.jobs.map(|jobs| format!("--jobs={jobs}")));
+    words.extend(args.setup.sandbox.map(|level| format!("--sandbox={}", level.name())));
+    words.extend(args.setup.install_toolkit.then(|| "--install-toolkit".to_owned()));
+    words.extend(args.setup.rerun.then(|| "--rerun".to_owned()));
+    Ok(words)
+}

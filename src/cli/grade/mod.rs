@@ -1,0 +1,76 @@
+//! `cugrade grade`: a class.
+
+mod cluster;
+mod progress;
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use self::progress::Progress;
+use super::setup::{Setup, open_assignment};
+use super::{DEFAULT_OUT, OUR_FAILURE, SUCCESS, print};
+use crate::assignment::Assignment;
+use crate::batch::{self, Batch};
+use crate::render::class_summary;
+use crate::report::Status;
+use crate::report::class::Student;
+use crate::slurm;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// An assignment's folder, or the name of a built-in one
+    assignment: PathBuf,
+    #[command(flatten)]
+    inputs: batch::Inputs,
+    /// Where the reports go
+    #[arg(long, short, value_name = "DIR", default_value = DEFAULT_OUT)]
+    out: PathBuf,
+    /// How many submissions to work on at once [default: one for each core, and a few more for each GPU]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    setup: Setup,
+    #[command(flatten)]
+    slurm: slurm::Options,
+    /// How many tasks to spread the class over [default: one for each 16 submissions]
+    #[arg(long, value_name = "N", requires = "slurm")]
+    tasks: Option<NonZeroUsize>,
+}
+
+pub(super) fn main(args: Args) -> Result<u8> {
+    let assignment = open_assignment(&args.assignment)?;
+    let batch = Batch::open(&assignment, &args.inputs, args.out.clone(), args.setup.sandbox)?;
+    if assignment.is_builtin {
+        eprintln!(
+            "note: the solution of the built-in `{}` is public, so use it for practice only",
+            assignment.name
+        );
+    }
+    let grade = if args.slurm.is_wanted() { cluster::grade } else { grade_here };
+    let students = grade(&args, &assignment, &batch)?;
+    let class = batch.finish(students)?;
+    print(&class_summary::render(&class, &args.out))?;
+    let is_incomplete = class.students.iter().any(|student| student.status == Status::Incomplete);
+    Ok(if is_incomplete { OUR_FAILURE } else { SUCCESS })
+}
+
+fn grade_here(args: &Args, assignment: &Assignment, batch: &Batch) -> Result<Vec<Student>> {
+    let private: Vec<&Path> = [&args.inputs.submissions, &args.out]
+        .into_iter()
+        .chain(&assignment.folder)
+        .map(PathBuf::as_path)
+        .collect();
+    let mut workbench = args.setup.workbench(&private)?;
+    workbench.keeps_warm = true;
+    let progress = Progress::new(batch.handins.len());
+    batch::in_parallel(
+        &batch.handins,
+        args.jobs.map_or(workbench.usual_jobs(), usize::from),
+        |handin| {
+            let evidence = workbench.gather(assignment, &handin.read(&assignment.files))?;
+            Ok(progress.count(batch.record(handin, &evidence)?))
+        },
+    )
+}

@@ -1,0 +1,58 @@
+//! What one task of `grade --slurm` does on its node.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::SUCCESS;
+use super::setup::{Setup, open_assignment};
+use crate::slurm::{Round, Spool};
+use crate::{batch, files, grading, workbench};
+
+const TIME_TO_DIE: std::time::Duration = std::time::Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    round: PathBuf,
+    task: usize,
+    assignment: PathBuf,
+    #[arg(long)]
+    jobs: Option<NonZeroUsize>,
+    /// Folders that student code must not see.
+    #[arg(long)]
+    private: Vec<PathBuf>,
+    #[command(flatten)]
+    setup: Setup,
+}
+
+pub(super) fn main(args: Args) -> Result<u8> {
+    let round: Round = serde_json::from_slice(&files::read(&args.round)?)?;
+    let assignment = open_assignment(&args.assignment)?;
+    let fingerprint = workbench::fingerprint(&assignment).map_err(|reason| anyhow!(reason))?;
+    ensure!(
+        fingerprint.name() == round.fingerprint,
+        "the assignment or cugrade changed after the job was submitted"
+    );
+    let private: Vec<&Path> =
+        args.private.iter().chain(&assignment.folder).map(PathBuf::as_path).collect();
+    let mut workbench = args.setup.workbench(&private)?;
+    workbench.keeps_warm = true;
+
+    let spool = Spool::open(&round.spool)?;
+    // A requeued task has done some already.
+    let finished = spool.finished();
+    let share = round.shares.get(args.task).context("the round has no such task")?;
+    let names: Vec<&String> = share.iter().filter(|name| !finished.contains(*name)).collect();
+    batch::in_parallel(&names, args.jobs.map_or(workbench.usual_jobs(), usize::from), |name| {
+        let submission = spool.submission(name)?;
+        let mut evidence = workbench.gather(&assignment, &submission)?;
+        // Slurm ends a task process by process, so what just failed may be the start of our end.
+        if submission.problem.is_none() && grading::grade(&assignment, &evidence, "").first_unchecked().is_some() {
+            std::thread::sleep(TIME_TO_DIE);
+            evidence = workbench.gather(&assignment, &submission)?;
+        }
+        spool.put_evidence(name, &evidence)
+    })?;
+    Ok(SUCCESS)
+}

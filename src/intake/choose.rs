@@ -1,0 +1,128 @@
+//! Which of a student's files is the one that a name means.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use unicode_normalization::UnicodeNormalization;
+
+use super::listing::Entry;
+use crate::source;
+
+pub(super) fn base_name(path: impl AsRef<Path>) -> String {
+    path.as_ref().file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Without letter case, or the Mac's way of spelling accents.
+fn folded(path: impl AsRef<Path>) -> String {
+    base_name(path).to_lowercase().nfc().collect()
+}
+
+/// Whether `path` is `wanted` with what Canvas, a browser, a file manager or Notepad adds to a name.
+fn is_copy_of(path: &Path, wanted: &Path) -> bool {
+    static ADDED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(-\d+|-[0-9a-f-]{36}| ?\(\d+\)|( -)? copy( \d+)?| \d+)*$")
+            .expect("a valid pattern")
+    });
+    let (name, wanted) = (folded(path), folded(wanted));
+    let (stem, extension) = wanted.split_at(wanted.rfind('.').unwrap_or(wanted.len()));
+    let added =
+        |name: &str| Some(ADDED.is_match(name.strip_prefix(stem)?.strip_suffix(extension)?));
+    let other_endings = [".txt", extension].map(|ending| name.strip_suffix(ending));
+    other_endings.into_iter().flatten().chain([&*name]).any(|name| added(name) == Some(true))
+}
+
+/// The folders that all of these paths lie in.
+pub(super) fn common_folder<'a>(mut paths: impl Iterator<Item = &'a Path>) -> PathBuf {
+    let first = paths.next().and_then(Path::parent).unwrap_or(Path::new(""));
+    let shared = |common: &'a Path, path: &Path| {
+        common.ancestors().find(|folder| path.starts_with(folder)).unwrap_or(Path::new(""))
+    };
+    paths.fold(first, shared).to_owned()
+}
+
+/// The entries that pass the first of these tests that any entry passes.
+fn best<'a>(entries: &'a [Entry], tests: &[&dyn Fn(&Path) -> bool]) -> Vec<&'a Entry> {
+    let passing = |test: &&dyn Fn(&Path) -> bool| {
+        entries.iter().filter(|entry| test(&entry.name)).collect::<Vec<_>>()
+    };
+    tests.iter().map(passing).find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+/// The candidates for `name`, which is one of the `expected` files.
+pub(super) fn expected_file<'a>(
+    name: &str,
+    expected: &[String],
+    entries: &'a [Entry],
+) -> Vec<&'a Entry> {
+    let wanted = Path::new(name);
+    let sources = entries.iter().filter(|entry| source::is_compiled(&entry.shown_name()));
+    let wrapper = common_folder(sources.map(|entry| entry.name.as_path()));
+    let is_spoken_for = |path: &Path| expected.iter().any(|other| folded(other) == folded(path));
+    let only_cuda_file =
+        source::is_cuda(name) && expected.iter().filter(|name| source::is_cuda(name)).count() == 1;
+    best(
+        entries,
+        &[
+            &|path| path == wanted,
+            &|path| path == wrapper.join(wanted),
+            &|path| wanted.parent() != Some(Path::new("")) && path.ends_with(wanted),
+            &|path| folded(path) == folded(wanted),
+            &|path| is_copy_of(path, wanted) && !is_spoken_for(path),
+            &|path| only_cuda_file && source::is_cuda(&base_name(path)),
+        ],
+    )
+}
+
+/// The candidates for an `#include`. An LMS may have renamed the file, or dropped its folder.
+pub(super) fn included_file<'a>(wanted: &Path, entries: &'a [Entry]) -> Vec<&'a Entry> {
+    let is_beside = |path: &Path| path.parent() == wanted.parent();
+    let is_above = |path: &Path| path.parent().is_some_and(|folder| wanted.starts_with(folder));
+    best(
+        entries,
+        &[
+            &|path| path == wanted,
+            &|path| is_beside(path) && folded(path) == folded(wanted),
+            &|path| is_above(path) && is_copy_of(path, wanted),
+        ],
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::listing::Content;
+    use super::*;
+
+    fn chosen(expected: &[&str], present: &[&str]) -> String {
+        let entry = |name: &&str| Entry { name: name.into(), content: Content::File("".into()) };
+        let entries: Vec<Entry> = present.iter().map(entry).collect();
+        let expected: Vec<String> = expected.iter().map(|name| name.to_string()).collect();
+        let found = expected_file(&expected[0], &expected, &entries);
+        found.iter().map(|entry| entry.shown_name()).collect::<Vec<_>>().join("|")
+    }
+
+    #[test]
+    fn a_renamed_copy_is_found_among_other_files() {
+        for name in [
+            "saxpy-2.cu",
+            "SAXPY.CU",
+            "saxpy (1).cu",
+            "saxpy(3)-1.cu",
+            "saxpy - Copy.cu",
+            "saxpy.cu.txt",
+            "saxpy.cu.cu",
+            "saxpy-3f2b8c1e-5a47-4d09-9be1-0c6d7e8f9a10.cu",
+        ] {
+            assert_eq!(chosen(&["saxpy.cu"], &["hello.cu", name, "saxpy2.cu"]), name);
+        }
+        assert_eq!(chosen(&["caf\u{e9}.cu"], &["b.cu", "cafe\u{301}.cu"]), "cafe\u{301}.cu");
+    }
+
+    #[test]
+    fn an_exact_name_wins_and_equals_are_all_named() {
+        assert_eq!(chosen(&["a.cu"], &["a-1.cu", "a.cu", "old/a.cu"]), "a.cu");
+        assert_eq!(chosen(&["a.cu"], &["lab/a.cu", "lab/old/a.cu", "notes.pdf"]), "lab/a.cu");
+        assert_eq!(chosen(&["a.cu"], &["a-1.cu", "a-2.cu"]), "a-1.cu|a-2.cu");
+        assert_eq!(chosen(&["lab.cu", "lab-2.cu"], &["lab-2.cu"]), "");
+    }
+}

@@ -1,0 +1,35 @@
+//! Moodle's download: `NAME_PARTICIPANT_assignsubmission_file`, as a folder or before a file's name.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Download, Item};
+use crate::roster::Layout;
+
+pub(super) fn split(items: &[Item]) -> Option<Download> {
+    // The default group has no number.
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"^(?<prefix>(?<name>[^/]*?)(?:_(?<id>\d+))?_assignsubmission_)[a-z]+_?(?<file>[^/]*)$",
+        )
+        .expect("a valid pattern")
+    });
+    let mut download = Download::new(Layout::Moodle);
+    for item in items {
+        let Some(parts) = NAME.captures(&item.name) else {
+            download.strays.push(item.name.clone());
+            continue;
+        };
+        let id = parts.name("id").map_or(&parts["name"], |id| id.as_str());
+        let handin = download.handin(id, Some(&parts["name"]));
+        handin.entries.extend(item.entries_as(&parts["file"]));
+        // Every version takes feedback under the name that it gave the folder.
+        handin.feedback_prefix = match (item.is_folder, item.name.ends_with('_')) {
+            (true, true) => format!("{}file_/", &parts["prefix"]),
+            (true, false) => format!("{}file/", &parts["prefix"]),
+            (false, _) => format!("{}file_", &parts["prefix"]),
+        };
+    }
+    download.if_recognised(items)
+}

@@ -1,0 +1,128 @@
+//! The files in a hand-in, whether they lie in a folder, in an archive or in one inside another.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use tempfile::TempDir;
+use walkdir::WalkDir;
+
+use super::archive::{self, Budget};
+use crate::scratch;
+
+pub(super) const MOST_ENTRIES: usize = 10_000;
+const DEEPEST_FOLDER: usize = 32;
+const DEEPEST_ARCHIVE: usize = 3;
+
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    /// As the student would know it.
+    pub name: PathBuf,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Content {
+    File(PathBuf),
+    /// Not looked into yet.
+    Folder(PathBuf),
+    /// The reason, worded to follow the file's name.
+    Unreadable(String),
+}
+
+impl Content {
+    /// What is at `path`. A link is followed only to a file inside `root`.
+    pub fn on_disk(path: &Path, root: Option<&Path>) -> Content {
+        let is_inside =
+            |real: &PathBuf| root.is_some_and(|root| real.starts_with(root)) && real.is_file();
+        let kind = match path.symlink_metadata() {
+            Ok(found) => found.file_type(),
+            Err(error) => return Content::Unreadable(error.to_string()),
+        };
+        if kind.is_file() {
+            Content::File(path.to_owned())
+        } else if kind.is_symlink() {
+            let real = path.canonicalize().ok().filter(is_inside);
+            real.map_or(Content::Unreadable(archive::LINK.to_owned()), Content::File)
+        } else {
+            Content::Unreadable(archive::SPECIAL.to_owned())
+        }
+    }
+}
+
+impl Entry {
+    pub fn folder(path: &Path) -> Entry {
+        Entry { name: PathBuf::new(), content: Content::Folder(path.to_owned()) }
+    }
+
+    pub fn shown_name(&self) -> String {
+        self.name.to_string_lossy().into_owned()
+    }
+}
+
+/// What tools and operating systems leave among people's files.
+pub(super) fn is_clutter(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    (name.starts_with('.') && name != "..")
+        || ["__MACOSX", "Thumbs.db", "desktop.ini"].contains(&&*name)
+}
+
+/// The entries, with each folder replaced by all that is in it.
+pub(super) fn walk(entries: &[Entry], left_out: &[PathBuf]) -> Result<Vec<Entry>> {
+    let mut found = Vec::new();
+    for entry in entries {
+        let Content::Folder(root) = &entry.content else {
+            found.push(entry.clone());
+            continue;
+        };
+        let is_wanted = |inner: &walkdir::DirEntry| {
+            !is_clutter(inner.file_name()) && !left_out.iter().any(|path| path == inner.path())
+        };
+        let inners = WalkDir::new(root).min_depth(1).into_iter().filter_entry(is_wanted);
+        for (count, inner) in inners.enumerate() {
+            let inner = inner?;
+            if count == MOST_ENTRIES {
+                bail!("it holds more than {MOST_ENTRIES} files and folders");
+            } else if inner.depth() > DEEPEST_FOLDER {
+                bail!("its folders are more than {DEEPEST_FOLDER} deep");
+            } else if !inner.file_type().is_dir() {
+                found.push(Entry {
+                    name: entry.name.join(inner.path().strip_prefix(root)?),
+                    content: Content::on_disk(inner.path(), Some(root)),
+                });
+            }
+        }
+    }
+    found.sort_by(|left, right| left.name.cmp(&right.name));
+    Ok(found)
+}
+
+/// Replaces each archive by its files, which last as long as the folder that is returned.
+pub(super) fn open_archives(entries: &mut Vec<Entry>) -> Result<TempDir> {
+    let (folder, mut budget) = (scratch::folder("unpacked")?, Budget::for_student());
+    for depth in 0..=DEEPEST_ARCHIVE {
+        for mut entry in std::mem::take(entries) {
+            if let (Content::File(path), true) = (&entry.content, archive::is_one(&entry.name)) {
+                let unpacked = match depth {
+                    DEEPEST_ARCHIVE => {
+                        Err(format!("archives are packed more than {DEEPEST_ARCHIVE} deep"))
+                    }
+                    _ => archive::unpack(&entry.name, path, folder.path(), &mut budget)?,
+                };
+                match unpacked {
+                    Ok(inners) => {
+                        let inside = |inner: Entry| Entry {
+                            name: format!("{}/{}", entry.shown_name(), inner.shown_name()).into(),
+                            ..inner
+                        };
+                        entries.extend(inners.into_iter().map(inside));
+                        continue;
+                    }
+                    Err(reason) => entry.content = Content::Unreadable(reason),
+                }
+            }
+            entries.push(entry);
+        }
+    }
+    Ok(folder)
+}

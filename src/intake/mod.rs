@@ -1,0 +1,137 @@
+//! Finds each student's files, however they were handed in, and reads them as text.
+//!
+//! `layout` splits a class into hand-ins, `listing` and `archive` say what files a hand-in holds,
+//! `choose` picks those that the assignment means, and `reading` makes a [`Submission`] of them.
+
+mod archive;
+mod choose;
+mod layout;
+mod listing;
+mod reading;
+mod time;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+pub use self::layout::{Download, Pattern};
+pub use self::time::Time;
+
+use self::listing::{Content, Entry};
+use crate::evidence::{BuildOutcome, SourceFile, UnreadableFile};
+use crate::invalid::Invalid;
+use crate::roster::Person;
+
+/// Where one student's work is, and what its name says about it.
+#[derive(Debug, Default)]
+pub struct Handin {
+    /// Safe to use as a folder name.
+    pub id: String,
+    /// Several for a group.
+    pub people: Vec<Person>,
+    /// What a feedback file's name must start with for the LMS to hand it back.
+    pub feedback_prefix: String,
+    pub submitted: Option<Time>,
+    /// What the LMS says, if it says anything.
+    pub is_flagged_late: Option<bool>,
+    /// The staff's choice of a file for an expected name.
+    pub chosen_files: BTreeMap<String, String>,
+    entries: Vec<Entry>,
+    /// The folder that it lies in, if no other student's files do. Includes are followed there.
+    root: Option<PathBuf>,
+    left_out: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Submission {
+    pub files: Vec<SubmittedFile>,
+    /// Why it cannot be built, if that is plain already.
+    pub problem: Option<BuildOutcome>,
+    /// Source files and archives that could not be read, and that the build can do without.
+    pub ignored: Vec<UnreadableFile>,
+}
+
+impl Submission {
+    pub fn sources(&self) -> Vec<SourceFile> {
+        self.files.iter().map(|file| file.source.clone()).collect()
+    }
+
+    pub fn lacks_files(&self) -> bool {
+        matches!(self.problem, Some(BuildOutcome::Missing(_)))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SubmittedFile {
+    pub source: SourceFile,
+    /// Where it goes in the build: under the name that the assignment expects, if it has another.
+    pub role: String,
+    /// Given to the compiler, not just included.
+    pub compiled: bool,
+}
+
+impl Handin {
+    /// One folder, or some files, as named on the command line.
+    pub fn from_paths(paths: &[PathBuf]) -> Result<Handin> {
+        let resolve = |path: &PathBuf| {
+            path.canonicalize()
+                .map_err(|error| Invalid(format!("cannot open {}: {error}", path.display())))
+        };
+        let paths: Vec<PathBuf> = paths.iter().map(resolve).collect::<Result<_, _>>()?;
+        let first = paths.first().context("no path was given")?;
+        let name = if first.is_dir() { first.file_name() } else { first.file_stem() };
+        let id = safe_id(&name.unwrap_or_default().to_string_lossy());
+        if paths.len() == 1 && first.is_dir() {
+            let entries = vec![Entry::folder(first)];
+            return Ok(Handin { id, entries, root: Some(first.clone()), ..Handin::default() });
+        }
+        if let Some(other) = paths.iter().find(|path| !path.is_file()) {
+            bail!(Invalid(format!(
+                "{} is not a file; give one folder, or only files",
+                other.display()
+            )));
+        }
+        let holds_all = |folder: &&Path| paths.iter().all(|path| path.starts_with(folder));
+        let root = first.ancestors().skip(1).find(holds_all).unwrap_or(Path::new("/"));
+        let entry = |path: &PathBuf| Entry {
+            name: path.strip_prefix(root).unwrap_or(path).to_owned(),
+            content: Content::File(path.clone()),
+        };
+        let entries = paths.iter().map(entry).collect();
+        Ok(Handin { id, entries, root: Some(root.to_owned()), ..Handin::default() })
+    }
+
+    /// For one who handed in nothing.
+    pub fn empty(person: &Person) -> Handin {
+        let id = safe_id(&person.id);
+        let people = vec![person.clone()];
+        Handin { feedback_prefix: format!("{id}/"), id, people, ..Handin::default() }
+    }
+
+    /// Makes the search for files pass over these folders.
+    pub fn leaving_out(mut self, folders: &[PathBuf]) -> Handin {
+        self.left_out.extend(folders.iter().flat_map(|folder| folder.canonicalize()));
+        self
+    }
+
+    /// The folder that the names of its files are relative to.
+    pub fn root(&self) -> Option<&Path> {
+        self.root.as_deref()
+    }
+
+    /// The names of those who handed it in, if any are known.
+    pub fn name(&self) -> Option<String> {
+        let names: Vec<&str> =
+            self.people.iter().filter_map(|person| person.name.as_deref()).collect();
+        (!names.is_empty()).then(|| names.join(" & "))
+    }
+}
+
+fn safe_id(name: &str) -> String {
+    let keep = |letter: char| letter.is_alphanumeric() || " ._-@+,".contains(letter);
+    let letters = unicode_normalization::UnicodeNormalization::nfc(name).take(60);
+    let safe: String = letters.map(|letter| if keep(letter) { letter } else { '_' }).collect();
+    if safe.is_empty() || safe.starts_with('.') { format!("_{safe}") } else { safe }
+}

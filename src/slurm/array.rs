@@ -1,0 +1,276 @@
+//! Spreads submissions over job arrays, and submits again whatever does not come back.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+use super::client::Client;
+use super::{Options, Round, Spool, TASK_SUBCOMMAND, quote};
+use crate::cache::Key;
+use crate::device::Choice;
+use crate::evidence::Evidence;
+use crate::files;
+use crate::rules::counted;
+
+const SUBMISSIONS_PER_TASK: usize = 16;
+/// Rounds in a row that may bring back nothing.
+const MOST_EMPTY_ROUNDS: usize = 3;
+const LOOK_INTERVAL: Duration = Duration::from_millis(250);
+const LONGEST_QUERY_INTERVAL: Duration = Duration::from_secs(30);
+/// How long to go on with neither a result nor a word from Slurm.
+const LONGEST_SILENCE: Duration = Duration::from_secs(30 * 60);
+/// Reasons for waiting that no amount of waiting ends.
+const HOPELESS: [&str; 6] = [
+    "PartitionTimeLimit",
+    "PartitionConfig",
+    "BadConstraints",
+    "InvalidAccount",
+    "InvalidQOS",
+    "PerJobLimit",
+];
+/// What sbatch says of an array past `MaxArraySize` or a limit on queued jobs.
+const TOO_LARGE: [&str; 3] =
+    ["Invalid job array specification", "MaxSubmitJob", "job submit limit"];
+
+pub struct Array<'a> {
+    pub options: &'a Options,
+    pub device: Choice,
+    pub spool: &'a Spool,
+    pub fingerprint: Key,
+    pub tasks: Option<NonZeroUsize>,
+    /// The task's arguments, after its round and its number.
+    pub task_args: Vec<String>,
+}
+
+impl Array<'_> {
+    /// Hands over each name's evidence as it comes. Gives the names that never got any, and why.
+    pub fn gather(
+        &self,
+        mut pending: BTreeSet<String>,
+        mut deliver: impl FnMut(&str, Evidence) -> Result<()>,
+    ) -> Result<(BTreeSet<String>, String)> {
+        let mut collect = |pending: &mut BTreeSet<String>| {
+            let before = pending.len();
+            for name in self.spool.finished() {
+                if let Some(evidence) =
+                    pending.contains(&name).then(|| self.spool.evidence(&name)).flatten()
+                {
+                    deliver(&name, evidence)?;
+                    pending.remove(&name);
+                }
+            }
+            Ok(pending.len() < before)
+        };
+        collect(&mut pending)?;
+        if pending.is_empty() {
+            return Ok((pending, String::new()));
+        }
+        let name = format!("cugrade-{}", &Key::of(&self.spool.root).name()[..10]);
+        let client = Client::new(self.options, self.device, name)?;
+        // A grader that was killed may have left jobs.
+        client.cancel();
+        let logs = self.spool.root.join("logs");
+        let _ = fs::remove_dir_all(&logs);
+
+        let mut tasks =
+            self.tasks.map_or(pending.len().div_ceil(SUBMISSIONS_PER_TASK), usize::from);
+        let (mut empty_rounds, mut reason) = (0, String::new());
+        for number in 1.. {
+            let (folder, before) = (logs.join(format!("round-{number}")), pending.len());
+            let waited = self
+                .submit(&client, &folder, &pending, tasks)
+                .and_then(|step| wait(&client, step, &mut pending, &mut collect));
+            waited.inspect_err(|_| client.cancel())?;
+            empty_rounds = if pending.len() < before { 0 } else { empty_rounds + 1 };
+            reason = last_words(&folder);
+            if pending.is_empty() || empty_rounds == MOST_EMPTY_ROUNDS {
+                break;
+            }
+            eprintln!(
+                "note: {} did not come back, and will be submitted again",
+                counted(pending.len() as u64, "submission")
+            );
+            // A submission that kills its task then takes fewer others along.
+            tasks = tasks.saturating_mul(4);
+        }
+        Ok((pending, reason))
+    }
+
+    /// Gives the running `srun`, if the work went to the allocation that we are in.
+    fn submit(
+        &self,
+        client: &Client,
+        folder: &Path,
+        names: &BTreeSet<String>,
+        tasks: usize,
+    ) -> Result<Option<duct::Handle>> {
+        let (plan, script) = (folder.join("round.json"), folder.join("task.sh"));
+        let share_among = |tasks: usize| {
+            let share = |task| names.iter().skip(task).step_by(tasks).cloned().collect();
+            let (spool, fingerprint) = (self.spool.root.clone(), self.fingerprint.name());
+            files::write(
+                &plan,
+                serde_json::to_vec(&Round {
+                    spool,
+                    fingerprint,
+                    shares: (0..tasks).map(share).collect(),
+                })?,
+            )
+        };
+        let write_script = |task: &str| {
+            let [program, plan] =
+                [std::env::current_exe()?, plan.clone()].map(|path| quote(&path.to_string_lossy()));
+            let rest: Vec<String> = self.task_args.iter().map(|word| quote(word)).collect();
+            files::write(
+                &script,
+                self.options.script(&format!(
+                    "exec {program} {TASK_SUBCOMMAND} {plan} {task} {}",
+                    rest.join(" ")
+                )),
+            )
+        };
+        let (chdir, script_name) =
+            (format!("--chdir={}", folder.display()), script.display().to_string());
+        let log = |number: &str| {
+            format!(
+                "--output={}/task-{number}.log",
+                folder.display().to_string().replace('%', "%%")
+            )
+        };
+
+        if self.options.stays_in_allocation() {
+            let nodes: usize = std::env::var("SLURM_JOB_NUM_NODES")
+                .ok()
+                .and_then(|count| count.parse().ok())
+                .unwrap_or(1);
+            share_among(nodes)?;
+            write_script("\"$SLURM_PROCID\"")?;
+            let shape =
+                [format!("--nodes={nodes}"), format!("--ntasks={nodes}"), "--overlap".to_owned()];
+            let rest = [
+                "--quit-on-interrupt".to_owned(),
+                chdir,
+                log("%t"),
+                "/bin/bash".to_owned(),
+                "-l".to_owned(),
+                script_name,
+            ];
+            return Ok(Some(
+                client
+                    .submitter("srun", &[&shape[..], &rest].concat())?
+                    .stdin_null()
+                    .unchecked()
+                    .start()?,
+            ));
+        }
+        let mut tasks = tasks.min(names.len());
+        loop {
+            share_among(tasks)?;
+            write_script(if tasks > 1 { "\"$SLURM_ARRAY_TASK_ID\"" } else { "0" })?;
+            // A single task is a plain job, which works where arrays are turned off.
+            let mut args = vec![
+                chdir.clone(),
+                log(if tasks > 1 { "%a" } else { "0" }),
+                "--open-mode=append".to_owned(),
+            ];
+            args.extend((tasks > 1).then(|| format!("--array=0-{}", tasks - 1)));
+            args.push(script_name.clone());
+            match client.sbatch(&args) {
+                Ok(job) => {
+                    eprintln!("Submitted job {job}, with {}.", counted(tasks as u64, "task"));
+                    return Ok(None);
+                }
+                Err(error)
+                    if tasks > 1
+                        && TOO_LARGE.iter().any(|words| error.to_string().contains(words)) =>
+                {
+                    tasks /= 2
+                }
+                Err(error) => return Err(error).context("Slurm did not take the job"),
+            }
+        }
+    }
+}
+
+/// Until everything has come back, or the jobs are gone.
+fn wait(
+    client: &Client,
+    step: Option<duct::Handle>,
+    pending: &mut BTreeSet<String>,
+    collect: &mut impl FnMut(&mut BTreeSet<String>) -> Result<bool>,
+) -> Result<()> {
+    let (mut last_query, mut last_news, mut interval) =
+        (Instant::now(), Instant::now(), Duration::from_secs(1));
+    let mut told = BTreeSet::new();
+    while !pending.is_empty() {
+        sleep(LOOK_INTERVAL);
+        if collect(pending)? {
+            last_news = Instant::now();
+        }
+        if pending.is_empty() || last_query.elapsed() < interval {
+            continue;
+        }
+        let queue = match &step {
+            Some(srun) => {
+                Ok(srun.try_wait()?.is_none().then(|| "None".to_owned()).into_iter().collect())
+            }
+            None => client.queue(),
+        };
+        (last_query, interval) =
+            (Instant::now(), interval.mul_f64(1.25).min(LONGEST_QUERY_INTERVAL));
+        let notices = match queue {
+            Ok(reasons) if reasons.is_empty() => return collect(pending).map(drop),
+            Ok(reasons) => {
+                last_news = Instant::now();
+                if let Some(reason) = reasons
+                    .iter()
+                    .find(|reason| HOPELESS.iter().any(|words| reason.contains(words)))
+                {
+                    bail!(
+                        "Slurm will never start the job ({reason}); check `--time`, `--partition` and the other options"
+                    );
+                }
+                let unusual = reasons.into_iter().filter(|reason| reason != "None");
+                unusual.map(|reason| format!("waiting in the queue ({reason})")).collect()
+            }
+            Err(error) if last_news.elapsed() > LONGEST_SILENCE => {
+                return Err(error)
+                    .context("Slurm has stopped answering; run the same command again later");
+            }
+            // The results do not depend on it.
+            Err(error) => vec![format!("squeue failed, so waiting on: {error:#}")],
+        };
+        for notice in notices.into_iter().filter(|notice| told.insert(notice.clone())) {
+            eprintln!("note: {notice}");
+        }
+    }
+    step.map(|srun| srun.wait().map(drop)).transpose()?;
+    Ok(())
+}
+
+/// The end of some task's log, which is empty unless it failed.
+fn last_words(folder: &Path) -> String {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut logs: Vec<PathBuf> =
+        entries.filter(|path| path.extension().is_some_and(|end| end == "log")).collect();
+    logs.sort();
+    let words = logs.iter().find_map(|path| {
+        let text = files::decode(&fs::read(path).ok()?);
+        let lines: Vec<&str> = text.trim().lines().collect();
+        (!lines.is_empty()).then(|| {
+            format!(
+                "{} ends:\n{}",
+                path.display(),
+                lines[lines.len().saturating_sub(6)..].join("\n")
+            )
+        })
+    });
+    words.unwrap_or_else(|| {
+        "the tasks left no log\nhelp: cugrade, the assignment and the output folder must be on storage that the nodes share".to_owned()
+    })
+}
