@@ -58,6 +58,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
         let folder = args.out.join("students").join(&handin.id);
         files::write(&folder.join("report.md"), Format::Markdown.render(&report))?;
         files::write(&folder.join("report.json"), Format::Json.render(&report))?;
+        files::write(&folder.join("report.html"), Format::Html.render(&report))?;
         progress.finished(&report);
         Ok(Student::new(&report, Vec::new(), String::new()))
     };
@@ -78,6 +79,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
     };
     let grades = args.out.join("grades.csv");
     files::write(&grades, gradebook::render(&class)?)?;
+    files::write(&args.out.join("index.html"), crate::render::html::class_page(&class))?;
     print(&format!(
         "{}Grades are in {}.\n",
         summary(&class, &workbench.setting().device.name),

@@ -2,6 +2,7 @@
 
 pub mod excerpt;
 pub mod gradebook;
+pub mod html;
 mod markdown;
 mod text;
 
@@ -13,6 +14,7 @@ pub enum Format {
     Text,
     Json,
     Markdown,
+    Html,
 }
 
 impl Format {
@@ -24,6 +26,7 @@ impl Format {
                 serde_json::to_string_pretty(report).expect("a report is plain data") + "\n"
             }
             Format::Markdown => markdown::render(report),
+            Format::Html => html::student_page(report),
         }
     }
 }

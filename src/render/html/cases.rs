@@ -1,0 +1,84 @@
+//! Each run's output, beside what was expected of it.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+
+use super::diff;
+use super::shorten::{Few, first_lines};
+use crate::report::{Case, Expected};
+
+const MOST_CASES: usize = 20;
+const MOST_EXPECTATIONS: usize = 8;
+
+type Lines<'a> = Few<Cow<'a, str>>;
+
+#[derive(Serialize)]
+pub(super) struct CaseView<'a> {
+    name: &'a str,
+    args: String,
+    exit_code: Option<i32>,
+    is_wrong: bool,
+    expectations: Few<Expectation<'a>>,
+    stdout: Lines<'a>,
+    stderr: Lines<'a>,
+    /// What a failed expectation was compared with, if that is not the whole output.
+    compared: Option<Lines<'a>>,
+}
+
+#[derive(Serialize)]
+struct Expectation<'a> {
+    matcher: &'a str,
+    matches: bool,
+    text: Lines<'a>,
+    diff: Option<Few<diff::Row>>,
+}
+
+pub(super) fn wrong_ones_first(cases: &[Case]) -> Few<CaseView<'_>> {
+    let mut cases: Vec<&Case> = cases.iter().collect();
+    cases.sort_by_key(|case| !is_wrong(case));
+    Few::of(cases, MOST_CASES).map(view)
+}
+
+fn is_wrong(case: &Case) -> bool {
+    case.exit_code.is_none() || case.expected.iter().any(|expected| !expected.matches)
+}
+
+fn view(case: &Case) -> CaseView<'_> {
+    let mut expectations: Vec<&Expected> = case.expected.iter().collect();
+    expectations.sort_by_key(|expected| expected.matches);
+    let is_of_a_part = |expected: &&&Expected| {
+        !expected.matches && !expected.actual.split_whitespace().eq(case.stdout.split_whitespace())
+    };
+    CaseView {
+        name: &case.name,
+        args: case.args.join(" "),
+        exit_code: case.exit_code,
+        is_wrong: is_wrong(case),
+        compared: expectations.first().filter(is_of_a_part).map(|first| first_lines(&first.actual)),
+        expectations: Few::of(expectations, MOST_EXPECTATIONS).map(|expected| Expectation {
+            matcher: &expected.matcher,
+            matches: expected.matches,
+            text: first_lines(&expected.text),
+            diff: differences(expected),
+        }),
+        stdout: first_lines(&case.stdout),
+        stderr: first_lines(&case.stderr),
+    }
+}
+
+fn differences(expected: &Expected) -> Option<Few<diff::Row>> {
+    let is_in_any_order = match expected.matcher.as_str() {
+        "equals" if !expected.matches => false,
+        "lines" if !expected.matches => true,
+        _ => return None,
+    };
+    let [wanted, printed] = [&expected.text, &expected.actual].map(|text| {
+        let mut lines: Vec<&str> = text.lines().collect();
+        if is_in_any_order {
+            lines.sort_unstable();
+        }
+        lines
+    });
+    Some(diff::rows(&wanted, &printed)).filter(|rows| !rows.shown.is_empty())
+}

@@ -1,0 +1,92 @@
+//! The student's files, with each finding on its lines.
+
+use serde::Serialize;
+
+use super::fixes::{Fix, Place};
+use super::highlight::{Highlighter, Piece};
+use super::shorten::Few;
+use crate::evidence::SourceFile;
+use crate::rules::Severity;
+
+/// For all files together. Past it, only the lines near a finding are shown.
+const MOST_LINES: usize = 1500;
+const MOST_UNMARKED_FILES: usize = 20;
+const CONTEXT_LINES: usize = 3;
+
+#[derive(Serialize)]
+pub(super) struct Listing<'a> {
+    source: usize,
+    name: &'a str,
+    length: usize,
+    is_marked: bool,
+    lines: Vec<Line<'a>>,
+    left_out_after: usize,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    number: usize,
+    left_out_before: usize,
+    code: Vec<Piece>,
+    marks: Vec<Mark<'a>>,
+}
+
+#[derive(Serialize)]
+struct Mark<'a> {
+    fix: usize,
+    severity: Severity,
+    /// Only on the line at fault.
+    title: Option<&'a str>,
+    label: &'a str,
+}
+
+/// The files with findings come first.
+pub(super) fn of_sources<'a>(sources: &'a [SourceFile], fixes: &[Fix<'a>]) -> Few<Listing<'a>> {
+    let places_in = |source: usize| -> Vec<(&Fix, &Place)> {
+        let all = fixes.iter().flat_map(|fix| fix.places.iter().map(move |place| (fix, place)));
+        all.filter(|(_, place)| place.source == source).collect()
+    };
+    let (marked, unmarked): (Vec<usize>, Vec<usize>) =
+        (0..sources.len()).partition(|&source| !places_in(source).is_empty());
+    let most = marked.len() + MOST_UNMARKED_FILES;
+    let mut allowance = MOST_LINES;
+    Few::of([marked, unmarked].concat(), most).map(|source| {
+        let listing = list(source, &sources[source], &places_in(source), allowance);
+        allowance = allowance.saturating_sub(listing.length);
+        listing
+    })
+}
+
+fn list<'a>(
+    source: usize,
+    file: &'a SourceFile,
+    places: &[(&Fix<'a>, &Place<'a>)],
+    allowance: usize,
+) -> Listing<'a> {
+    let mut highlighter = Highlighter::default();
+    let mut lines = Vec::new();
+    let (mut length, mut last_shown) = (0, 0);
+    for (text, number) in file.text.lines().zip(1..) {
+        length = number;
+        let is_near = |(_, place): &(_, &Place)| place.line.abs_diff(number) <= CONTEXT_LINES;
+        if number > allowance && !places.iter().any(is_near) {
+            highlighter = Highlighter::default();
+            continue;
+        }
+        let marks = places.iter().filter(|(_, place)| place.line == number).map(|(fix, place)| Mark {
+            fix: fix.number,
+            severity: fix.severity,
+            title: place.is_at_fault.then_some(fix.title),
+            label: place.label,
+        });
+        lines.push(Line {
+            number,
+            left_out_before: number - last_shown - 1,
+            code: highlighter.line(text),
+            marks: marks.collect(),
+        });
+        last_shown = number;
+    }
+    let (name, is_marked) = (&file.name, !places.is_empty());
+    Listing { source, name, length, is_marked, lines, left_out_after: length - last_shown }
+}
