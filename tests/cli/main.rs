@@ -6,6 +6,7 @@ mod building;
 mod builtin;
 mod class;
 mod cpu_device;
+mod pages;
 mod recorded;
 mod running;
 mod sandbox;

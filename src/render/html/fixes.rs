@@ -54,9 +54,8 @@ pub(super) struct Place<'a> {
 /// without one follow, the dearest first, and advice comes last.
 pub(super) fn in_order(report: &Report) -> Few<Fix<'_>> {
     let failed = || report.rubrics.iter().filter(|rubric| rubric.status == RubricStatus::Failed);
-    let payer = |finding: &Finding| {
-        failed().find(|rubric| finding.rubric.as_ref() == Some(&rubric.name))
-    };
+    let payer =
+        |finding: &Finding| failed().find(|rubric| finding.rubric.as_ref() == Some(&rubric.name));
     let (faults, advice): (Vec<_>, Vec<_>) = (report.findings.iter())
         .map(|finding| (Some(finding), payer(finding)))
         .partition(|&(finding, rubric)| !is_advice(finding, rubric));
@@ -126,7 +125,8 @@ fn places<'a>(finding: &'a Finding, sources: &'a [SourceFile]) -> Vec<Place<'a>>
             code: Highlighter::default().line(code.trim()),
         })
     };
-    let mut places: Vec<Place> = finding.labels.iter().take(MOST_PLACES).filter_map(place).collect();
+    let mut places: Vec<Place> =
+        finding.labels.iter().take(MOST_PLACES).filter_map(place).collect();
     places.sort_by_key(|place| (place.source, place.line));
     places
 }

@@ -101,7 +101,12 @@ mod tests {
         let mut highlighter = Highlighter::default();
         assert_eq!(
             highlighter.line(r#"f("/*"); /* if"#),
-            [piece("", "f("), piece("literal", r#""/*""#), piece("", "); "), piece("comment", "/* if")]
+            [
+                piece("", "f("),
+                piece("literal", r#""/*""#),
+                piece("", "); "),
+                piece("comment", "/* if")
+            ]
         );
         assert_eq!(highlighter.line("a */if"), [piece("comment", "a */"), piece("keyword", "if")]);
     }

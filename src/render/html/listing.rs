@@ -73,12 +73,13 @@ fn list<'a>(
             highlighter = Highlighter::default();
             continue;
         }
-        let marks = places.iter().filter(|(_, place)| place.line == number).map(|(fix, place)| Mark {
-            fix: fix.number,
-            severity: fix.severity,
-            title: place.is_at_fault.then_some(fix.title),
-            label: place.label,
-        });
+        let marks =
+            places.iter().filter(|(_, place)| place.line == number).map(|(fix, place)| Mark {
+                fix: fix.number,
+                severity: fix.severity,
+                title: place.is_at_fault.then_some(fix.title),
+                label: place.label,
+            });
         lines.push(Line {
             number,
             left_out_before: number - last_shown - 1,

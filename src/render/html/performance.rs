@@ -116,7 +116,8 @@ fn series<'a>(runs: &[&'a Case], parameter: &str, quantity: Quantity) -> Vec<Mea
     for run in runs {
         let setting = run.parameters[parameter].as_str();
         let others = run.parameters.iter().filter(|(name, _)| *name != parameter);
-        let mut conditions: String = others.map(|(name, value)| format!(", {name}={value}")).collect();
+        let mut conditions: String =
+            others.map(|(name, value)| format!(", {name}={value}")).collect();
         conditions.extend(variant(run).map(|variant| format!(", {variant}")));
         let measured: Vec<(&str, f64)> = match quantity {
             Quantity::Occupancy => (run.launches.iter())

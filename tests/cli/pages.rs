@@ -1,0 +1,200 @@
+//! The two HTML pages, as a browser shows them.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use crate::support::{BODY_LINE, Project, in_repository, program};
+
+const HOSTILE: &str = "</pre></code></script>'><img src=x onerror=parent.ran=1>";
+const PHONE_WIDTH: u32 = 320;
+
+/// Runs `script` on a page as wide as a phone, and gives what it returns. The script sees the
+/// page as `page`, and finds elements in it with `one` and `all`.
+fn in_browser(page: &str, script: &str) -> Option<Value> {
+    let Ok(chromium) = which::which("chromium") else {
+        // Written directly, because the test harness would swallow `eprintln!`.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        let notice = format!("SKIPPED: {test} needs chromium on PATH\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
+        return None;
+    };
+    // In a frame, the page keeps its own policy and can be narrower than any window.
+    let source = page.replace('&', "&amp;").replace('"', "&quot;");
+    let harness = format!(
+        r#"<!doctype html><meta charset="utf-8">
+        <iframe width="{PHONE_WIDTH}" height="600" srcdoc="{source}"></iframe>
+        <script>onload = () => {{
+            const page = frames[0].document;
+            const one = (selector) => page.querySelector(selector);
+            const all = (selector) => [...page.querySelectorAll(selector)];
+            let result;
+            try {{ result = (() => {{ {script} }})(); }} catch (error) {{ result = String(error); }}
+            const ascii = (letter) => "\\u" + letter.charCodeAt(0).toString(16).padStart(4, "0");
+            document.body.textContent = JSON.stringify(result).replace(/[<>&\xa0]/g, ascii);
+        }}</script>"#
+    );
+    let project = Project::new().file("harness.html", harness);
+    let mut args = vec![
+        format!("--user-data-dir={}", project.path("profile").display()),
+        format!("file://{}", project.path("harness.html").display()),
+    ];
+    let flags = "--headless --dump-dom --hide-scrollbars --disable-gpu --disable-quic \
+        --no-first-run --disable-background-networking --disable-component-update --disable-sync";
+    args.extend(flags.split(' ').map(String::from));
+    args.push("--host-resolver-rules=MAP * ~NOTFOUND".to_owned());
+    args.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".to_owned()));
+    let dom = duct::cmd(chromium, args).stdin_null().stderr_null().read().unwrap();
+    let body = dom.split_once("<body>").and_then(|(_, rest)| rest.split_once("</body>"));
+    Some(serde_json::from_str(body.unwrap().0).unwrap_or_else(|_| panic!("{dom}")))
+}
+
+struct Pages {
+    class: String,
+    hostile_student: String,
+}
+
+/// Scores: `s2` 100, `s10` 91, `wrong` 10 and `xbroken` 0. The last two are hostile.
+static PAGES: LazyLock<Pages> = LazyLock::new(|| {
+    let long = "w".repeat(150);
+    let kernel = format!("__global__ void {long}() {{}}");
+    let shouts =
+        format!(r#"{long}<<<1, 1>>>(); puts("{HOSTILE}\x1b {long}"); fputs("{HOSTILE}", stderr);"#);
+    let project = Project::new()
+        .assignment(
+            "cases: [{ name: run, args: ['{n}'], sweep: { n: [1, 1000000] } }]\n\
+            rubrics:\n\
+            - { uses: compiles, points: 1 }\n\
+            - { uses: output, points: 90, with: { equals: h=7 } }\n\
+            - { uses: frees-memory, points: 9 }",
+        )
+        .file("class/s2/a.cu", program("", ""))
+        .file("class/s10/a.cu", program("", "cudaMalloc(&d, 4);"))
+        .file("class/wrong/a.cu", program(&kernel, &format!("{shouts} cudaDeviceSynchronize();")))
+        .file("class/xbroken/a.cu", format!("#error {HOSTILE} {long}\n"));
+    let output = project.run(&["grade", "task", "class", "--out", "out"]);
+    assert_eq!(output.status, 0, "{}", output.stderr);
+    Pages {
+        class: project.read("out/index.html"),
+        hostile_student: project.read("out/students/wrong/report.html"),
+    }
+});
+
+fn recorded_page(recording: &str, args: &[&str]) -> String {
+    let evidence = in_repository(&format!("fixtures/recorded/{recording}.json"));
+    let command = ["check", "--format", "html", "--evidence", evidence.to_str().unwrap()];
+    let output = Project::new().run(&[&command, args].concat());
+    assert_eq!(output.status, 1, "{}", output.stderr);
+    output.stdout
+}
+
+#[test]
+fn a_check_without_an_assignment_shows_no_points() {
+    let page = recorded_page("programs/missing_barrier", &[]);
+    assert!(page.contains("Faults found") && page.contains("cugrade explain data-race"));
+    assert!(!page.contains("class=\"points\"") && !page.contains(" lost<"));
+}
+
+#[test]
+fn a_finding_links_to_its_line_and_no_link_is_dead() {
+    let page = recorded_page("saxpy/block-too-large", &["--assignment", "saxpy"]);
+    let script = r##"
+        const target = (link) => one(link.getAttribute("href"));
+        const line = target(one("#fix-1 a"));
+        return [
+            one(".total").textContent,
+            line.lastChild.textContent.trim(),
+            target(line.nextElementSibling.firstChild).id,
+            all("a").filter((link) => !target(link)).length,
+            page.scripts.length,
+        ];"##;
+    let Some(seen) = in_browser(&page, script) else { return };
+    let launch = "saxpyKernel<<<grid, block>>>(devY, devX, factor, count);";
+    assert_eq!(seen, json!(["40 / 100", launch, "fix-1", 0, 0]));
+}
+
+#[test]
+fn the_table_sorts_and_filters() {
+    let script = r#"
+        const shown = () => all("tbody tr").filter((row) => row.checkVisibility())
+            .map((row) => row.cells[0].textContent).join(" ");
+        const click = (element) => (element.click(), shown());
+        const set = (selector, value, event) => {
+            one(selector).value = value;
+            one(selector).dispatchEvent(new Event(event));
+            return `${shown()}: ${one("output").value}`;
+        };
+        const [byStudent, byScore] = all("thead button");
+        const seen = [click(byStudent), click(byScore), click(byScore)];
+        delete one("tbody td").dataset.value;
+        return [
+            ...seen,
+            click(byScore),
+            click(byScore),
+            set("input", "S1 Leak", "input"),
+            click(one("[data-show='mistake:wrong-output']")),
+            set("select", "rubric:2", "change"),
+            set("input", "nobody", "input"),
+            one("tbody a").getAttribute("href"),
+        ];"#;
+    let Some(seen) = in_browser(&PAGES.class, script) else { return };
+    let wanted = json!([
+        "s2 s10 wrong xbroken",
+        "xbroken wrong s10 s2",
+        "s2 s10 wrong xbroken",
+        // From here `s2` has no score, and stays last.
+        "xbroken wrong s10 s2",
+        "s10 wrong xbroken s2",
+        "s10: 1 of 4 shown",
+        "wrong",
+        "s10 xbroken: 2 of 4 shown",
+        ": 0 of 4 shown",
+        "students/s10/report.html",
+    ]);
+    assert_eq!(seen, wanted);
+}
+
+#[test]
+fn the_policy_stops_any_other_script_and_the_table_does_without_one() {
+    let page = PAGES.class.replace("<script ", "<script>parent.ran = 1</script><script nonce=no ");
+    let script = r#"return [
+        "ran" in window,
+        one("input").checkVisibility(),
+        all("tbody tr").filter((row) => row.checkVisibility()).length,
+    ];"#;
+    let Some(seen) = in_browser(&page, script) else { return };
+    assert_eq!(seen, json!([false, false, 4]));
+}
+
+#[test]
+fn hostile_text_stays_text_and_fits_a_phone() {
+    let script = r#"
+        for (const folded of all("details")) folded.open = true;
+        return {
+            ran: "ran" in window,
+            images: page.images.length,
+            width: page.documentElement.scrollWidth,
+            text: one("main").innerText,
+        };"#;
+    for page in [&PAGES.class, &PAGES.hostile_student] {
+        // Without the policy, so that the escaping alone is on trial.
+        assert!(page.contains("\"Content-Security-Policy\" content=\"default-src 'none';"));
+        let page = page.replace("Content-Security-Policy", "");
+        let Some(seen) = in_browser(&page, script) else { return };
+        let text = seen["text"].as_str().unwrap_or_else(|| panic!("{seen}"));
+        assert!(text.contains(HOSTILE) && !text.contains('\x1b'), "{text}");
+        assert_eq!(
+            json!([seen["ran"], seen["images"], seen["width"]]),
+            json!([false, 0, PHONE_WIDTH])
+        );
+    }
+}
+
+#[test]
+fn a_wrong_sweep_gets_its_source_a_diff_and_a_chart() {
+    let page = &PAGES.hostile_student;
+    assert!(page.contains(&format!("id=\"f0-L{BODY_LINE}\"")));
+    assert!(page.contains("<span>yours</span><code>&lt;"));
+    assert!(page.contains("Occupancy by n") && page.contains("n (log scale)"));
+}
