@@ -48,7 +48,9 @@ pub(super) fn main(args: Args) -> Result<u8> {
         let submission = spool.submission(name)?;
         let mut evidence = workbench.gather(&assignment, &submission)?;
         // Slurm ends a task process by process, so what just failed may be the start of our end.
-        if submission.problem.is_none() && grading::grade(&assignment, &evidence, "").first_unchecked().is_some() {
+        if submission.problem.is_none()
+            && grading::grade(&assignment, &evidence, "").first_unchecked().is_some()
+        {
             std::thread::sleep(TIME_TO_DIE);
             evidence = workbench.gather(&assignment, &submission)?;
         }

@@ -62,7 +62,7 @@ impl Policy {
         let extension = decisions.and_then(|decisions| decisions.extension_days).unwrap_or(0);
         let by_time = || {
             let zone = self.zone()?;
-            let due = own_due.or(self.due)?.0.in_zone(&zone)?.to_zoned(zone.clone());
+            let due = own_due.or(self.due)?.0.in_zone(&zone)?.to_zoned_datetime(zone.clone());
             let due = due.checked_add(jiff::Span::new().days(extension)).ok()?.timestamp();
             // Whole minutes, so that 23:59:30 is in time for 23:59.
             let minutes = handin.submitted?.in_zone(&zone)?.duration_since(due).as_mins();

@@ -3,6 +3,7 @@
 pub mod class_summary;
 pub mod excerpt;
 pub mod gradebook;
+pub mod html;
 mod markdown;
 mod text;
 
@@ -14,6 +15,7 @@ pub enum Format {
     Text,
     Json,
     Markdown,
+    Html,
 }
 
 impl Format {
@@ -25,6 +27,7 @@ impl Format {
                 serde_json::to_string_pretty(report).expect("a report is plain data") + "\n"
             }
             Format::Markdown => markdown::render(report),
+            Format::Html => html::student_page(report),
         }
     }
 }

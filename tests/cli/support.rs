@@ -22,7 +22,7 @@ pub fn program(top: &str, body: &str) -> String {
 }
 
 /// The two variables let a copy of this test binary run on another machine, such as one with a GPU.
-fn binary() -> PathBuf {
+pub fn binary() -> PathBuf {
     std::env::var_os("CUGRADE_TEST_BINARY")
         .map_or(env!("CARGO_BIN_EXE_cugrade").into(), PathBuf::from)
 }
@@ -107,11 +107,19 @@ impl Project {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// Gives a command this folder and its environment.
+    pub fn within(&self, command: duct::Expression) -> duct::Expression {
+        let command = command.dir(self.folder.path()).stdin_null().unchecked();
+        // The innermost setting wins.
+        self.env.iter().rev().fold(command, |command, (name, value)| command.env(name, value))
+    }
+
+    pub fn command(&self, args: &[&str]) -> duct::Expression {
+        self.within(duct::cmd(binary(), args))
+    }
+
     pub fn run(&self, args: &[&str]) -> Output {
-        let command = duct::cmd(binary(), args).dir(self.folder.path()).stdin_null().unchecked();
-        let command =
-            self.env.iter().fold(command, |command, (name, value)| command.env(name, value));
-        let output = command.stdout_capture().stderr_capture().run().unwrap();
+        let output = self.command(args).stdout_capture().stderr_capture().run().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Output {
             status: output.status.code().unwrap(),
@@ -226,6 +234,10 @@ impl Report {
 }
 
 static DOCTOR: LazyLock<String> = LazyLock::new(|| Project::new().run(&["doctor"]).stdout);
+
+pub fn doctor_says(part: &str) -> &'static str {
+    DOCTOR.lines().find_map(|line| line.strip_prefix(&format!("ok  {part} "))).unwrap().trim()
+}
 
 /// Whether `cugrade doctor` finds this working. If not, says that a test is skipped.
 pub fn machine_has(part: &str) -> bool {

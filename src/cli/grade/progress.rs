@@ -3,8 +3,8 @@
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::render::{headline, printable};
-use crate::report::class::Student;
 use crate::report::Report;
+use crate::report::class::Student;
 
 pub(super) struct Progress(ProgressBar);
 

@@ -172,10 +172,9 @@ fn list(folder: &Path, left_out: &[PathBuf]) -> std::io::Result<Vec<Item>> {
             _ if is_clutter(&found.file_name()) => continue,
             Some(real) if left_out.contains(real) => continue,
             Some(real) => Entry::folder(real),
-            None => Entry {
-                name: name.clone().into(),
-                content: Content::on_disk(&found.path(), None),
-            },
+            None => {
+                Entry { name: name.clone().into(), content: Content::on_disk(&found.path(), None) }
+            }
         };
         items.push(Item { name, is_folder: real_folder.is_some(), entries: vec![entry] });
     }
