@@ -139,8 +139,8 @@ fn faults_come_before_unmet_rubrics_and_advice_and_no_loss_counts_twice() {
     let phrases = [
         "1 device-leak x 3 points lost",
         "2 invalid-free x x :2",
-        "3 Not met: Dear x 2 points lost",
-        "4 Not met: Cheap x 1 point lost",
+        "3 Not met: “Dear x” 2 points lost",
+        "4 Not met: “Cheap x” 1 point lost",
         "Advice costs no points 5",
     ];
     assert_says(&student_page(&report("x")), &phrases);
