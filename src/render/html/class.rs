@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::percent;
 use super::shorten::Few;
-use crate::report::class::{Attention, Change, Class, Person, RubricScore, Student};
+use crate::report::class::{Attention, Change, Class, RubricScore, Student};
 use crate::report::{Adjustment, Points, RubricStatus, Status};
+use crate::roster::Person;
 use crate::rules::{self, Rule, Severity};
 
 /// Under one mistake. The table names the rest.

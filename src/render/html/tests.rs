@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{class_page, student_page};
-use crate::report::class::{Class, Person, Student};
+use crate::report::class::{Class, Student};
 use crate::report::{Points, Report, RubricStatus};
+use crate::roster::Person;
 
 const HOSTILE: &str = "</script></title>\"'><svg onload=a()>&lt;{{ 1 }}\u{202e}\x1b";
 
