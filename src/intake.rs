@@ -29,6 +29,8 @@ pub struct Handin {
     named: Option<Vec<PathBuf>>,
     /// Other students' files lie beside the named ones, so includes are not followed.
     shares_folder: bool,
+    /// Canonical paths that a search passes over.
+    left_out: Vec<PathBuf>,
 }
 
 #[derive(Debug, Default)]
@@ -74,7 +76,13 @@ pub fn class(folder: &Path, output: &Path) -> Result<Vec<Handin>> {
             continue;
         } else if path.is_dir() {
             let id = unique_id(&name.to_string_lossy(), &mut taken);
-            handins.push(Handin { id, root: path, named: None, shares_folder: false });
+            handins.push(Handin {
+                id,
+                root: path,
+                named: None,
+                shares_folder: false,
+                left_out: Vec::new(),
+            });
         } else if source::is_compiled(&name.to_string_lossy()) && !path.is_symlink() {
             let id = unique_id(&name.file_stem().unwrap_or_default().to_string_lossy(), &mut taken);
             handins.push(Handin {
@@ -82,6 +90,7 @@ pub fn class(folder: &Path, output: &Path) -> Result<Vec<Handin>> {
                 root: folder.to_owned(),
                 named: Some(vec![name]),
                 shares_folder: true,
+                left_out: Vec::new(),
             });
         }
     }
@@ -122,7 +131,13 @@ impl Handin {
         let id = if first.is_dir() { first.file_name() } else { first.file_stem() };
         let id = unique_id(&id.unwrap_or_default().to_string_lossy(), &mut HashSet::new());
         if paths.len() == 1 && first.is_dir() {
-            return Ok(Handin { id, root: first.clone(), named: None, shares_folder: false });
+            return Ok(Handin {
+                id,
+                root: first.clone(),
+                named: None,
+                shares_folder: false,
+                left_out: Vec::new(),
+            });
         }
         if let Some(other) = paths.iter().find(|path| !path.is_file()) {
             bail!(Invalid(format!(
@@ -133,7 +148,24 @@ impl Handin {
         let holds_all = |folder: &&Path| paths.iter().all(|path| path.starts_with(folder));
         let root = first.ancestors().skip(1).find(holds_all).unwrap_or(Path::new("/"));
         let named = paths.iter().flat_map(|path| path.strip_prefix(root)).map(Path::to_owned);
-        Ok(Handin { id, root: root.to_owned(), named: Some(named.collect()), shares_folder: false })
+        Ok(Handin {
+            id,
+            root: root.to_owned(),
+            named: Some(named.collect()),
+            shares_folder: false,
+            left_out: Vec::new(),
+        })
+    }
+
+    /// The canonical folder that the report's file names are relative to.
+    pub fn root(&self) -> Option<&Path> {
+        Some(&self.root)
+    }
+
+    /// Does not look for the student's files in these.
+    pub fn leaving_out(mut self, folders: &[PathBuf]) -> Handin {
+        self.left_out.extend(folders.iter().flat_map(|folder| folder.canonicalize()));
+        self
     }
 
     /// Reads the files that an assignment expects, or every source file if `expected` is empty,
@@ -204,8 +236,10 @@ impl Handin {
 
     fn list(&self) -> Result<Vec<PathBuf>> {
         let walk = WalkDir::new(&self.root).min_depth(1).max_depth(MAX_DEPTH).sort_by_file_name();
-        let entries =
-            walk.into_iter().filter_entry(|entry| !is_clutter(Path::new(entry.file_name())));
+        let entries = walk.into_iter().filter_entry(|entry| {
+            !is_clutter(Path::new(entry.file_name()))
+                && !self.left_out.iter().any(|path| path == entry.path())
+        });
         let mut found = Vec::new();
         for (count, entry) in entries.enumerate() {
             if count == MAX_ENTRIES {
