@@ -1,6 +1,7 @@
 //! Temporary folders, all under one root so that an interrupted run can remove them.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -13,7 +14,16 @@ static ROOT: Mutex<Option<TempDir>> = Mutex::new(None);
 /// A new, empty folder that is removed when the value is dropped.
 pub fn folder(purpose: &str) -> Result<TempDir> {
     let prefix = format!("{purpose}-");
-    tempfile::Builder::new().prefix(&prefix).tempdir_in(root()?).context("cannot make a folder")
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(&prefix).permissions(Permissions::from_mode(0o700));
+    builder.tempdir_in(root()?).context("cannot make a folder")
+}
+
+/// Lets other users pass through the root, which it returns. Each folder in it stays closed.
+pub fn allow_passage() -> Result<PathBuf> {
+    let root = root()?;
+    fs::set_permissions(&root, Permissions::from_mode(0o711))?;
+    Ok(root)
 }
 
 fn root() -> Result<PathBuf> {
@@ -26,7 +36,7 @@ fn root() -> Result<PathBuf> {
         .and_then(|parent| tempfile::Builder::new().prefix("cugrade-").tempdir_in(parent))
         .context("cannot make a temporary folder; set TMPDIR to a folder you can write")?;
     // Submissions are staged here, and other users of the machine may be students.
-    fs::set_permissions(made.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    fs::set_permissions(made.path(), Permissions::from_mode(0o700))?;
     remove_on_interrupt()?;
     Ok(root.insert(made).path().to_owned())
 }

@@ -26,11 +26,17 @@ pub(super) fn main(args: Args) -> Result<u8> {
             Level::Bubblewrap => {
                 "install bubblewrap and allow user namespaces; Landlock serves without it"
             }
+            Level::User => "it is for containers that offer neither of the others",
             _ => {
                 "it needs Linux 5.13 or later with Landlock turned on; bubblewrap serves without it"
             }
         };
-        show(level.name(), Sandbox::probe(level).map(|_| "works".to_owned()), remedy)?;
+        let describe = |sandbox: Sandbox| {
+            sandbox
+                .weakness()
+                .map_or("works".to_owned(), |weakness| format!("works, but {weakness}"))
+        };
+        show(level.name(), Sandbox::probe(level).map(describe), remedy)?;
     }
     let gpu = Gpu::find().and_then(|gpu| {
         toolkit.iter().try_for_each(|toolkit| gpu.check_fit(toolkit))?;

@@ -37,7 +37,7 @@ impl Setup {
             (sandbox.join().expect("probing does not panic"), toolkit)
         });
         let mut sandbox = sandbox?;
-        private.iter().for_each(|path| sandbox.keep_private(path));
+        private.iter().try_for_each(|path| sandbox.keep_private(path))?;
         let toolkit = toolkit?.map_or_else(|| self.install(), Ok)?;
         let (device, notice) = device::select(self.device, &toolkit)?;
         notice.inspect(|notice| eprintln!("note: {notice}"));

@@ -14,7 +14,8 @@ use command_fds::{CommandFdExt, FdMapping};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CONTROL_FD, Level, Plan, SYSTEM_DEVICES, SYSTEM_PATHS, Sandbox, Verdict, bubblewrap, supervisor,
+    CONTROL_FD, Level, Plan, SYSTEM_DEVICES, SYSTEM_PATHS, Sandbox, Verdict, bubblewrap,
+    supervisor, user,
 };
 use crate::evidence::{Ending, Limit};
 
@@ -130,7 +131,13 @@ impl Sandbox {
         grants.readable.push(own_binary.clone());
         grants.devices.extend(SYSTEM_DEVICES.iter().map(PathBuf::from));
         self.refuse_exposure(&grants)?;
-        let plan = Plan { level: self.level, command, companion, folder, grants, limits };
+        let (level, uses_seccomp) = (self.level, self.uses_seccomp);
+        let mut plan =
+            Plan { level, uses_seccomp, user: None, command, companion, folder, grants, limits };
+        // It takes the folder back when dropped, by which time the job's processes are dead.
+        let _guest = (level == Level::User)
+            .then(|| user::Guest::admit(&mut plan, &self.mirror))
+            .transpose()?;
 
         let (control, supervisor_end) = UnixStream::pair()?;
         descriptors.push((CONTROL_FD, supervisor_end.into()));
@@ -173,7 +180,9 @@ fn supervisor_command(
 ) -> Result<duct::Expression> {
     let expression = match plan.level {
         Level::Bubblewrap => bubblewrap::wrap(plan, own_binary, supervisor::SUBCOMMAND)?,
-        Level::Landlock | Level::None => duct::cmd!(own_binary, supervisor::SUBCOMMAND),
+        Level::Landlock | Level::User | Level::None => {
+            duct::cmd!(own_binary, supervisor::SUBCOMMAND)
+        }
     };
     let empty: [(&str, &str); 0] = [];
     Ok(expression.full_env(empty).unchecked().before_spawn(move |command| {

@@ -8,9 +8,11 @@
 mod bubblewrap;
 mod job;
 mod landlock;
+mod mirror;
 mod seccomp;
 pub mod supervisor;
 mod usage;
+mod user;
 
 use std::path::{Path, PathBuf};
 
@@ -50,16 +52,18 @@ const SYSTEM_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/random", "/dev
 pub enum Level {
     Bubblewrap,
     Landlock,
+    User,
     None,
 }
 
 impl Level {
-    pub const CONFINING: [Level; 2] = [Level::Bubblewrap, Level::Landlock];
+    pub const CONFINING: [Level; 3] = [Level::Bubblewrap, Level::Landlock, Level::User];
 
     pub fn name(self) -> &'static str {
         match self {
             Level::Bubblewrap => "bubblewrap",
             Level::Landlock => "landlock",
+            Level::User => "user",
             Level::None => "none",
         }
     }
@@ -71,6 +75,9 @@ pub struct Sandbox {
     level: Level,
     /// Folders that no job may see, such as the assignment and the submissions.
     private: Vec<PathBuf>,
+    /// Only [`Level::User`] confines a job without it.
+    uses_seccomp: bool,
+    mirror: mirror::Mirror,
 }
 
 impl Sandbox {
@@ -80,20 +87,32 @@ impl Sandbox {
         let mut reasons = String::new();
         for &level in levels {
             match Sandbox::probe(level) {
-                Ok(sandbox) => return Ok(sandbox),
+                Ok(sandbox) => {
+                    sandbox.weakness().inspect(|weakness| eprintln!("note: {weakness}"));
+                    return Ok(sandbox);
+                }
                 Err(error) => reasons += &format!("\n  {}: {error:#}", level.name()),
             }
         }
         bail!(
             "no sandbox works on this machine, so student code would run with your rights{reasons}\n\
-             help: install bubblewrap, or use Linux 5.13 or later with Landlock enabled; for code \
-             that you trust, pass `--sandbox none`"
+             help: install bubblewrap, use Linux 5.13 or later with Landlock enabled, or run as \
+             root in a container; for code that you trust, pass `--sandbox none`"
         )
     }
 
     /// Proves a level by running a command in it: having the program or kernel is not enough.
     pub fn probe(level: Level) -> Result<Sandbox> {
-        let sandbox = Sandbox { level, private: Vec::new() };
+        match Sandbox::attempt(level, level != Level::None) {
+            // Some container runtimes have no seccomp, and a separate user is all they offer.
+            Err(_) if level == Level::User => Sandbox::attempt(level, false),
+            outcome => outcome,
+        }
+    }
+
+    fn attempt(level: Level, uses_seccomp: bool) -> Result<Sandbox> {
+        let sandbox =
+            Sandbox { level, private: Vec::new(), uses_seccomp, mirror: Default::default() };
         let folder = scratch::folder("probe")?;
         let command = Command::new("/bin/sh").args(["-c", "echo ok > file"]);
         let outcome = sandbox.run(Job::new(command, folder.path(), Limits::for_tools()))?;
@@ -107,9 +126,20 @@ impl Sandbox {
         self.level
     }
 
-    /// Makes every job fail rather than see `path`.
-    pub fn keep_private(&mut self, path: &Path) {
-        self.private.extend(path.canonicalize());
+    /// What this level usually stops, and here cannot.
+    pub fn weakness(&self) -> Option<&'static str> {
+        (self.level == Level::User && !self.uses_seccomp)
+            .then_some("this machine has no seccomp, so student code can use the network")
+    }
+
+    /// Fails, now or in every job, rather than let a job see `path`.
+    pub fn keep_private(&mut self, path: &Path) -> Result<()> {
+        let Ok(path) = path.canonicalize() else { return Ok(()) };
+        if self.level == Level::User {
+            user::require_closed(&path)?;
+        }
+        self.private.push(path);
+        Ok(())
     }
 
     fn refuse_exposure(&self, grants: &Grants) -> Result<()> {
@@ -134,6 +164,9 @@ impl Sandbox {
 #[derive(Serialize, Deserialize)]
 struct Plan {
     level: Level,
+    uses_seccomp: bool,
+    /// The user and group to become, at [`Level::User`].
+    user: Option<u32>,
     command: Command,
     companion: Option<Command>,
     folder: PathBuf,

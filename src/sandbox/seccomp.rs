@@ -42,7 +42,6 @@ const SYS_REMOVEXATTRAT: i64 = 466;
 
 /// What namespaces would have stopped and Landlock does not.
 const REFUSED_WITHOUT_NAMESPACES: &[i64] = &[
-    libc::SYS_connect,
     libc::SYS_setpriority,
     // Landlock does not cover a file's mode, owner, times or attributes, nor at first its length.
     libc::SYS_fchmod,
@@ -80,9 +79,11 @@ const X32_BIT: i64 = 0x4000_0000;
 /// Restricts the calling process for good.
 pub(super) fn restrict(level: Level) -> Result<()> {
     let mut refusals: Refusals = always(REFUSED_EVERYWHERE).collect();
+    if level != Level::Bubblewrap {
+        refuse_sockets(&mut refusals)?;
+    }
     if level == Level::Landlock {
         refusals.extend(always(REFUSED_WITHOUT_NAMESPACES).chain(always(OLDER_SPELLINGS)));
-        refuse_sockets(&mut refusals)?;
         refusals.insert(libc::SYS_prlimit64, vec![rule(0, SeccompCmpOp::Ne, 0)?]);
         if !landlock::contains_signals() {
             refuse_signals_to_others(&mut refusals)?;
@@ -107,6 +108,7 @@ fn refuse_sockets(refusals: &mut Refusals) -> Result<()> {
     ];
     refusals.insert(libc::SYS_socket, rules.clone());
     refusals.insert(libc::SYS_socketpair, rules);
+    refusals.extend(always(&[libc::SYS_connect]));
     Ok(())
 }
 

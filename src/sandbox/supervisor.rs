@@ -13,7 +13,7 @@ use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, Wai
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::usage::{Meter, descendants};
-use super::{CONTROL_FD, Command, Level, Plan, Verdict, landlock, seccomp};
+use super::{CONTROL_FD, Command, Level, Plan, Verdict, landlock, seccomp, user};
 use crate::evidence::{Ending, Limit};
 
 pub const SUBCOMMAND: &str = "__supervise";
@@ -117,6 +117,8 @@ fn spawn(command: &Command, plan: &'static Plan) -> Result<Pid> {
 
 /// Runs in the child, between fork and exec.
 fn confine(plan: &Plan) -> Result<()> {
+    // First, because a change of user clears the death signal.
+    plan.user.map(user::switch_to).transpose()?;
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     for (resource, most) in [(Resource::Fsize, plan.limits.file_bytes), (Resource::Core, 0)] {
         let most = Some(most.min(process::getrlimit(resource).maximum.unwrap_or(u64::MAX)));
@@ -127,20 +129,26 @@ fn confine(plan: &Plan) -> Result<()> {
     }
     if plan.level == Level::Landlock {
         landlock::restrict(plan)?;
+    }
+    if plan.level != Level::Bubblewrap {
         let none = CapabilitySet::empty();
         let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
         rustix::thread::set_capabilities(None, sets)?;
     }
-    seccomp::restrict(plan.level)
+    if plan.uses_seccomp { seccomp::restrict(plan.level) } else { Ok(()) }
 }
 
 /// Kills and reaps until no child is left. Whole groups go at once, so forking cannot outrun it.
 fn kill_descendants() {
     loop {
         for pid in descendants(1024) {
-            if let Ok(group) = process::getpgid(Some(pid)) {
-                let _ = process::kill_process_group(group, Signal::KILL);
-            }
+            // Without seccomp, a process can join our own group.
+            let _ = match process::getpgid(Some(pid)) {
+                Ok(group) if group != process::getpgrp() => {
+                    process::kill_process_group(group, Signal::KILL)
+                }
+                _ => process::kill_process(pid, Signal::KILL),
+            };
         }
         if process::wait(WaitOptions::empty()).is_err() {
             return;

@@ -4,7 +4,12 @@ use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 
-use crate::support::{Project, program, sandboxes};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
+
+use crate::support::{Project, machine_has, program, sandboxes};
 
 const PROBE: &str = r#"#include <arpa/inet.h>
 #include <csignal>
@@ -110,4 +115,107 @@ fn a_sandbox_that_does_not_work_is_refused() {
         "{}",
         output.stderr
     );
+}
+
+/// Runs `work` as in a container with no mounts or Landlock, and perhaps no seccomp.
+pub fn in_bare_container<T: Send>(has_seccomp: bool, work: impl FnOnce() -> T + Send) -> T {
+    let mut missing = vec![(libc::SYS_mount, vec![]), (libc::SYS_landlock_create_ruleset, vec![])];
+    if !has_seccomp {
+        let option = libc::PR_SET_SECCOMP as u64;
+        let sets_filter =
+            SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, option);
+        let rule = SeccompRule::new(vec![sets_filter.unwrap()]).unwrap();
+        missing.extend([(libc::SYS_seccomp, vec![]), (libc::SYS_prctl, vec![rule])]);
+    }
+    let (absent, machine) =
+        (SeccompAction::Errno(libc::ENOSYS as u32), std::env::consts::ARCH.try_into());
+    let filter = SeccompFilter::new(
+        missing.into_iter().collect(),
+        SeccompAction::Allow,
+        absent,
+        machine.unwrap(),
+    );
+    let filter: BpfProgram = filter.unwrap().try_into().unwrap();
+    // A filter binds only its own thread and the processes that the thread starts.
+    std::thread::scope(|scope| {
+        let confined = scope.spawn(|| {
+            seccompiler::apply_filter(&filter).unwrap();
+            work()
+        });
+        confined.join().unwrap()
+    })
+}
+
+#[test]
+fn without_seccomp_a_separate_user_lacks_only_the_network_rule_and_says_so() {
+    if machine_has("user") {
+        let (reached, doctor) =
+            in_bare_container(false, || (probe("user").0, Project::new().run(&["doctor"])));
+        assert_eq!(reached, "h=7\ntcp ");
+        for text in [doctor.stdout, doctor.stderr] {
+            assert!(text.contains("student code can use the network"), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_separate_user_is_refused_an_assignment_that_anyone_can_open() {
+    if machine_has("user") {
+        let project = Project::new()
+            .file("a.cu", program("#include <lab.h>", ""))
+            .file("task/include/lab.h", "");
+        let project = project
+            .assignment("build: { include: [include] }\nrubrics: [{ uses: compiles, points: 1 }]");
+        let set_mode = |name, mode| {
+            std::fs::set_permissions(project.path(name), PermissionsExt::from_mode(mode)).unwrap()
+        };
+        set_mode("", 0o755);
+        set_mode("task", 0o755);
+        let args = ["a.cu", "-a", "task", "--sandbox", "user"];
+        let refusal = project.run(&[&["check"], &args[..]].concat());
+        assert!(
+            refusal.status == 3 && refusal.stderr.contains("chmod o-rwx"),
+            "{}",
+            refusal.stderr
+        );
+        set_mode("task", 0o750);
+        project.check(&args).assert_full_marks();
+    }
+}
+
+#[test]
+fn a_separate_user_is_new_for_each_job_and_leaves_no_file() {
+    if machine_has("user") {
+        let body = r#"printf("%d %d\n", getuid(), fopen(argv[1], "w") != 0);"#;
+        let project = Project::new().file("a.cu", program("", body)).file("public/kept", "");
+        for (name, mode) in [("", 0o755), ("public", 0o1777)] {
+            std::fs::set_permissions(project.path(name), PermissionsExt::from_mode(mode)).unwrap();
+        }
+        let (public, note) = (project.path("public"), project.path("public/note"));
+        let cases = format!(
+            "cases: [{{ name: one, args: [{note:?}] }}, {{ name: two, args: [{note:?}] }}]"
+        );
+        let project =
+            project.assignment(&format!("{cases}\nrubrics: [{{ uses: runs, points: 1 }}]"));
+        std::fs::set_permissions(project.path("task"), PermissionsExt::from_mode(0o700)).unwrap();
+        let project =
+            project.env("TMPDIR", public.to_str().unwrap()).env("CUGRADE_SANDBOX", "user");
+        let report = project.check_task();
+        let [one, two] =
+            [0, 1].map(|index| report.list("cases")[index]["stdout"].as_str().unwrap());
+        assert!(one != two && one.ends_with(" 1\n") && !one.contains("\n0 "), "{one}{two}");
+        assert!(!note.exists() && project.path("public/kept").exists());
+    }
+}
+
+#[test]
+fn without_seccomp_children_that_change_group_are_still_killed() {
+    if machine_has("user") {
+        let body = "fflush(stdout); int supervisor = getppid(); for (int i = 0; i < 2; i++) if (!fork()) { \
+                    if (i) setsid(); else setpgid(0, supervisor); sleep(60); puts(\"survived\"); return 0; } \
+                    usleep(200000);";
+        let project = Project::new().file("a.cu", program("", body));
+        let report = in_bare_container(false, || project.check(&["a.cu", "--sandbox", "user"]));
+        assert_eq!(report.stdout(), "h=7\n");
+    }
 }

@@ -1,6 +1,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Once};
 
@@ -22,7 +23,7 @@ pub fn program(top: &str, body: &str) -> String {
 }
 
 /// The two variables let a copy of this test binary run on another machine, such as one with a GPU.
-fn binary() -> PathBuf {
+pub fn binary() -> PathBuf {
     std::env::var_os("CUGRADE_TEST_BINARY")
         .map_or(env!("CARGO_BIN_EXE_cugrade").into(), PathBuf::from)
 }
@@ -80,7 +81,10 @@ impl Project {
                 .run()
                 .unwrap();
         });
-        Project { folder: TempDir::new().unwrap(), env: Vec::new() }
+        // Closed like a home folder, as the `user` sandbox requires.
+        let folder =
+            tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir();
+        Project { folder: folder.unwrap(), env: Vec::new() }
     }
 
     pub fn file(self, name: &str, contents: impl AsRef<[u8]>) -> Project {
@@ -108,9 +112,16 @@ impl Project {
     }
 
     pub fn run(&self, args: &[&str]) -> Output {
-        let command = duct::cmd(binary(), args).dir(self.folder.path()).stdin_null().unchecked();
+        self.run_other(duct::cmd(binary(), args))
+    }
+
+    /// Runs any command as cugrade would be run.
+    pub fn run_other(&self, command: duct::Expression) -> Output {
+        let command = command.dir(self.folder.path()).stdin_null().unchecked();
         let command =
             self.env.iter().fold(command, |command, (name, value)| command.env(name, value));
+        // The tests may themselves be running on GitHub.
+        let command = command.env_remove("GITHUB_ACTIONS").env_remove("GITHUB_STEP_SUMMARY");
         let output = command.stdout_capture().stderr_capture().run().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Output {
@@ -231,14 +242,18 @@ static DOCTOR: LazyLock<String> = LazyLock::new(|| Project::new().run(&["doctor"
 pub fn machine_has(part: &str) -> bool {
     let works = DOCTOR.lines().any(|line| line.starts_with(&format!("ok  {part} ")));
     if !works {
-        // Written directly, because the test harness would swallow `eprintln!`.
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        let notice = format!("SKIPPED: {test} needs a working {part}\n");
-        std::io::stderr().write_all(notice.as_bytes()).unwrap();
+        announce_skip(part);
     }
     works
 }
 
+pub fn announce_skip(part: &str) {
+    // Written directly, because the test harness would swallow `eprintln!`.
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let notice = format!("SKIPPED: {test} needs a working {part}\n");
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
+}
+
 pub fn sandboxes() -> impl Iterator<Item = &'static str> {
-    ["bubblewrap", "landlock"].into_iter().filter(|name| machine_has(name))
+    ["bubblewrap", "landlock", "user"].into_iter().filter(|name| machine_has(name))
 }

@@ -1,0 +1,159 @@
+//! The last-resort sandbox: root runs each job as a user of its own, who owns only its folder.
+
+use std::fs::{self, Metadata};
+use std::mem::MaybeUninit;
+use std::ops::RangeInclusive;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Gid, Uid};
+use rustix::thread;
+use tempfile::TempDir;
+use walkdir::WalkDir;
+
+use super::Plan;
+use super::mirror::{Mirror, Moves, is_reachable};
+use crate::scratch;
+
+/// Neither `useradd` nor systemd gives these out, and a container with 65,536 ids has them.
+const IDS: RangeInclusive<u32> = 60_706..=61_183;
+
+/// Where any user may leave a file, and so a message for a later job.
+const PUBLIC_FOLDERS: [&str; 5] = ["/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lock"];
+
+/// A user, for as long as one job lasts.
+pub(super) struct Guest {
+    id: u32,
+    folder: PathBuf,
+    /// Holds the granted files that only this job may read.
+    own_copies: TempDir,
+    _claim: UnixListener,
+}
+
+impl Guest {
+    /// Gives the job's folder to a free user, and points the plan at what that user can read.
+    pub fn admit(plan: &mut Plan, mirror: &Mirror) -> Result<Guest> {
+        if !rustix::process::geteuid().is_root() {
+            bail!("only root can run code as another user");
+        }
+        let root = scratch::allow_passage()?;
+        if !is_reachable(&root) {
+            bail!("other users cannot reach {}; set TMPDIR to /tmp", root.display());
+        }
+        if !plan.folder.starts_with(&root) {
+            bail!(
+                "the `user` sandbox cannot run a program in {}, which is yours\n\
+                 help: leave out `--dir`, or choose another `--sandbox`",
+                plan.folder.display()
+            );
+        }
+        let (id, _claim) = claim_id().context("every user id that cugrade may use is taken")?;
+        let own_copies = scratch::folder("granted")?;
+        let guest = Guest { id, folder: plan.folder.clone(), own_copies, _claim };
+        let moves = mirror.provide(&plan.grants.readable, guest.own_copies.path())?;
+        lchown(guest.own_copies.path(), None, Some(id))
+            .context("cannot change a folder's group")?;
+        fs::set_permissions(guest.own_copies.path(), fs::Permissions::from_mode(0o750))?;
+        guest.take_folder(&moves)?;
+        plan.companion
+            .iter_mut()
+            .chain([&mut plan.command])
+            .for_each(|command| moves.apply(command));
+        plan.user = Some(id);
+        Ok(guest)
+    }
+
+    fn take_folder(&self, moves: &Moves) -> Result<()> {
+        for entry in WalkDir::new(&self.folder) {
+            let entry = entry?;
+            let (path, metadata) = (entry.path(), entry.path().symlink_metadata()?);
+            if metadata.is_symlink() {
+                let target = moves.path(&fs::read_link(path)?);
+                fs::remove_file(path)?;
+                symlink(target, path)?;
+            }
+            // An earlier job in this folder may have linked to a file that is not its own.
+            if !metadata.is_file() || metadata.nlink() == 1 {
+                lchown(path, Some(self.id), Some(self.id))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn owns(&self, entry: &walkdir::DirEntry) -> bool {
+        entry.path().symlink_metadata().is_ok_and(|metadata| metadata.uid() == self.id)
+    }
+
+    fn remove_leftovers(&self, public_folder: &Path) {
+        let is_public = |metadata: Metadata| metadata.mode() & 0o002 != 0;
+        let entries = WalkDir::new(public_folder).into_iter().filter_entry(|entry| {
+            entry.depth() == 0
+                || self.owns(entry)
+                || entry.path().symlink_metadata().is_ok_and(is_public)
+        });
+        for entry in entries.flatten().filter(|entry| self.owns(entry)) {
+            let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+        }
+    }
+}
+
+impl Drop for Guest {
+    /// Leaves nothing to the next job that gets this id.
+    fn drop(&mut self) {
+        for entry in WalkDir::new(&self.folder).into_iter().flatten() {
+            if self.owns(&entry) {
+                let _ = lchown(entry.path(), Some(0), Some(0));
+            }
+        }
+        let _ = fs::set_permissions(&self.folder, fs::Permissions::from_mode(0o700));
+        for folder in PUBLIC_FOLDERS.map(PathBuf::from).into_iter().chain([std::env::temp_dir()]) {
+            self.remove_leftovers(&folder);
+        }
+    }
+}
+
+/// An abstract socket's name is a lock that every cugrade sees, and that no crash leaves behind.
+fn claim_id() -> Option<(u32, UnixListener)> {
+    static CLAIMS: AtomicUsize = AtomicUsize::new(0);
+    let count = IDS.count();
+    let first = CLAIMS.fetch_add(1, Ordering::Relaxed) % count;
+    IDS.cycle().skip(first).take(count).filter(|&id| !has_account(id)).find_map(|id| {
+        let name = SocketAddr::from_abstract_name(format!("cugrade-user-{id}")).ok()?;
+        Some((id, UnixListener::bind_addr(&name).ok()?))
+    })
+}
+
+fn has_account(id: u32) -> bool {
+    let (mut entry, mut text, mut found) = (MaybeUninit::uninit(), [0; 4096], std::ptr::null_mut());
+    // SAFETY: each pointer is to a local that outlives the call, and the length is the buffer's.
+    let error = unsafe {
+        libc::getpwuid_r(id, entry.as_mut_ptr(), text.as_mut_ptr(), text.len(), &raw mut found)
+    };
+    error == libc::ERANGE || !found.is_null()
+}
+
+/// Only a folder's mode keeps another user out of it.
+pub(super) fn require_closed(path: &Path) -> Result<()> {
+    if is_reachable(path) && path.metadata()?.mode() & 0o007 != 0 {
+        bail!(
+            "every user can open {0}, so in the `user` sandbox student code could too\n\
+             help: close it with `chmod o-rwx '{0}'`",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
+/// Gives up root for good. The calling process must have one thread.
+pub(super) fn switch_to(id: u32) -> Result<()> {
+    let (user, group) = (Uid::from_raw(id), Gid::from_raw(id));
+    thread::set_no_new_privs(true)
+        .and_then(|()| thread::set_thread_groups(&[]))
+        .and_then(|()| thread::set_thread_res_gid(group, group, group))
+        .and_then(|()| thread::set_thread_res_uid(user, user, user))
+        .with_context(|| format!("cannot become user {id}"))
+}
