@@ -17,7 +17,7 @@ use crate::toolkit::Arch;
 use crate::yaml::Document;
 
 const MOST_CASES: usize = 1000;
-const FILE_NAMES: [&str; 2] = ["assignment.yaml", "assignment.yml"];
+pub const FILE_NAMES: [&str; 2] = ["assignment.yaml", "assignment.yml"];
 
 /// A cugrade assignment.
 #[derive(Deserialize, JsonSchema)]

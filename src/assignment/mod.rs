@@ -19,7 +19,7 @@ use serde::Deserialize;
 pub use case::{Case, InjectedCall};
 pub use expectation::{Expectation, Stream};
 pub use limits::Limits;
-pub use load::open;
+pub use load::{FILE_NAMES, open};
 pub use rubric::Rubric;
 pub use schema::json_schema;
 pub use text::Text;

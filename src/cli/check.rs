@@ -5,13 +5,13 @@ use std::thread;
 
 use anyhow::{Context, Result, bail};
 
+use super::output::Outputs;
 use super::setup::{Setup, open_assignment};
-use super::{FAULTS_FOUND, OUR_FAILURE, SUCCESS, print};
+use super::{FAULTS_FOUND, OUR_FAILURE, SUCCESS, discovery};
 use crate::assignment::{Assignment, Case};
 use crate::evidence::Evidence;
 use crate::intake::Handin;
 use crate::invalid::Invalid;
-use crate::render::Format;
 use crate::report::Status;
 use crate::toolkit::Arch;
 use crate::{files, grading};
@@ -21,11 +21,14 @@ pub(super) struct Args {
     /// Source files, or one folder
     #[arg(value_name = "PATH", default_value = ".")]
     paths: Vec<PathBuf>,
-    /// An assignment's folder or a built-in name [default: the checks that need no expected answer]
+    /// An assignment's folder or a built-in name [default: the one in the repository, if any]
     #[arg(long, short, value_name = "NAME|DIR")]
     assignment: Option<PathBuf>,
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    /// Look for no assignment, and make only the checks that need no expected answer
+    #[arg(long, conflicts_with = "assignment")]
+    no_assignment: bool,
+    #[command(flatten)]
+    outputs: Outputs,
     /// The architecture to compile for, when there is no assignment [default: sm_75]
     #[arg(long, conflicts_with = "assignment")]
     arch: Option<Arch>,
@@ -46,18 +49,24 @@ pub(super) struct Args {
 }
 
 pub(super) fn main(args: Args) -> Result<u8> {
-    let mut assignment = match &args.assignment {
-        Some(name) => open_assignment(name)?,
-        None => Assignment {
-            arch: args.arch.unwrap_or_default(),
-            ..Assignment::bare(Case::from_args(args.args.clone()))
-        },
+    let handin =
+        Handin::from_paths(args.evidence.as_ref().map_or(&args.paths[..], std::slice::from_ref))?;
+    let is_bare = args.no_assignment || args.arch.is_some() || !args.args.is_empty();
+    let assignment = match &args.assignment {
+        Some(name) => Some(open_assignment(name)?),
+        None if is_bare || args.evidence.is_some() => None,
+        None => discovery::find(&args.paths, &handin)?,
     };
+    let mut assignment = assignment.unwrap_or_else(|| Assignment {
+        arch: args.arch.unwrap_or_default(),
+        ..Assignment::bare(Case::from_args(args.args.clone()))
+    });
     if args.show_hidden {
         assignment.reveal_hidden_cases();
     }
-    let handin =
-        Handin::from_paths(args.evidence.as_ref().map_or(&args.paths[..], std::slice::from_ref))?;
+    let handin = discovery::without_course_files(handin, &assignment);
+    let context =
+        args.outputs.prepare(&assignment, handin.root().filter(|_| args.evidence.is_none()))?;
     let evidence = match &args.evidence {
         Some(path) => serde_json::from_slice(&files::read(path)?)
             .ok()
@@ -71,7 +80,8 @@ pub(super) fn main(args: Args) -> Result<u8> {
         files::write(path, serde_json::to_string(&evidence)? + "\n")?;
     }
     let report = grading::grade(&assignment, &evidence, &handin.id);
-    print(&args.format.render(&report))?;
+    args.outputs.deliver(&report, &context)?;
+    discovery::mention_starter(&handin, &assignment, &report);
     Ok(match report.status {
         Status::Incomplete => OUR_FAILURE,
         _ if report.has_faults() => FAULTS_FOUND,

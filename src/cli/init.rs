@@ -1,12 +1,12 @@
-//! `cugrade init`: starts an assignment.
+//! `cugrade init`: starts an assignment, or hands over to `ci`.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
 use super::setup::open_assignment;
-use super::{SUCCESS, print};
-use crate::assignment::{handout, json_schema};
+use super::{SUCCESS, ci, print};
+use crate::assignment::{Assignment, handout, json_schema};
 use crate::files;
 use crate::invalid::Invalid;
 
@@ -21,11 +21,13 @@ const BLANK: [(&str, &str); 4] = [
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A new or empty folder, whose name becomes the assignment's
+    /// A new or empty folder, whose name becomes the assignment's; with --ci, the folder to write into
     folder: PathBuf,
     /// A built-in assignment, or another's folder, to start from [default: a small example]
-    #[arg(long, value_name = "NAME|DIR")]
+    #[arg(long, value_name = "NAME|DIR", conflicts_with = "ci")]
     from: Option<PathBuf>,
+    #[command(flatten)]
+    service: ci::Options,
 }
 
 pub(super) fn require_empty(folder: &Path) -> Result<()> {
@@ -35,20 +37,23 @@ pub(super) fn require_empty(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Copies an assignment's folder, with the course's rubrics that it uses.
+pub(super) fn copy_assignment(original: &Assignment, to: &Path) -> Result<()> {
+    original.folder.iter().try_for_each(|folder| handout::copy_tree(folder, to))?;
+    for file in original.rubrics.iter().filter_map(|rubric| rubric.file.as_ref()) {
+        handout::copy_tree(file, &to.join("rubrics").join(file.file_name().unwrap_or_default()))?;
+    }
+    Ok(())
+}
+
 pub(super) fn main(args: Args) -> Result<u8> {
+    if let Some(service) = args.service.ci {
+        return print(&ci::write(service, &args.service, &args.folder)?).map(|()| SUCCESS);
+    }
     require_empty(&args.folder)?;
     let yaml = match args.from.as_deref().map(open_assignment).transpose()? {
         Some(original) => {
-            original
-                .folder
-                .iter()
-                .try_for_each(|folder| handout::copy_tree(folder, &args.folder))?;
-            for file in original.rubrics.iter().filter_map(|rubric| rubric.file.as_ref()) {
-                handout::copy_tree(
-                    file,
-                    &args.folder.join("rubrics").join(file.file_name().unwrap_or_default()),
-                )?;
-            }
+            copy_assignment(&original, &args.folder)?;
             original.yaml
         }
         None => {

@@ -1,11 +1,14 @@
 //! The command line: one file for each command.
 
 mod check;
+mod ci;
+mod discovery;
 mod doctor;
 mod explain;
 mod grade;
 mod handout;
 mod init;
+mod output;
 mod run;
 mod setup;
 mod validate;
@@ -51,7 +54,7 @@ enum Command {
     Doctor(doctor::Args),
     /// Say what a finding means, with a wrong and a right example
     Explain(explain::Args),
-    /// Start an assignment
+    /// Start an assignment, or set one up on GitHub, Gradescope or Classroom 50
     Init(init::Args),
     /// Prove an assignment: its solution gets full marks, and its starter does not
     Validate(validate::Args),

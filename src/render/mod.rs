@@ -1,9 +1,17 @@
 //! Formats reports. Nothing here decides anything, and all of a student's text stays text.
 
+pub mod classroom50;
 pub mod excerpt;
+mod feedback;
+pub mod github;
 pub mod gradebook;
+mod gradescope;
+mod junit;
 mod markdown;
+mod sarif;
 mod text;
+
+use std::path::PathBuf;
 
 use crate::assignment::DEFAULT_NAME;
 use crate::report::{Kernel, Report, RubricResult, Status};
@@ -13,17 +21,39 @@ pub enum Format {
     Text,
     Json,
     Markdown,
+    Github,
+    Junit,
+    Sarif,
+    Gradescope,
+    Classroom50,
+}
+
+/// What the CI formats need to know besides the report.
+#[derive(Default)]
+pub struct Context {
+    /// The folder that the report's file names are relative to, from the repository's root.
+    pub folder: PathBuf,
+    pub classroom: classroom50::Identity,
 }
 
 impl Format {
     /// Text comes with colours, for a stream that strips them where they are not wanted.
     pub fn render(self, report: &Report) -> String {
+        self.render_in(report, &Context::default())
+    }
+
+    pub fn render_in(self, report: &Report, context: &Context) -> String {
         match self {
             Format::Text => text::render(report),
             Format::Json => {
                 serde_json::to_string_pretty(report).expect("a report is plain data") + "\n"
             }
             Format::Markdown => markdown::render(report),
+            Format::Github => github::render(report, &context.folder),
+            Format::Junit => junit::render(report),
+            Format::Sarif => sarif::render(report, &context.folder),
+            Format::Gradescope => gradescope::render(report),
+            Format::Classroom50 => classroom50::render(report, &context.classroom),
         }
     }
 }

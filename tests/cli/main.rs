@@ -4,6 +4,7 @@ mod assignments;
 mod authoring;
 mod building;
 mod builtin;
+mod ci;
 mod class;
 mod cpu_device;
 mod recorded;

@@ -1,0 +1,88 @@
+//! The zip that Gradescope builds an autograder from.
+
+use std::io::{Cursor, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use object::{Object, ObjectSection};
+use walkdir::WalkDir;
+use zip::ZipWriter;
+use zip::write::SimpleFileOptions;
+
+use super::Options;
+use crate::assignment::Rubric;
+use crate::assignment::check::Check;
+use crate::files;
+use crate::invalid::Invalid;
+use crate::report::Points;
+
+const FILE_NAME: &str = "autograder.zip";
+/// Gradescope's default image, Ubuntu 22.04, has glibc 2.35.
+const DEFAULT_IMAGE_GLIBC: u32 = 35;
+
+pub(super) fn write(options: &Options, folder: &Path) -> Result<String> {
+    let (copy, assignment) = options.standalone_assignment()?;
+    let binary_path = options.cugrade_binary.clone().map_or_else(std::env::current_exe, Ok)?;
+    let binary = files::read(&binary_path).map_err(|error| Invalid(format!("{error:#}")))?;
+    let glibc = glibc_needed(&binary).with_context(|| {
+        Invalid(format!(
+            "{} is not a Linux program; unpack the release first",
+            binary_path.display()
+        ))
+    })?;
+
+    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+    let mut add = |name: &Path, mode: u32, contents: &[u8]| -> Result<()> {
+        zip.start_file_from_path(name, SimpleFileOptions::default().unix_permissions(mode))?;
+        Ok(zip.write_all(contents)?)
+    };
+    add(Path::new("setup.sh"), 0o755, include_bytes!("setup.sh"))?;
+    add(Path::new("run_autograder"), 0o755, include_bytes!("run_autograder"))?;
+    add(Path::new("cugrade"), 0o755, &binary)?;
+    let entries = WalkDir::new(copy.path()).sort_by_file_name().into_iter();
+    for entry in entries.filter_entry(|entry| entry.file_name() != FILE_NAME) {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            let name = Path::new("assignment").join(entry.path().strip_prefix(copy.path())?);
+            add(&name, 0o644, &files::read(entry.path())?)?;
+        }
+    }
+    let path = folder.join(FILE_NAME);
+    files::write(&path, zip.finish()?.into_inner())?;
+
+    let (deferred, automatic): (Vec<&Rubric>, Vec<&Rubric>) = (assignment.rubrics.iter())
+        .partition(|rubric| matches!(rubric.check, Check::Deferred(_) | Check::Speed(_)));
+    let worth = |rubrics: &[&Rubric]| {
+        rubrics.iter().map(|rubric| Points::new(rubric.points)).sum::<Points>()
+    };
+    let mut advice = format!(
+        "Wrote {}. It holds the whole assignment, so keep it from students.\n\
+         On Gradescope, upload it, set the autograder's points to {}, and give it at least 2 GB of memory.\n",
+        path.display(),
+        worth(&automatic)
+    );
+    if !deferred.is_empty() {
+        let names: Vec<&str> = deferred.iter().map(|rubric| rubric.id.as_str()).collect();
+        advice += &format!(
+            "Turn on manual grading for the {} points that need a person or a GPU: {}.\n",
+            worth(&deferred),
+            names.join(", ")
+        );
+    }
+    if glibc > DEFAULT_IMAGE_GLIBC {
+        advice += &format!(
+            "This cugrade needs glibc 2.{glibc}, and Gradescope's default image has 2.{DEFAULT_IMAGE_GLIBC}. \
+             Choose a newer image, or pass `--cugrade-binary` with one built on Ubuntu 22.04.\n"
+        );
+    }
+    Ok(advice)
+}
+
+/// The newest minor version of glibc 2 that a program names, or 0 if it is static.
+fn glibc_needed(binary: &[u8]) -> Result<u32> {
+    let file = object::File::parse(binary)?;
+    let names = file.section_by_name(".dynstr").map(|section| section.data()).transpose()?;
+    let names = String::from_utf8_lossy(names.unwrap_or_default());
+    let versions = names.split('\0').filter_map(|name| name.strip_prefix("GLIBC_2.")?.parse().ok());
+    Ok(versions.max().unwrap_or(0))
+}

@@ -1,0 +1,125 @@
+//! Finds the assignment in a student's repository, and tells its files from the student's.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::setup::open_assignment;
+use crate::assignment::{Assignment, FILE_NAMES};
+use crate::intake::Handin;
+use crate::invalid::Invalid;
+use crate::render::printable;
+use crate::report::Report;
+
+const COURSE_FOLDERS: [&str; 2] = ["starter", "solution"];
+
+/// The nearest folder with `.git`. Failing that, the current folder if it holds this one.
+pub(super) fn repository_root(folder: &Path) -> &Path {
+    let current = Path::new(".").canonicalize().ok();
+    (folder.ancestors().find(|above| above.join(".git").exists()))
+        .or_else(|| folder.ancestors().find(|above| Some(*above) == current.as_deref()))
+        .unwrap_or(folder)
+}
+
+/// The nearest assignment that the work at `paths` is for. It says which on standard error.
+pub(super) fn find(paths: &[PathBuf], handin: &Handin) -> Result<Option<Assignment>> {
+    let Some(start) = handin.root() else { return Ok(None) };
+    let is_folder = paths.iter().all(|path| path.is_dir());
+    let is_course_folder = COURSE_FOLDERS.iter().any(|name| start.ends_with(name));
+    let top = repository_root(start.parent().filter(|_| is_course_folder).unwrap_or(start));
+    for level in start.ancestors().take_while(|level| level.starts_with(top)) {
+        let mut found = Vec::new();
+        for file in candidates(level) {
+            // One in a neighbouring folder, or near a single file, may be for other work.
+            let is_certain = is_folder && (level == start || file.parent() == Some(level));
+            match open_assignment(&file) {
+                Ok(assignment) if is_certain || expects(&assignment, paths)? => {
+                    found.push((file, assignment))
+                }
+                Ok(_) => {}
+                Err(error) if is_certain => bail!(Invalid(format!(
+                    "{error:#}\nhelp: mend {}, or pass `--no-assignment` to check without it",
+                    shown(&file)
+                ))),
+                Err(_) => eprintln!(
+                    "note: passing over {}, which is not a valid assignment",
+                    shown(&file)
+                ),
+            }
+        }
+        if found.len() > 1 {
+            let names: Vec<String> = found.iter().map(|(file, _)| shown(file)).collect();
+            bail!(Invalid(format!(
+                "there are several assignments here: {}\n\
+                 help: choose one, as in `--assignment {}`, or pass `--no-assignment`",
+                names.join(", "),
+                names[0]
+            )));
+        }
+        if let Some((file, assignment)) = found.pop() {
+            eprintln!(
+                "note: checking against {}; `--no-assignment` checks without it",
+                shown(&file)
+            );
+            return Ok(Some(assignment));
+        }
+    }
+    Ok(None)
+}
+
+/// The folder's own assignment, or else those of the folders directly in it.
+fn candidates(folder: &Path) -> Vec<PathBuf> {
+    let own =
+        |folder: &Path| FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file());
+    if let Some(file) = own(folder) {
+        return vec![file];
+    }
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut files: Vec<PathBuf> = entries.filter_map(|entry| own(&entry.path())).collect();
+    files.sort();
+    files
+}
+
+/// Whether the work has a file by a name that the assignment asks for.
+fn expects(assignment: &Assignment, paths: &[PathBuf]) -> Result<bool> {
+    let base_name = |path: &str| Path::new(path).file_name().map(OsStr::to_ascii_lowercase);
+    let handin = without_course_files(Handin::from_paths(paths)?, assignment);
+    let is_expected =
+        |name: &str| assignment.files.iter().any(|file| base_name(file) == base_name(name));
+    Ok(handin.read(&assignment.files).sources().iter().any(|source| is_expected(&source.name)))
+}
+
+/// Leaves out the starter, the solution and the harness, unless they are what was asked for.
+pub(super) fn without_course_files(handin: Handin, assignment: &Assignment) -> Handin {
+    let (Some(folder), Some(root)) = (&assignment.folder, handin.root()) else { return handin };
+    let names = COURSE_FOLDERS.iter().map(PathBuf::from).chain(assignment.build.harness.clone());
+    let course_files: Vec<PathBuf> = names
+        .filter_map(|name| folder.join(name).canonicalize().ok())
+        .filter(|path| !root.starts_with(path))
+        .collect();
+    handin.leaving_out(&course_files)
+}
+
+/// A student who edited the starter in place would otherwise read only that a file is missing.
+pub(super) fn mention_starter(handin: &Handin, assignment: &Assignment, report: &Report) {
+    let starter =
+        assignment.folder.as_ref().and_then(|folder| folder.join("starter").canonicalize().ok());
+    if let (Some(starter), Some(root)) = (starter, handin.root())
+        && report.sources.is_empty()
+        && starter.parent().is_some_and(|folder| folder.starts_with(root))
+    {
+        eprintln!(
+            "note: {0} belongs to the assignment, so it was left out; copy its files out and edit \
+             the copies, or run `cugrade check {0}`",
+            shown(&starter)
+        );
+    }
+}
+
+fn shown(path: &Path) -> String {
+    let current = Path::new(".").canonicalize().unwrap_or_default();
+    let path = path.strip_prefix(current).unwrap_or(path);
+    printable(&path.to_string_lossy()).replace('\n', " ")
+}

@@ -1,0 +1,105 @@
+//! Where `check` sends its report: the terminal, files, and GitHub's step summary.
+
+use std::env;
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail};
+use clap::ValueEnum;
+
+use super::{discovery, print};
+use crate::assignment::Assignment;
+use crate::invalid::{Invalid, suggest};
+use crate::render::classroom50::Identity;
+use crate::render::{Context, Format, github};
+use crate::report::Report;
+use crate::{files, source};
+
+#[derive(clap::Args)]
+pub(super) struct Outputs {
+    /// The report's format
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Write the report to FILE and show it as text; with FORMAT=, write one more format. Repeatable
+    #[arg(long = "output", short = 'o', value_name = "[FORMAT=]FILE", value_parser = parse_file)]
+    files: Vec<File>,
+}
+
+#[derive(Clone)]
+struct File {
+    format: Option<Format>,
+    path: PathBuf,
+}
+
+fn parse_file(text: &str) -> Result<File, String> {
+    let is_word = |name: &str| name.chars().all(|letter| letter.is_ascii_alphanumeric());
+    let file = match text.split_once('=').filter(|(name, _)| is_word(name)) {
+        Some((name, path)) => {
+            let format = Format::from_str(name, true).map_err(|_| {
+                let known: Vec<_> =
+                    Format::value_variants().iter().flat_map(Format::to_possible_value).collect();
+                format!(
+                    "`{name}` is not a format; {}",
+                    suggest(name, known.iter().map(|format| format.get_name()))
+                )
+            })?;
+            File { format: Some(format), path: path.into() }
+        }
+        None => File { format: None, path: text.into() },
+    };
+    if source::is_compiled(&file.path.to_string_lossy()) {
+        return Err(
+            "the report would replace a source file; name another, such as report.txt".to_owned()
+        );
+    }
+    // The report is renamed into place, which would replace a device or a link to one.
+    let is_special = file.path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file());
+    if is_special || file.path.file_name().is_none() {
+        return Err("name an ordinary file, such as report.txt".to_owned());
+    }
+    Ok(file)
+}
+
+impl Outputs {
+    fn uses(&self, format: Format) -> bool {
+        self.format == format || self.files.iter().any(|file| file.format == Some(format))
+    }
+
+    /// Learns what the formats need, so that a mistake shows before anything is built.
+    pub fn prepare(&self, assignment: &Assignment, root: Option<&Path>) -> Result<Context> {
+        if assignment.is_bare() && (self.uses(Format::Gradescope) || self.uses(Format::Classroom50))
+        {
+            bail!(Invalid(
+                "this format records a score, so it needs an assignment; name one with `--assignment`".to_owned()
+            ));
+        }
+        let folder = root.and_then(|root| root.strip_prefix(discovery::repository_root(root)).ok());
+        let classroom =
+            self.uses(Format::Classroom50).then(Identity::from_environment).transpose()?;
+        Ok(Context {
+            folder: folder.map(Path::to_owned).unwrap_or_default(),
+            classroom: classroom.unwrap_or_default(),
+        })
+    }
+
+    pub fn deliver(&self, report: &Report, context: &Context) -> Result<()> {
+        let goes_to_file = self.files.iter().any(|file| file.format.is_none());
+        let shown = if goes_to_file { Format::Text } else { self.format };
+        let text = shown.render_in(report, context);
+        let is_read_by_runner = shown == Format::Text && env::var_os("GITHUB_ACTIONS").is_some();
+        print(&if is_read_by_runner { github::without_commands(&text) } else { text })?;
+
+        for file in &self.files {
+            let contents = file.format.unwrap_or(self.format).render_in(report, context);
+            files::write(&file.path, anstream::adapter::strip_str(&contents).to_string())?;
+        }
+        if let Some(path) = env::var_os("GITHUB_STEP_SUMMARY").filter(|_| self.uses(Format::Github))
+        {
+            (OpenOptions::new().append(true).create(true).open(&path))
+                .and_then(|mut file| file.write_all(github::step_summary(report).as_bytes()))
+                .with_context(|| format!("cannot add the step summary to {}", path.display()))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! The report as Gradescope's `results.json`: one test for each rubric.
+
+use serde_json::{Value, json};
+
+use super::{feedback, headline, printable, setting};
+use crate::report::{Report, RubricResult, RubricStatus, Status};
+
+pub(super) fn render(report: &Report) -> String {
+    // The default format is HTML, which would swallow `<<<grid, block>>>`.
+    let mut results = json!({
+        "output_format": "text",
+        "test_output_format": "text",
+        "test_name_format": "text",
+        "stdout_visibility": "hidden",
+        "extra_data": { "status": report.status },
+    });
+    let mut output = vec![headline(report), setting(report)];
+    let mut tests: Vec<Value> = report.rubrics.iter().map(|rubric| test(rubric, report)).collect();
+    if let Some(score) = report.score {
+        tests.extend(
+            report
+                .adjustments
+                .iter()
+                .map(|made| json!({ "name": printable(&made.reason), "score": made.points })),
+        );
+        results["score"] = json!(score);
+        results["tests"] = tests.into();
+    } else if report.status == Status::Provisional && report.checked_max.value() > 0.0 {
+        // While one test is withheld, Gradescope shows students no total.
+        tests.push(json!({
+            "name": "The staff grade the deferred rubrics separately",
+            "visibility": "after_published",
+        }));
+        results["tests"] = tests.into();
+    } else {
+        // With neither a score nor tests, Gradescope records a failure of the autograder.
+        output.push(
+            "This is not a score. Unless you can mend what follows, tell the course staff."
+                .to_owned(),
+        );
+        let unscored = report.rubrics.iter().filter(|rubric| rubric.score.is_none());
+        output.extend(unscored.map(feedback::of_rubric));
+    }
+    output.extend(
+        feedback::charged_to(None, report).map(|finding| feedback::in_source(finding, report)),
+    );
+    results["output"] = output.join("\n\n").into();
+    format!("{results:#}\n")
+}
+
+fn test(rubric: &RubricResult, report: &Report) -> Value {
+    let mut test = json!({ "name": feedback::row_name(rubric), "output": feedback::with_findings(rubric, report) });
+    if let Some(score) = rubric.score {
+        test["score"] = json!(score);
+        test["max_score"] = json!(rubric.max_score);
+        test["status"] =
+            json!(if rubric.status == RubricStatus::Passed { "passed" } else { "failed" });
+    }
+    test
+}

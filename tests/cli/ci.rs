@@ -1,0 +1,412 @@
+//! Grading on other services: finding the assignment, the formats, and what `init --ci` writes.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::sandbox::in_bare_container;
+use crate::support::{BODY_LINE, Output, Project, announce_skip, binary, machine_has, program};
+
+const FORMATS: [&str; 8] =
+    ["text", "json", "markdown", "github", "junit", "sarif", "gradescope", "classroom50"];
+const COMPILES: &str = "rubrics: [{ uses: compiles, points: 1 }]";
+const LEAK: &str = "cudaMalloc(&d, 4);";
+
+fn in_classroom(project: Project) -> Project {
+    let variables = [
+        ("CLASSROOM", "gpu"),
+        ("ASSIGNMENT", "task"),
+        ("ASSIGNMENT_TYPE", "individual"),
+        ("OWNER", "mira"),
+        ("SUBMISSION_TAG", "submit/1"),
+        ("COMMIT_URL", "commit"),
+        ("RELEASE_URL", "release"),
+        ("REVIEW_URL", ""),
+    ];
+    variables.iter().fold(project, |project, (name, value)| project.env(name, value))
+}
+
+/// Checks once, and leaves the report in `out/FORMAT` and the step summary in `summary`.
+fn in_every_format(project: Project, args: &[&str]) -> (Project, Output) {
+    let project = in_classroom(project).env("GITHUB_STEP_SUMMARY", "summary");
+    let outputs = FORMATS.map(|format| format!("--output={format}=out/{format}"));
+    let output = project.run(&[&["check"], args, &outputs.each_ref().map(String::as_str)].concat());
+    assert!(project.path("out/json").exists(), "{}", output.stderr);
+    (project, output)
+}
+
+fn read_json(project: &Project, name: &str) -> Value {
+    serde_json::from_str(&project.read(name)).unwrap()
+}
+
+fn column(results: &Value, key: &str) -> Value {
+    results["tests"].as_array().unwrap().iter().map(|test| test[key].clone()).collect()
+}
+
+/// The lines of a log that GitHub's runner would obey.
+fn commands(log: &str) -> Vec<&str> {
+    let mut lines = log.split(['\n', '\r']);
+    let mut obeyed = Vec::new();
+    while let Some(line) = lines.next() {
+        if let Some(token) = line.strip_prefix("::stop-commands::") {
+            lines.find(|line| *line == format!("::{token}::")).expect("commands resume");
+        } else if line.trim_start().starts_with("::") || line.contains("##[") {
+            obeyed.push(line);
+        }
+    }
+    obeyed
+}
+
+#[test]
+fn check_finds_the_assignment_and_passes_over_its_own_files() {
+    let project = Project::new()
+        .assignment(COMPILES)
+        .file(".git/HEAD", "")
+        .file("task/starter/a.cu", "starter")
+        .file("task/solution/a.cu", program("", ""));
+    let output = project.run(&["check", "--format", "json"]);
+    assert_eq!(output.report().errors(), ["compile-error"]);
+    assert!(output.stderr.contains("checking against task/assignment.yaml"), "{}", output.stderr);
+    assert!(output.stderr.contains("cugrade check task/starter"), "{}", output.stderr);
+
+    let project = project.file("src/a.cu", program("", "")).file("other/b.cu", program("", ""));
+    for args in [&[][..], &["src"], &["src/a.cu"], &["task/solution"]] {
+        let report = project.check(args);
+        assert_eq!(report.0["assignment"], "task", "{args:?}");
+        report.assert_full_marks();
+    }
+    let bare: [&[&str]; 5] = [
+        &["other"],
+        &["other/b.cu"],
+        &["src", "--no-assignment"],
+        &["src", "--arch", "sm_75"],
+        &["src", "--", "1"],
+    ];
+    for args in bare {
+        assert_eq!(project.check(args).0["assignment"], Value::Null, "{args:?}");
+    }
+    let project = project.file("src/.git/HEAD", "");
+    assert_eq!(project.check(&["src"]).0["assignment"], Value::Null);
+}
+
+#[test]
+fn mistakes_are_named_before_anything_is_built() {
+    let project = Project::new().assignment(COMPILES).file("a.cu", "");
+    let yaml = project.read("task/assignment.yaml");
+    let project = project.file("again/assignment.yaml", yaml).file("task/solution/a.cu", "");
+    let mistakes = [
+        ("check", "again/assignment.yaml, task/assignment.yaml"),
+        ("check --no-assignment --format gradescope", "needs an assignment"),
+        ("check -a task --format classroom50", "CLASSROOM"),
+        ("check -o junt=x", "did you mean `junit`?"),
+        ("check -o a.cu", "replace a source file"),
+        ("check -o task", "ordinary file"),
+        ("init . --ci github", "--cugrade-release"),
+        ("init . --ci github --cugrade-release a/b -a ../task", "--assignment-repo"),
+        ("init . --ci gradescope", "--assignment"),
+        ("init . --ci gradescope -a task --cugrade-binary a.cu", "not a Linux program"),
+        ("init new --ci classroom50 --cugrade-release a/b -a task", "cugrade handout"),
+    ];
+    for (line, advice) in mistakes {
+        let output = project.run(&line.split(' ').collect::<Vec<_>>());
+        assert!(output.status == 2 && output.stderr.contains(advice), "{line}: {}", output.stderr);
+    }
+}
+
+#[test]
+fn paths_start_at_the_repositorys_root() {
+    for path in ["repo/lab, 1", "repo/lab, 1/a.cu"] {
+        let project =
+            Project::new().file("repo/.git", "").file("repo/lab, 1/a.cu", program("", LEAK));
+        let output =
+            project.run(&["check", path, "--format=sarif", "-o", "sarif", "-o", "github=log"]);
+        assert!(
+            output.status == 1 && output.stdout.ends_with("Faults found\n"),
+            "{}",
+            output.stdout
+        );
+        let wanted = format!("::error title=device-leak,file=lab%2C 1/a.cu,line={BODY_LINE}::");
+        assert!(commands(&project.read("log"))[0].starts_with(&wanted), "{}", project.read("log"));
+        let result = &read_json(&project, "sarif")["runs"][0]["results"][0];
+        let place = &result["locations"][0]["physicalLocation"];
+        assert_eq!(place["artifactLocation"]["uri"], "lab%2C%201/a.cu");
+        assert_eq!(place["region"]["startLine"], BODY_LINE);
+    }
+}
+
+#[test]
+fn a_students_text_stays_text() {
+    let print = r#"puts("::error::forged\r::notice::forged ##[error]forged %0A ``` ]]></failure><b>{0}[x](y) \x1b[2J \xef\xbf\xbf");"#;
+    let project = Project::new()
+        .file("x\n::error::forged <b>/a.cu", program("", &format!("{print} {LEAK}")))
+        .assignment("rubrics: [{ uses: frees-memory, points: 1 }, { uses: output, points: 1, with: { equals: \"h=7\" } }]")
+        .env("GITHUB_ACTIONS", "true");
+    let (project, output) = in_every_format(project, &["-a", "task"]);
+    assert!(output.stdout.contains("##[error]forged") && commands(&output.stdout).is_empty());
+    for format in FORMATS {
+        let text = project.read(&format!("out/{format}"));
+        assert!(text.contains("forged") && !text.contains(['\x1b', '\r']), "{format}: {text}");
+    }
+    let log = project.read("out/github");
+    let starts: Vec<&str> =
+        commands(&log).iter().map(|line| line.split([',', ':']).nth(2).unwrap()).collect();
+    assert_eq!(
+        starts,
+        [
+            "error title=wrong-output",
+            "error title=device-leak",
+            "warning title=unchecked-error",
+            "notice title=cugrade"
+        ],
+        "{log}"
+    );
+    assert!(
+        log.contains("file=x%0A%3A%3Aerror%3A%3Aforged <b>/a.cu") && log.contains("%250A"),
+        "{log}"
+    );
+
+    let xml = quick_junit::Report::deserialize_from_str(&project.read("out/junit")).unwrap();
+    assert_eq!((xml.tests, xml.failures), (2, 2));
+    assert!(
+        !project.read("out/junit").contains("<b>")
+            && !project.read("out/junit").contains('\u{ffff}')
+    );
+    assert!(project.read("out/sarif").contains("{{0}}[x] (y)"), "{}", project.read("out/sarif"));
+    let results = read_json(&project, "out/gradescope");
+    for key in ["output_format", "test_output_format", "test_name_format"] {
+        assert_eq!(results[key], "text");
+    }
+    let summary = project.read("summary");
+    assert!(summary.split("````").step_by(2).all(|markup| !markup.contains("<b>")), "{summary}");
+}
+
+#[test]
+fn nothing_of_a_hidden_case_is_in_any_format() {
+    let body = r#"char line[99]; puts(fgets(line, 99, stdin)); fputs(argv[1], stderr); cudaMalloc(&d, atoi(line));"#;
+    let project = || {
+        Project::new().file("a.cu", program("", body)).assignment(
+            "cases: [{ name: SECRET-name, hidden: true, args: [SECRET-arg], stdin: \"271828 SECRET\", \
+             output: { contains: SECRET-answer } }]\n\
+             rubrics: [{ uses: output, points: 1 }, { uses: frees-memory, points: 1 }]",
+        )
+    };
+    let (for_student, output) = in_every_format(project(), &[]);
+    let (for_staff, _) = in_every_format(project(), &["--show-hidden"]);
+    let has_secret = |text: &str| text.contains("SECRET") || text.contains("271828");
+    assert!(!has_secret(&output.stdout) && !has_secret(&output.stderr));
+    for name in FORMATS.map(|format| format!("out/{format}")).into_iter().chain(["summary".into()])
+    {
+        let text = for_student.read(&name);
+        assert!(text.contains("device-leak") && !has_secret(&text), "{name}: {text}");
+        assert!(has_secret(&for_staff.read(&name)), "{name}");
+    }
+}
+
+#[test]
+fn scores_add_up_in_fractions_and_in_whole_numbers() {
+    let project = Project::new().file("a.cu", program("", LEAK)).assignment(
+        "rubrics: [{ uses: compiles, points: 2.5 }, { uses: runs, points: 2.5 }, \
+         { uses: synchronizes, points: 2.4 }, { uses: frees-memory, points: 2.6 }]",
+    );
+    let (project, _) = in_every_format(project, &[]);
+    let results = read_json(&project, "out/gradescope");
+    assert_eq!(
+        (&results["score"], column(&results, "score")),
+        (&json!(7.4), json!([2.5, 2.5, 2.4, 0]))
+    );
+    let result = read_json(&project, "out/classroom50");
+    assert_eq!((&result["score"], column(&result, "score")), (&json!(7), json!([2, 3, 2, 0])));
+    assert_eq!(
+        (&result["max-score"], column(&result, "max-score")),
+        (&json!(10), json!([2, 3, 2, 3]))
+    );
+    assert_eq!([&result["owner"], &result["review"]], ["mira", "commit"]);
+}
+
+#[test]
+fn deferred_points_are_not_counted_as_lost() {
+    let project = Project::new()
+        .file("a.cu", program("", ""))
+        .assignment("rubrics: [{ uses: compiles, points: 3 }, { uses: graded-later, points: 7 }]");
+    let (project, output) = in_every_format(project, &[]);
+    assert_eq!(output.status, 0);
+    let results = read_json(&project, "out/gradescope");
+    assert_eq!(
+        (&results["score"], column(&results, "max_score")),
+        (&Value::Null, json!([3, null, null]))
+    );
+    assert_eq!(column(&results, "visibility"), json!([null, null, "after_published"]));
+    let result = read_json(&project, "out/classroom50");
+    assert_eq!([&result["score"], &result["max-score"]], [3, 3]);
+    assert!(project.read("out/junit").contains("<skipped"));
+}
+
+#[test]
+fn an_incomplete_report_has_no_score_anywhere() {
+    let project = Project::new().file("one/a.cu", "").file("two/a.cu", "").assignment(COMPILES);
+    let (project, output) = in_every_format(project, &[]);
+    assert_eq!(output.status, 3);
+    let results = read_json(&project, "out/gradescope");
+    assert!(results["score"].is_null() && results["tests"].is_null(), "{results:#}");
+    assert!(results["output"].as_str().unwrap().contains("could be any of"), "{results:#}");
+    assert_eq!(read_json(&project, "out/classroom50")["max-score"], 0);
+    assert_eq!(
+        read_json(&project, "out/sarif")["runs"][0]["invocations"][0]["executionSuccessful"],
+        false
+    );
+    assert!(project.read("out/junit").contains("<error"));
+}
+
+/// Serves this cugrade, packed as a release, and returns its address.
+fn serve_release() -> String {
+    let mut archive =
+        tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none()));
+    archive.append_path_with_name(binary(), "cugrade").unwrap();
+    let bytes = archive.into_inner().unwrap().finish().unwrap();
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/cugrade.tar.gz", server.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in server.incoming().flatten() {
+            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+            write!(client, "HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n", bytes.len()).unwrap();
+            client.write_all(&bytes).unwrap();
+        }
+    });
+    url
+}
+
+const WORKFLOW: &str = ".github/workflows/cugrade.yml";
+
+fn with_workflow(project: Project, args: &[&str]) -> Project {
+    let output = project.run(&[&["init", ".", "--ci", "github"], args].concat());
+    assert_eq!(output.status, 0, "{}", output.stderr);
+    project
+}
+
+#[test]
+fn actionlint_accepts_the_workflow() {
+    let Ok(actionlint) = which::which("actionlint") else { return announce_skip("actionlint") };
+    for args in [&[][..], &["--assignment-repo", "course/labs@main", "-a", "labs/lab 1"]] {
+        let project =
+            with_workflow(Project::new(), &[&["--cugrade-release", "course/tools"], args].concat());
+        let output = project.run_other(duct::cmd!(&actionlint, WORKFLOW));
+        assert_eq!(output.status, 0, "{}{}", output.stdout, output.stderr);
+        let pinned = format!("course/tools/releases/download/v{}/", env!("CARGO_PKG_VERSION"));
+        assert!(project.read(WORKFLOW).contains(&pinned));
+    }
+}
+
+#[test]
+fn the_workflows_scripts_check_against_the_other_repository() {
+    let yaml = "format: 1\nname: lab\nfiles: [a.cu]\nrubrics: [{ uses: frees-memory, points: 5 }]";
+    let project = Project::new()
+        .file("course/lab 1/assignment.yaml", yaml)
+        .file("submission/assignment.yaml", yaml.replace("frees-memory", "compiles"))
+        .file("submission/src/a.cu", program("", LEAK));
+    let args =
+        ["--cugrade-release", &serve_release(), "--assignment-repo", "course/labs", "-a", "lab 1"];
+    let project = with_workflow(project, &args);
+    let workflow: Value = serde_yaml::from_str(&project.read(WORKFLOW)).unwrap();
+    let job = &workflow["jobs"]["check"];
+    let temp = project.path("temp").display().to_string();
+    let project = ["CUGRADE_VERSION", "CUGRADE_URL", "ASSIGNMENT"]
+        .iter()
+        .fold(project, |project, name| project.env(name, job["env"][name].as_str().unwrap()))
+        .env("PATH", &format!("{temp}/bin:{}", std::env::var("PATH").unwrap()))
+        .env("RUNNER_TEMP", &temp)
+        .env("GITHUB_PATH", "path")
+        .env("no_proxy", "127.0.0.1");
+    let outputs: Vec<Output> = (job["steps"].as_array().unwrap().iter())
+        .filter_map(|step| {
+            let folder = project.path(step["working-directory"].as_str().unwrap_or("."));
+            Some(project.run_other(duct::cmd!("bash", "-ec", step["run"].as_str()?).dir(folder)))
+        })
+        .collect();
+    assert_eq!(outputs.iter().map(|output| output.status).collect::<Vec<_>>(), [0, 0, 1]);
+    assert!(
+        commands(&outputs[2].stdout)[0].starts_with("::error title=device-leak,file=src/a.cu,")
+    );
+}
+
+#[test]
+fn the_classroom50_autograder_fails_only_when_cugrade_does() {
+    let project = Project::new()
+        .assignment("rubrics: [{ uses: compiles, points: 2 }, { uses: frees-memory, points: 3 }]")
+        .file("checkout/a.cu", program("", LEAK));
+    let args = [
+        "init",
+        "bundle",
+        "--ci",
+        "classroom50",
+        "-a",
+        "task",
+        "--cugrade-release",
+        &serve_release(),
+    ];
+    assert_eq!(project.run(&args).status, 0);
+    let script =
+        duct::cmd!("python3", project.path("bundle/autograder.py")).dir(project.path("checkout"));
+    let project = in_classroom(project).env("no_proxy", "127.0.0.1");
+    let output = project.run_other(script.clone());
+    assert_eq!(output.status, 0, "{}", output.stderr);
+    assert_eq!(column(&read_json(&project, "checkout/result.json"), "score"), json!([2, 0]));
+
+    assert_eq!(project.run_other(script.env("CUGRADE_NVCC", "absent")).status, 3);
+    assert!(!project.path("checkout/result.json").exists());
+}
+
+#[test]
+fn the_gradescope_zip_grades_as_root_where_neither_sandbox_works() {
+    if !machine_has("user") {
+        return;
+    }
+    let body = r#"if (fopen(argv[1], "r")) puts("read"); if (fopen(argv[2], "w")) puts("wrote");"#;
+    let project = Project::new();
+    let root = project.path("autograder");
+    let targets = ["source/assignment/solution/a.cu", "results/forged"].map(|name| root.join(name));
+    let project = project
+        .file("task/solution/a.cu", program("", ""))
+        .file("task/include/lab.h", "")
+        .file("autograder/submission/a.cu", program("#include <lab.h>", &format!("{body} {LEAK}")))
+        .assignment(&format!(
+            "build: {{ include: [include] }}\ncases: [{{ name: one, args: {targets:?} }}]\n\
+             rubrics: [{{ uses: output, points: 6, with: {{ equals: {{ from: solution }} }} }}, \
+             {{ uses: frees-memory, points: 4 }}]"
+        ));
+    let output = project.run(&["init", ".", "--ci", "gradescope", "-a", "task"]);
+    assert!(output.stdout.contains("points to 10"), "{}{}", output.stdout, output.stderr);
+    let zip = std::fs::File::open(project.path("autograder.zip")).unwrap();
+    zip::ZipArchive::new(zip).unwrap().extract(root.join("source")).unwrap();
+    std::fs::copy(root.join("source/run_autograder"), root.join("run_autograder")).unwrap();
+    std::fs::set_permissions(project.path(""), PermissionsExt::from_mode(0o755)).unwrap();
+
+    let doctor = project.run(&["doctor"]).stdout;
+    let nvcc = doctor
+        .lines()
+        .find_map(|line| line.strip_prefix("ok  toolkit")?.split_once(" at "))
+        .unwrap()
+        .1;
+    let project = project.env("AUTOGRADER_ROOT", root.to_str().unwrap());
+    let run = |script: &Path, nvcc: &str| {
+        let command =
+            duct::cmd!("bash", script).env("CUGRADE_NVCC", nvcc).env_remove("CUGRADE_SANDBOX");
+        in_bare_container(true, || project.run_other(command))
+    };
+    for script in ["source/setup.sh", "run_autograder"] {
+        let output = run(&root.join(script), nvcc);
+        assert_eq!(output.status, 0, "{}{}", output.stdout, output.stderr);
+    }
+    let results = read_json(&project, "autograder/results/results.json");
+    assert_eq!(
+        (&results["score"], column(&results, "score")),
+        (&json!(6), json!([6, 0])),
+        "{results:#}"
+    );
+    assert!(results["output"].as_str().unwrap().contains("in the user sandbox"), "{results:#}");
+
+    assert_eq!(run(&root.join("run_autograder"), "absent").status, 3);
+    assert!(!root.join("results/results.json").exists());
+}
