@@ -24,7 +24,7 @@ fn main() -> Result<()> {
             "{name} prints something else than its C twin"
         );
 
-        let check = cmd!(CUGRADE, "check", &source, "--device", "cpu");
+        let check = cmd!(CUGRADE, "check", &source, "--device", "cpu", "--rerun");
         let [in_c, emulated, checked] = medians([&cmd!(&plain), &run, &check])?;
         println!(
             "{name}: C {in_c:.3} s, `cugrade run` {emulated:.3} s: {:.1} times as long (target: 10)",

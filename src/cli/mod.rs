@@ -2,12 +2,15 @@
 
 mod cache;
 mod check;
+mod ci;
+mod discovery;
 mod doctor;
 mod explain;
 mod export;
 mod grade;
 mod handout;
 mod init;
+mod output;
 mod run;
 mod setup;
 mod slurm_task;
@@ -58,7 +61,7 @@ enum Command {
     Doctor(doctor::Args),
     /// Say what a finding means, with a wrong and a right example
     Explain(explain::Args),
-    /// Start an assignment
+    /// Start an assignment, or set one up on GitHub, Gradescope or Classroom 50
     Init(init::Args),
     /// Prove an assignment: its solution gets full marks, and its starter does not
     Validate(validate::Args),

@@ -45,7 +45,7 @@ impl Setup {
             )
         });
         let mut sandbox = sandbox?;
-        private.iter().for_each(|path| sandbox.keep_private(path));
+        private.iter().try_for_each(|path| sandbox.keep_private(path))?;
         let toolkit = toolkit?.map_or_else(|| self.install(), Ok)?;
         let (device, notice) = device::select(self.device, gpu, &toolkit)?;
         notice.inspect(|notice| eprintln!("note: {notice}"));

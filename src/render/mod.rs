@@ -1,11 +1,19 @@
 //! Formats reports. Nothing here decides anything, and all of a student's text stays text.
 
 pub mod class_summary;
+pub mod classroom50;
 pub mod excerpt;
+mod feedback;
+pub mod github;
 pub mod gradebook;
+mod gradescope;
 pub mod html;
+mod junit;
 mod markdown;
+mod sarif;
 mod text;
+
+use std::path::PathBuf;
 
 use crate::assignment::DEFAULT_NAME;
 use crate::report::{Kernel, Points, Report, RubricResult, Status};
@@ -16,11 +24,28 @@ pub enum Format {
     Json,
     Markdown,
     Html,
+    Github,
+    Junit,
+    Sarif,
+    Gradescope,
+    Classroom50,
+}
+
+/// What the CI formats need to know besides the report.
+#[derive(Default)]
+pub struct Context {
+    /// The folder that the report's file names are relative to, from the repository's root.
+    pub folder: PathBuf,
+    pub classroom: classroom50::Identity,
 }
 
 impl Format {
     /// Text comes with colours, for a stream that strips them where they are not wanted.
     pub fn render(self, report: &Report) -> String {
+        self.render_in(report, &Context::default())
+    }
+
+    pub fn render_in(self, report: &Report, context: &Context) -> String {
         match self {
             Format::Text => text::render(report),
             Format::Json => {
@@ -28,6 +53,11 @@ impl Format {
             }
             Format::Markdown => markdown::render(report),
             Format::Html => html::student_page(report),
+            Format::Github => github::render(report, &context.folder),
+            Format::Junit => junit::render(report),
+            Format::Sarif => sarif::render(report, &context.folder),
+            Format::Gradescope => gradescope::render(report),
+            Format::Classroom50 => classroom50::render(report, &context.classroom),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `--slurm`, against a real cluster that each test starts on 127.0.0.1.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::classroom::{good, leaky, wait_until};
-use crate::support::{Project, binary, in_repository, program};
+use crate::support::{Project, announce_skip, binary, in_repository, program};
 
 struct Cluster {
     script: Child,
@@ -21,9 +21,7 @@ impl Cluster {
             .iter()
             .all(|path| std::fs::exists(path).unwrap())
         {
-            std::io::stderr()
-                .write_all(b"SKIPPED: a Slurm test needs slurmctld, slurmd and munged\n")
-                .unwrap();
+            announce_skip("slurmctld, slurmd and munged");
             return None;
         }
         let project =

@@ -1,6 +1,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Once};
 
@@ -80,7 +81,10 @@ impl Project {
                 .run()
                 .unwrap();
         });
-        Project { folder: TempDir::new().unwrap(), env: Vec::new() }
+        // Closed like a home folder, as the `user` sandbox requires.
+        let folder =
+            tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir();
+        Project { folder: folder.unwrap(), env: Vec::new() }
     }
 
     pub fn file(self, name: &str, contents: impl AsRef<[u8]>) -> Project {
@@ -111,7 +115,10 @@ impl Project {
     pub fn within(&self, command: duct::Expression) -> duct::Expression {
         let command = command.dir(self.folder.path()).stdin_null().unchecked();
         // The innermost setting wins.
-        self.env.iter().rev().fold(command, |command, (name, value)| command.env(name, value))
+        let command =
+            self.env.iter().rev().fold(command, |command, (name, value)| command.env(name, value));
+        // The tests may themselves be running on GitHub.
+        command.env_remove("GITHUB_ACTIONS").env_remove("GITHUB_STEP_SUMMARY")
     }
 
     pub fn command(&self, args: &[&str]) -> duct::Expression {
@@ -119,7 +126,12 @@ impl Project {
     }
 
     pub fn run(&self, args: &[&str]) -> Output {
-        let output = self.command(args).stdout_capture().stderr_capture().run().unwrap();
+        self.run_other(duct::cmd(binary(), args))
+    }
+
+    /// Runs any command as cugrade would be run.
+    pub fn run_other(&self, command: duct::Expression) -> Output {
+        let output = self.within(command).stdout_capture().stderr_capture().run().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Output {
             status: output.status.code().unwrap(),
@@ -243,14 +255,18 @@ pub fn doctor_says(part: &str) -> &'static str {
 pub fn machine_has(part: &str) -> bool {
     let works = DOCTOR.lines().any(|line| line.starts_with(&format!("ok  {part} ")));
     if !works {
-        // Written directly, because the test harness would swallow `eprintln!`.
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        let notice = format!("SKIPPED: {test} needs a working {part}\n");
-        std::io::stderr().write_all(notice.as_bytes()).unwrap();
+        announce_skip(part);
     }
     works
 }
 
+pub fn announce_skip(part: &str) {
+    // Written directly, because the test harness would swallow `eprintln!`.
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let notice = format!("SKIPPED: {test} needs a working {part}\n");
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
+}
+
 pub fn sandboxes() -> impl Iterator<Item = &'static str> {
-    ["bubblewrap", "landlock"].into_iter().filter(|name| machine_has(name))
+    ["bubblewrap", "landlock", "user"].into_iter().filter(|name| machine_has(name))
 }
