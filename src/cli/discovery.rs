@@ -29,13 +29,17 @@ pub(super) fn find(paths: &[PathBuf], handin: &Handin) -> Result<Option<Assignme
     let is_folder = paths.iter().all(|path| path.is_dir());
     let is_course_folder = COURSE_FOLDERS.iter().any(|name| start.ends_with(name));
     let top = repository_root(start.parent().filter(|_| is_course_folder).unwrap_or(start));
+    let is_for_this_work = |assignment: &Assignment| {
+        Handin::from_paths(paths)
+            .is_ok_and(|work| expects(assignment, &without_course_files(work, assignment)))
+    };
     for level in start.ancestors().take_while(|level| level.starts_with(top)) {
         let mut found = Vec::new();
         for file in candidates(level) {
             // One in a neighbouring folder, or near a single file, may be for other work.
             let is_certain = is_folder && (level == start || file.parent() == Some(level));
             match open_assignment(&file) {
-                Ok(assignment) if is_certain || expects(&assignment, paths)? => {
+                Ok(assignment) if is_certain || is_for_this_work(&assignment) => {
                     found.push((file, assignment))
                 }
                 Ok(_) => {}
@@ -83,23 +87,31 @@ fn candidates(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// Whether the work has a file by a name that the assignment asks for.
-fn expects(assignment: &Assignment, paths: &[PathBuf]) -> Result<bool> {
+fn expects(assignment: &Assignment, handin: &Handin) -> bool {
     let base_name = |path: &str| Path::new(path).file_name().map(OsStr::to_ascii_lowercase);
-    let handin = without_course_files(Handin::from_paths(paths)?, assignment);
     let is_expected =
         |name: &str| assignment.files.iter().any(|file| base_name(file) == base_name(name));
-    Ok(handin.read(&assignment.files).sources().iter().any(|source| is_expected(&source.name)))
+    handin.read(&assignment.files).sources().iter().any(|source| is_expected(&source.name))
 }
 
 /// Leaves out the starter, the solution and the harness, unless they are what was asked for.
 pub(super) fn without_course_files(handin: Handin, assignment: &Assignment) -> Handin {
     let (Some(folder), Some(root)) = (&assignment.folder, handin.root()) else { return handin };
-    let names = COURSE_FOLDERS.iter().map(PathBuf::from).chain(assignment.build.harness.clone());
-    let course_files: Vec<PathBuf> = names
-        .filter_map(|name| folder.join(name).canonicalize().ok())
-        .filter(|path| !root.starts_with(path))
-        .collect();
-    handin.leaving_out(&course_files)
+    let in_folder = |folder: &Path, names: &[&str]| -> Vec<PathBuf> {
+        let names = names.iter().map(PathBuf::from).chain(assignment.build.harness.clone());
+        let paths = names.filter_map(|name| folder.join(name).canonicalize().ok());
+        paths.filter(|path| !root.starts_with(path)).collect()
+    };
+    let own = in_folder(folder, &COURSE_FOLDERS);
+    // The work may hold a handout too. Its starter is graded only if there is nothing else.
+    let handouts = candidates(root);
+    let handouts = handouts.iter().filter_map(|file| file.parent());
+    let all: Vec<PathBuf> =
+        handouts.flat_map(|folder| in_folder(folder, &["starter"])).chain(own.clone()).collect();
+    let has_other_work = all.iter().any(|path| !own.contains(path))
+        && Handin::from_paths(&[root.to_owned()])
+            .is_ok_and(|whole| expects(assignment, &whole.leaving_out(&all)));
+    handin.leaving_out(if has_other_work { &all } else { &own })
 }
 
 /// A student who edited the starter in place would otherwise read only that a file is missing.

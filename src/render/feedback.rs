@@ -20,7 +20,7 @@ pub(super) fn of_finding(finding: &Finding) -> String {
 pub(super) fn of_rubric(rubric: &RubricResult) -> String {
     let reason =
         rubric.message.iter().map(|message| format!("{}: {message}", rubric.status.name()));
-    let lines: Vec<String> = std::iter::once(rubric.description.clone())
+    let lines: Vec<String> = std::iter::once(format!("goal: {}", rubric.description))
         .chain(reason)
         .chain(rubric.hint.iter().map(|hint| format!("hint: {hint}")))
         .collect();

@@ -93,6 +93,18 @@ fn check_finds_the_assignment_and_passes_over_its_own_files() {
 }
 
 #[test]
+fn a_handouts_starter_is_graded_only_if_it_is_all_there_is() {
+    let project = Project::new()
+        .assignment(COMPILES)
+        .file("repo/lab/assignment.yaml", "")
+        .file("repo/lab/starter/a.cu", program("", ""));
+    let graded =
+        |project: &Project| project.check(&["repo", "-a", "task"]).0["sources"][0]["name"].clone();
+    assert_eq!(graded(&project), "lab/starter/a.cu");
+    assert_eq!(graded(&project.file("repo/src/a.cu", program("", ""))), "src/a.cu");
+}
+
+#[test]
 fn mistakes_are_named_before_anything_is_built() {
     let project = Project::new().assignment(COMPILES).file("a.cu", "");
     let yaml = project.read("task/assignment.yaml");
