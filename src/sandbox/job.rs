@@ -135,9 +135,8 @@ impl Sandbox {
         let mut plan =
             Plan { level, uses_seccomp, user: None, command, companion, folder, grants, limits };
         // It takes the folder back when dropped, by which time the job's processes are dead.
-        let _guest = (level == Level::User)
-            .then(|| user::Guest::admit(&mut plan, &self.mirror))
-            .transpose()?;
+        let _guest =
+            (level == Level::User).then(|| user::Guest::admit(&mut plan, self)).transpose()?;
 
         let (control, supervisor_end) = UnixStream::pair()?;
         descriptors.push((CONTROL_FD, supervisor_end.into()));

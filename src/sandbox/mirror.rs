@@ -25,13 +25,19 @@ fn others_may(rights: u32, path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.mode() & rights == rights)
 }
 
-/// Copies of granted folders. They hold tools and headers, so all jobs share them.
+/// Copies of granted folders. They hold tools, so all jobs share them.
 #[derive(Debug, Default)]
 pub(super) struct Mirror(Mutex<Option<TempDir>>);
 
 impl Mirror {
-    /// A single file, which may be one student's program, goes to the job's `own_folder` instead.
-    pub fn provide(&self, granted: &[PathBuf], own_folder: &Path) -> Result<Moves> {
+    /// What may be one student's goes to the job's `own_folder` instead: a single file, and
+    /// anything inside a `private` folder.
+    pub fn provide(
+        &self,
+        granted: &[PathBuf],
+        private: &[PathBuf],
+        own_folder: &Path,
+    ) -> Result<Moves> {
         let mut shared = self.0.lock().expect("nothing panics while holding the lock");
         let shared = match &mut *shared {
             Some(folder) => folder,
@@ -52,7 +58,10 @@ impl Mirror {
         // In order, so that a folder comes before what is in it.
         for path in closed {
             if !moves.0.keys().any(|outer| path.starts_with(outer)) {
-                let home = if path.is_dir() { shared.path() } else { own_folder };
+                let real = path.canonicalize()?;
+                let is_shared =
+                    real.is_dir() && !private.iter().any(|outer| real.starts_with(outer));
+                let home = if is_shared { shared.path() } else { own_folder };
                 moves.0.insert(path.clone(), home.join(path.strip_prefix("/")?));
             }
         }

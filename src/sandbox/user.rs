@@ -15,8 +15,8 @@ use rustix::thread;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use super::Plan;
-use super::mirror::{Mirror, Moves, is_reachable};
+use super::mirror::{Moves, is_reachable};
+use super::{Plan, Sandbox};
 use crate::scratch;
 
 /// Neither `useradd` nor systemd gives these out, and a container with 65,536 ids has them.
@@ -29,14 +29,14 @@ const PUBLIC_FOLDERS: [&str; 5] = ["/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue"
 pub(super) struct Guest {
     id: u32,
     folder: PathBuf,
-    /// Holds the granted files that only this job may read.
+    /// Holds the granted paths that only this job may read.
     own_copies: TempDir,
     _claim: UnixListener,
 }
 
 impl Guest {
     /// Gives the job's folder to a free user, and points the plan at what that user can read.
-    pub fn admit(plan: &mut Plan, mirror: &Mirror) -> Result<Guest> {
+    pub fn admit(plan: &mut Plan, sandbox: &Sandbox) -> Result<Guest> {
         if !rustix::process::geteuid().is_root() {
             bail!("only root can run code as another user");
         }
@@ -54,7 +54,9 @@ impl Guest {
         let (id, _claim) = claim_id().context("every user id that cugrade may use is taken")?;
         let own_copies = scratch::folder("granted")?;
         let guest = Guest { id, folder: plan.folder.clone(), own_copies, _claim };
-        let moves = mirror.provide(&plan.grants.readable, guest.own_copies.path())?;
+        let private = [&sandbox.private[..], &[root]].concat();
+        let moves =
+            sandbox.mirror.provide(&plan.grants.readable, &private, guest.own_copies.path())?;
         lchown(guest.own_copies.path(), None, Some(id))
             .context("cannot change a folder's group")?;
         fs::set_permissions(guest.own_copies.path(), fs::Permissions::from_mode(0o750))?;
@@ -72,9 +74,7 @@ impl Guest {
             let entry = entry?;
             let (path, metadata) = (entry.path(), entry.path().symlink_metadata()?);
             if metadata.is_symlink() {
-                let target = moves.path(&fs::read_link(path)?);
-                fs::remove_file(path)?;
-                symlink(target, path)?;
+                relink(path, &moves.path(&fs::read_link(path)?))?;
             }
             // An earlier job in this folder may have linked to a file that is not its own.
             if !metadata.is_file() || metadata.nlink() == 1 {
@@ -105,6 +105,12 @@ impl Drop for Guest {
     /// Leaves nothing to the next job that gets this id.
     fn drop(&mut self) {
         for entry in WalkDir::new(&self.folder).into_iter().flatten() {
+            // The folder may serve another job, which gets copies of its own.
+            if let Ok(target) = fs::read_link(entry.path())
+                && let Ok(original) = target.strip_prefix(self.own_copies.path())
+            {
+                let _ = relink(entry.path(), &Path::new("/").join(original));
+            }
             if self.owns(&entry) {
                 let _ = lchown(entry.path(), Some(0), Some(0));
             }
@@ -114,6 +120,10 @@ impl Drop for Guest {
             self.remove_leftovers(&folder);
         }
     }
+}
+
+fn relink(link: &Path, target: &Path) -> std::io::Result<()> {
+    fs::remove_file(link).and_then(|()| symlink(target, link))
 }
 
 /// An abstract socket's name is a lock that every cugrade sees, and that no crash leaves behind.

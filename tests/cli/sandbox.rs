@@ -219,3 +219,18 @@ fn without_seccomp_children_that_change_group_are_still_killed() {
         assert_eq!(report.stdout(), "h=7\n");
     }
 }
+
+#[test]
+fn what_one_separate_user_is_granted_from_a_private_folder_reaches_no_other() {
+    if machine_has("user") {
+        // The removed function makes a second compiler job use the same folder and headers.
+        let body = r#"cudaThreadSynchronize(); fflush(stdout);
+            system("find $(echo $LD_LIBRARY_PATH | grep -o '^[^:]*/mirror-[^/]*') . -name lab.h");"#;
+        let project = Project::new()
+            .file("a.cu", program("#include <lab.h>", body))
+            .file("task/include/lab.h", "")
+            .assignment("build: { include: [include] }\nrubrics: [{ uses: runs, points: 1 }]");
+        let report = project.check(&["a.cu", "-a", "task", "--sandbox", "user"]);
+        assert_eq!(report.stdout(), "h=7\n");
+    }
+}
