@@ -42,9 +42,9 @@ pub fn is_draft(name: &OsStr) -> bool {
 }
 
 /// Fails if the disk or the quota is full, which would explain a program's own failure to write.
-pub fn require_room(folder: &Path) -> Result<()> {
+pub fn require_room(folder: &Path, bytes: usize) -> Result<()> {
     tempfile::tempfile_in(folder)
-        .and_then(|mut file| file.write_all(&[0; 1 << 16]))
+        .and_then(|mut file| file.write_all(&vec![0; bytes]))
         .context("the temporary folder is full; free some space, or set TMPDIR to another")
 }
 

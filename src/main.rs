@@ -13,6 +13,8 @@ mod device;
 mod evidence;
 mod export;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod grading;
 mod intake;
 mod interrupt;

@@ -17,6 +17,7 @@ use crate::toolkit::Arch;
 use crate::yaml::Document;
 
 const MOST_CASES: usize = 1000;
+const MOST_RUNS: usize = 10_000;
 pub const FILE_NAMES: [&str; 2] = ["assignment.yaml", "assignment.yml"];
 
 /// A cugrade assignment.
@@ -45,8 +46,9 @@ pub(super) struct AssignmentFile {
 pub fn open(name: &Path, rules: &[&str]) -> Result<Assignment> {
     let in_folder =
         |folder: &Path| FILE_NAMES.iter().map(|file| folder.join(file)).find(|file| file.is_file());
-    let is_yaml =
-        name.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
+    let is_yaml = name.extension().is_some_and(|extension| {
+        ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    });
     if let Some(file) = in_folder(name).or_else(|| is_yaml.then(|| name.to_owned())) {
         return Ok(read(&file, rules)?);
     }
@@ -88,8 +90,11 @@ fn read(path: &Path, rules: &[&str]) -> Result<Assignment, Invalid> {
     for (index, case) in file.cases.iter_mut().enumerate() {
         loader.load_case(case, &variants, &format!("cases[{index}]"))?;
     }
-    let cases: Vec<Case> =
-        file.cases.iter().flat_map(|case| case.clone().expand(&variants)).collect();
+    let expanded = file.cases.iter().flat_map(|case| case.clone().expand(&variants));
+    let cases: Vec<Case> = expanded.take(MOST_RUNS + 1).collect();
+    if cases.len() > MOST_RUNS {
+        return loader.fail("cases", "", &format!("an assignment makes at most {MOST_RUNS} runs"));
+    }
     let catalogue = Catalogue::for_assignment(&loader.folder);
     let mut rubrics = Vec::new();
     for (index, entry) in file.rubrics.into_iter().enumerate() {
@@ -337,5 +342,23 @@ impl Loader {
             ),
             None => Ok(()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_input_panics_or_hangs() {
+        let seeds: [&[u8]; 2] = [
+            include_bytes!("../../assignments/saxpy/assignment.yaml"),
+            include_bytes!("../../assignments/block-size/assignment.yaml"),
+        ];
+        let folder = tempfile::tempdir().unwrap();
+        crate::fuzz::survives(&seeds, |bytes| {
+            std::fs::write(folder.path().join(FILE_NAMES[0]), bytes).unwrap();
+            open(folder.path(), &crate::rules::standalone_ids()).is_ok()
+        });
     }
 }

@@ -150,4 +150,11 @@ mod tests {
         );
         assert!(own_failure("a.cu(1): error: x\n  puts(\"No space left on device\")").is_none());
     }
+
+    #[test]
+    fn no_input_panics_or_hangs() {
+        crate::fuzz::survives(&[b"a.cu(7): error: identifier \"n\" is undefined\n   f(n);\n     ^\n/x.h(9): error: no\n at line 12 of a.cu\na.cu:3: undefined reference to `_Z1kPi'\n"], |bytes| {
+!parse(&String::from_utf8_lossy(bytes), &SourceMap::of("a.cu", "a.cu")).is_empty()
+});
+    }
 }

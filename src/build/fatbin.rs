@@ -77,3 +77,17 @@ fn number(bytes: &[u8], offset: usize, width: usize) -> Option<u64> {
     let field = bytes.get(offset..offset + width)?;
     Some(field.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_input_panics_or_hangs() {
+        let words =
+            [MAGIC, 64, 1 | 56 << 32, 8, 32 << 32, 75 << 32, 40 | 4 << 32, 0x334f2d, 0, 0x78_7470];
+        crate::fuzz::survives(&[&words.map(u64::to_le_bytes).concat()], |bytes| {
+            !modules(bytes).is_empty()
+        });
+    }
+}

@@ -27,6 +27,8 @@ use crate::intake::Submission;
 use crate::sandbox::{Command, Job, Outcome, Sandbox};
 use crate::toolkit::{Arch, Shim, Toolkit};
 
+/// The compiler removes its files when it fails, so a disk that was full for it has some room again.
+const ROOM_TO_COMPILE: usize = 8 << 20;
 const PROGRAM: &str = ".cugrade/program";
 
 /// Flags of every build. The trace needs host line tables, and frames that tail calls would hide.
@@ -233,7 +235,11 @@ impl Builder<'_> {
         job.grants.readable.extend(own.concat());
         let tools = custom::find_tools(&recipe.options.tools);
         job.grants.readable.extend(tools.iter().flat_map(|tool| custom::tool_grants(tool)));
-        self.sandbox.run(job)
+        let outcome = self.sandbox.run(job)?;
+        if !matches!(outcome.ending, Ending::Exited(0) | Ending::Stopped(_)) {
+            files::require_room(stage.path(), ROOM_TO_COMPILE)?;
+        }
+        Ok(outcome)
     }
 }
 

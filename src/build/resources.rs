@@ -163,4 +163,19 @@ mod tests {
         assert_eq!(figures(cuda_12_6), [12, 1024, 424, 40, 8, 12]);
         assert_eq!(figures(hopper), [8, 0, 64, 40, 8, 12]);
     }
+
+    #[test]
+    fn no_input_panics_or_hangs() {
+        let said = "ptxas info    : Compiling entry function '_Z4workPiP4Pair' for 'sm_75'\n\
+            ptxas info    : Function properties for _Z4workPiP4Pair\n    8 bytes stack frame, 4 bytes spill stores\n\
+            ptxas info    : Used 12 registers, used 1 barriers, 1024 bytes smem, 360 bytes cmem[0], 8 bytes cmem[2]\n";
+        let (ptx, map) =
+            (include_str!("../../fixtures/ptx/sample.ptx"), SourceMap::of("sample.cu", "a.cu"));
+        crate::fuzz::survives(&[said.as_bytes()], |bytes| {
+            !kernels(&String::from_utf8_lossy(bytes), ptx, &map).is_empty()
+        });
+        crate::fuzz::survives(&[ptx.as_bytes()], |bytes| {
+            !kernels(said, &String::from_utf8_lossy(bytes), &map).is_empty()
+        });
+    }
 }

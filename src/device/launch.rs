@@ -98,7 +98,7 @@ impl Launcher<'_> {
         drop(turn);
         interrupt::halt_if_dying();
         let outcome = outcome?;
-        files::require_room(fresh.path().parent().unwrap_or(folder))?;
+        files::require_room(fresh.path().parent().unwrap_or(folder), 1 << 16)?;
         if !records.started && outcome.stderr.contains("error while loading shared libraries") {
             bail!("the program could not be loaded: {}", outcome.stderr.trim());
         }

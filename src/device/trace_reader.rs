@@ -38,6 +38,10 @@ pub(super) fn read(pipe: impl Read) -> Records {
                 records.add(record)
             }
             Ok(record) if total <= MOST_BYTES => records.add(record),
+            // A last line may be cut short by the program's end.
+            Err(_) if line.ends_with(b"\n") => {
+                (records.trace.incomplete, records.trace.damaged) = (true, true)
+            }
             _ => records.trace.incomplete = true,
         }
         line.clear();
@@ -77,5 +81,17 @@ impl Records {
             );
         }
         Ok(Trace { sites: program.sites(&self.stacks)?, ..self.trace })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_input_panics_or_hangs() {
+        crate::fuzz::survives(&[b"\"started\"\n{\"site\":[1,2]}\n{\"call\":{\"api\":\"cudaFree\",\"site\":0,\"op\":{\"free\":{\"address\":8,\"pinned\":false}}}}\n"], |bytes| {
+!read(bytes).trace.calls.is_empty()
+});
     }
 }

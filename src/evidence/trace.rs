@@ -16,6 +16,9 @@ pub struct Trace {
     /// Calls are missing, because there were too many or the record was damaged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub incomplete: bool,
+    /// It is incomplete because something other than a record was written to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub damaged: bool,
     /// The CPU device ran the program, here or beside the GPU, so `faults` is worth something.
     #[serde(default, skip_serializing_if = "is_default")]
     pub examined: bool,

@@ -9,7 +9,7 @@ use crate::evidence::{BuildOutcome, Ending, Kernel};
 use crate::rules::{self, Detector, Finding, compiler_warning, counted, device_leak};
 
 pub(super) const TRACE_INCOMPLETE: &str =
-    "the program made more CUDA calls than cugrade can record";
+    "the program made more CUDA calls than cugrade can record, or wrote into that record";
 const ENDED_EARLY: &str = "the program did not run to its end";
 
 pub(super) fn judge(rubric: &Rubric, review: &Review) -> Vec<Verdict> {

@@ -79,3 +79,24 @@ fn charges_for(rubric: &Rubric, finding: &Finding) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_forged_trace_panics_or_hangs_the_rules() {
+        let seeds: [&[u8]; 3] = [
+            include_bytes!("../../fixtures/recorded/saxpy/reads-before-waiting.json"),
+            include_bytes!("../../fixtures/recorded/saxpy/no-bounds-guard.json"),
+            include_bytes!("../../fixtures/recorded/saxpy/correct-event-pinned.json"),
+        ];
+        let assignment =
+            crate::assignment::open("assignments/saxpy".as_ref(), &crate::rules::standalone_ids())
+                .unwrap();
+        crate::fuzz::survives_other_numbers(&seeds, |bytes| {
+            serde_json::from_slice(bytes)
+                .is_ok_and(|evidence| !judge(&assignment, &evidence, "s").cases.is_empty())
+        });
+    }
+}

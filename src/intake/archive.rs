@@ -198,3 +198,29 @@ fn tidy(name: &str) -> Option<PathBuf> {
     let path: PathBuf = parts.filter(|part| *part != Component::CurDir).collect();
     (!path.iter().any(is_clutter) && path.iter().next().is_some()).then_some(path)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_input_panics_or_hangs() {
+        let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+        zip.start_file("lab/a.cu", zip::write::SimpleFileOptions::default()).unwrap();
+        std::io::Write::write_all(&mut zip, b"int main() {}").unwrap();
+        let (mut tar, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        header.set_size(3);
+        tar.append_data(&mut header, "long/".repeat(30) + "a.cu", &b"int"[..]).unwrap();
+
+        let folder = tempfile::tempdir().unwrap();
+        for (name, seed) in
+            [("a.zip", zip.finish().unwrap().into_inner()), ("a.tar", tar.into_inner().unwrap())]
+        {
+            let path = folder.path().join(name);
+            crate::fuzz::survives(&[&seed], |bytes| {
+                fs::write(&path, bytes).unwrap();
+                unpack(&path, &path, folder.path(), &mut Budget::for_student()).unwrap().is_ok()
+            });
+        }
+    }
+}

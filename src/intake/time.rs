@@ -65,4 +65,16 @@ mod tests {
         }
         assert_eq!([read("2026-10-04"), read("04/10/2026 21:15")], [None, None]);
     }
+
+    #[test]
+    fn no_input_panics_or_hangs() {
+        crate::fuzz::survives(
+            &[b"Oct 4, 2026 915 PM", b"2026-10-04 18:15:00 -07:00", b"9999-12-31-23-59-59"],
+            |bytes| {
+                Time::parse(&String::from_utf8_lossy(bytes))
+                    .inspect(|time| _ = time.in_zone(&TimeZone::UTC))
+                    .is_some()
+            },
+        );
+    }
 }

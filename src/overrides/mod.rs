@@ -227,3 +227,24 @@ impl<'de> Deserialize<'de> for Mark {
         deserializer.deserialize_any(MarkVisitor)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_input_panics_or_hangs() {
+        let written = "format: 1\nlate: { percent_per_day: 10, due: 2026-10-04 23:59, timezone: UTC, grace_minutes: 5 }\n\
+            students: { s: { rubrics: { runs: { score: 1 } }, adjust: -1, due: 9999-12-30 00:00, extension_days: 1 } }";
+        let (file, assignment) =
+            (tempfile::NamedTempFile::new().unwrap(), Assignment::bare(Default::default()));
+        let mut handin = Handin::default();
+        (handin.id, handin.submitted) =
+            ("s".into(), crate::intake::Time::parse("2026-10-09 12:00"));
+        crate::fuzz::survives(&[written.as_bytes()], |bytes| {
+            std::fs::write(&file, bytes).unwrap();
+            Overrides::read(file.path(), &assignment)
+                .is_ok_and(|read| !read.cannot_tell_lateness(&handin))
+        });
+    }
+}

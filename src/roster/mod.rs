@@ -186,3 +186,19 @@ fn spellings(name: &str) -> impl Iterator<Item = String> {
         name.split([' ', ',']).map(letters).filter(|word| !word.is_empty()).take(8).collect();
     (0..words.len()).map(move |first| [&words[first..], &words[..first]].concat().concat())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_input_panics_or_hangs() {
+        let canvas = "Student,ID,SIS User ID,Section,Lab (1)\nPoints Possible,,,,10\n\"One, Zoë\",1,007,S,\n";
+        let moodle = "Identifier;Full name;Status;Group;Grade;Maximum Grade;Last\nParticipant 1;A B;x;G;;10,00;-\n";
+        let file = tempfile::NamedTempFile::new().unwrap();
+        crate::fuzz::survives(&[canvas.as_bytes(), moodle.as_bytes()], |bytes| {
+            std::fs::write(&file, bytes).unwrap();
+            Roster::read(file.path()).is_ok_and(|roster| roster.has_id("1"))
+        });
+    }
+}

@@ -12,6 +12,7 @@ pub mod compile_error;
 pub mod compiler_warning;
 pub mod crash;
 pub mod cuda_error;
+pub mod damaged_trace;
 pub mod data_race;
 pub mod device_leak;
 pub mod invalid_free;
@@ -59,6 +60,7 @@ pub static ALL: &[&Rule] = &[
     &wrong_output::RULE,
     &invalid_free::RULE,
     &device_leak::RULE,
+    &damaged_trace::RULE,
     &partial_copy::RULE,
     &timing_without_sync::RULE,
     &unchecked_error::RULE,

@@ -27,9 +27,7 @@ pub fn repeat_on_node(options: &Options, device: Choice) -> Result<u8> {
     let script = options.script(&format!(
         "cd {here} || exit\n{ON_NODE}=1 {program} {words}\necho $? >{file}.part && mv {file}.part {file}"
     ));
-    let mut args = ["--nodes=1", "--ntasks=1", "--quit-on-interrupt", "--unbuffered"]
-        .map(String::from)
-        .to_vec();
+    let mut args = ["--nodes=1", "--ntasks=1", "--quit-on-interrupt"].map(String::from).to_vec();
     args.extend(options.stays_in_allocation().then(|| "--overlap".to_owned()));
     args.extend(["/bin/bash", "-lc", &script].map(String::from));
     let mut srun = client.submitter("srun", &args)?.unchecked();

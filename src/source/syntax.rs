@@ -158,4 +158,15 @@ mod tests {
             ("k", "main", 3)
         );
     }
+
+    #[test]
+    fn no_input_panics_or_hangs() {
+        crate::fuzz::survives(
+            &[include_bytes!("../../assignments/saxpy/solution/saxpy.cu")],
+            |bytes| {
+                let source = SourceFile { name: "a.cu".into(), text: crate::files::decode(bytes) };
+                Syntax::parse(&[source]).a_macro_mentions("cudaGetErrorString")
+            },
+        );
+    }
 }

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use crate::sandbox::in_bare_container;
 use crate::support::{BODY_LINE, Output, Project, announce_skip, binary, machine_has, program};
 
-const FORMATS: [&str; 8] =
-    ["text", "json", "markdown", "github", "junit", "sarif", "gradescope", "classroom50"];
+const FORMATS: [&str; 9] =
+    ["text", "json", "markdown", "html", "github", "junit", "sarif", "gradescope", "classroom50"];
 const COMPILES: &str = "rubrics: [{ uses: compiles, points: 1 }]";
 const LEAK: &str = "cudaMalloc(&d, 4);";
 

@@ -52,7 +52,7 @@ fn what_we_could_not_check_leaves_an_empty_cell_and_never_a_zero() {
         .file("class/loose.cu", &good)
         .file("class/-1+1/notes.txt", "")
         .file("class/two/first.cu", &good)
-        .file("class/two/second.cu", &good)
+        .file("class/two/second.cu", program("// other", ""))
         .file("class/peeks.cu", "#include \"loose.cu\"")
         .file("class/__MACOSX/a.cu", "");
     let output = project.run(&["grade", "task", "class", "--out", "out"]);

@@ -48,6 +48,14 @@ pub fn names_in_zip(project: &Project, name: &str) -> Vec<String> {
     archive.file_names().map(|name| name.unwrap().into_owned()).collect()
 }
 
+/// Whether any process works in or below this folder.
+pub fn has_processes_in(folder: &std::path::Path) -> bool {
+    let processes = std::fs::read_dir("/proc").unwrap().flatten();
+    processes
+        .flat_map(|entry| entry.path().join("cwd").read_link())
+        .any(|cwd| cwd.starts_with(folder))
+}
+
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();

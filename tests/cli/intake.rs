@@ -78,7 +78,7 @@ fn a_canvas_download_of_200_becomes_an_upload_and_feedback_in_two_commands() {
     let feedback = names_in_zip(&project, "out/feedback.zip");
     assert_eq!(
         (feedback.len(), feedback[7].as_str()),
-        (200, "müller7zoë_40007_9120070_report.html")
+        (200, "müller7zoë_40007_9120071_report.html")
     );
 
     // Findings name the file as the student did.
@@ -231,13 +231,15 @@ fn links_pipes_escapes_and_bombs_are_named_and_harm_nobody_else() {
     let zeros = vec![0; 8 << 20];
     let mut many = tar::Builder::new(Vec::new());
     (0..10_001).for_each(|number| {
-        many.append_data(&mut tar::Header::new_gnu(), format!("{number}"), &[][..]).unwrap()
+        let mut header = tar::Header::new_gnu();
+        header.set_size(0);
+        many.append_data(&mut header, format!("{number}"), &[][..]).unwrap()
     });
     let mut claims_a_terabyte = tar::Header::new_gnu();
     claims_a_terabyte.set_path("a.cu").unwrap();
     claims_a_terabyte.set_size(1 << 40);
     claims_a_terabyte.set_cksum();
-    let one_member = zip([("0.cu", &zeros)]);
+    let one_member = zip([("zeros", &zeros)]);
     let project = Project::with_task()
         .file("secret.cu", &source)
         .file("class/fine/a.cu", &source)
@@ -269,7 +271,7 @@ fn links_pipes_escapes_and_bombs_are_named_and_harm_nobody_else() {
     std::os::unix::fs::symlink(project.path("secret.cu"), project.path("class/link/a.cu")).unwrap();
     duct::cmd!("mkfifo", project.path("class/pipe/a.cu")).run().unwrap();
 
-    project.grade("class", &[]).expect(3, "Graded 2 of 17");
+    project.grade("class", &[]).expect(3, "Graded 2 of 18");
     let describe = |student: &serde_json::Value| {
         let report = project.graded(student["id"].as_str().unwrap());
         let finding = &report.0["findings"][0];

@@ -19,3 +19,4 @@ mod running;
 mod sandbox;
 mod slurm;
 mod support;
+mod unruly;

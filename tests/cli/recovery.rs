@@ -2,7 +2,7 @@
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::classroom::{good, leaky, wait_until};
+use crate::classroom::{good, has_processes_in, leaky, wait_until};
 use crate::support::{Project, machine_has, program};
 
 const OVERRIDES: &str = "format: 1\nstudents: { s1: { adjust: -1 } }\n";
@@ -25,15 +25,6 @@ fn files_under(project: &Project, folder: &str) -> Vec<String> {
     entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
 }
 
-/// Whether any process works in this project's scratch folder.
-fn has_processes(project: &Project) -> bool {
-    let folders = std::fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .filter_map(|entry| entry.path().join("cwd").read_link().ok());
-    folders.into_iter().any(|folder| folder.starts_with(project.path("tmp")))
-}
-
 #[test]
 fn a_grader_that_is_killed_leaves_whole_files_and_the_next_one_finishes() {
     for signal in [Signal::KILL, Signal::INT] {
@@ -44,7 +35,7 @@ fn a_grader_that_is_killed_leaves_whole_files_and_the_next_one_finishes() {
         });
         kill_process(Pid::from_raw(grader.pids()[0] as i32).unwrap(), signal).unwrap();
         assert!(!grader.wait().unwrap().status.success());
-        wait_until("its programs have gone", || !has_processes(&project));
+        wait_until("its programs have gone", || !has_processes_in(&project.path("tmp")));
 
         assert_eq!(project.graded("s1").0["score"], 9);
         assert!(!project.path("out/students/s3").exists());
@@ -76,9 +67,9 @@ fn a_second_grader_waits_for_the_first() {
 
 #[test]
 fn a_compiler_that_breaks_or_goes_gives_no_zero_and_is_not_remembered() {
-    let lose_a_header =
-        "if [ -e \"${0%/*}/broken\" ] && [ -d .cugrade ]; then set -- -include lost.h \"$@\"; fi";
-    let project = class().with_own_cache().with_wrapped_nvcc(lose_a_header);
+    let spoil_headers =
+        "if [ -e \"${0%/*}/broken\" ] && [ -d .cugrade ]; then set -- -Dprintf=@ \"$@\"; fi";
+    let project = class().with_own_cache().with_wrapped_nvcc(spoil_headers);
     project.grade("class", &[]).expect(0, "");
 
     let project = project.file("tools/bin/broken", "").file("class/s4/a.cu", program("// new", ""));
@@ -144,7 +135,7 @@ fn a_full_scratch_disk_is_not_the_students_fault() {
                 "TMPDIR=$PWD/small \"$0\" grade task class --out out --jobs 1; echo \"status $?\"",
             );
             assert!(
-                printed.ends_with("status 3") && printed.contains("No space left"),
+                printed.ends_with("status 3") && printed.contains("temporary folder is full"),
                 "{printed}"
             );
             assert!(

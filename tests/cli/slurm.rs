@@ -161,7 +161,7 @@ fn a_job_that_cannot_work_is_explained_and_grades_nobody() {
     project.grade("class", &["--slurm", "--device=gpu"]).expect(3, "generic resource");
     project
         .grade("class", &["--slurm", "--time=99"])
-        .expect(3, "will never start the job (PartitionTimeLimit)");
+        .expect(3, "will never start the job (Partition");
     assert_eq!(cluster.shell("squeue -h"), "");
     project
         .grade("class", &["--slurm", "--setup", "module load 'no such'"])

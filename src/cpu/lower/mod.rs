@@ -188,3 +188,24 @@ fn append(end: &mut usize, variable: &Variable) -> Range<usize> {
     *end = start + variable.bytes as usize;
     start..*end
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_ptx_panics_or_hangs_the_parser_or_the_decoder() {
+        crate::fuzz::survives(&[include_bytes!("../../../fixtures/ptx/sample.ptx")], |bytes| {
+            let Ok(module) = crate::cpu::ptx::parse(&String::from_utf8_lossy(bytes)) else {
+                return false;
+            };
+            let file = rustix::fs::memfd_create("device", rustix::fs::MemfdFlags::CLOEXEC).unwrap();
+            rustix::fs::ftruncate(&file, crate::cpu::MEMORY_BYTES).unwrap();
+            let mut memory = crate::cpu::memory::Memory::new(&file.into()).unwrap();
+            let Ok(library) = Library::load(vec![module], &mut memory) else { return false };
+            let kernels = (0..library.modules[0].functions.len())
+                .filter(|&index| library.function((0, index)).is_kernel);
+            kernels.filter(|&index| kernel(&library, (0, index)).is_ok()).count() > 0
+        });
+    }
+}

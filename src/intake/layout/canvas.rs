@@ -110,4 +110,12 @@ mod tests {
         assert_eq!(read("team_12_40_91_a.cu"), "team|false|12|91_a.cu or team_12|false|40|a.cu");
         assert_eq!(read("lab_1.cu"), "");
     }
+
+    #[test]
+    fn no_input_panics_or_hangs() {
+        crate::fuzz::survives(
+            &[b"team_12_LATE_40_91_a.cu", b"LATE_anon_x7_912_a.cu", b"a_1_text.html"],
+            |bytes| !readings(&String::from_utf8_lossy(bytes)).is_empty(),
+        );
+    }
 }

@@ -109,3 +109,16 @@ fn paths(item: &Item) -> Vec<Entry> {
     };
     entries.into_iter().map(from_top).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_input_panics_or_hangs() {
+        crate::fuzz::survives(
+            &[b"Lab 3_{id}_attempt_{time}_{file}", b"{id}-* - {name} - {time}/"],
+            |bytes| String::from_utf8_lossy(bytes).parse::<Pattern>().is_ok(),
+        );
+    }
+}
