@@ -10,9 +10,16 @@ use crate::rules::{self, Rule};
 pub(super) struct Args {
     /// A rule's id, such as `missing-sync` [default: list the rules]
     rule: Option<String>,
+    /// Print every rule's page, as Markdown
+    #[arg(long, conflicts_with = "rule")]
+    all: bool,
 }
 
 pub(super) fn main(args: Args) -> Result<u8> {
+    if args.all {
+        print(&reference())?;
+        return Ok(SUCCESS);
+    }
     let Some(id) = args.rule else {
         let line = |rule: &&Rule| {
             format!("{:20} {:8} {}\n", rule.id, rule.severity.name(), rule.summary())
@@ -28,6 +35,14 @@ pub(super) fn main(args: Args) -> Result<u8> {
     };
     print(&format!("{} ({})\n\n{}", rule.id, rule.severity.name(), indent_code(rule.page)))?;
     Ok(SUCCESS)
+}
+
+fn reference() -> String {
+    let row = |rule: &&Rule| format!("| [`{0}`](#{0}) | {1} | {2} |\n", rule.id, rule.severity.name(), rule.summary());
+    let page = |rule: &&Rule| format!("\n## {}\n\n{}", rule.id, rule.page);
+    let head = "# Rules\n\nThis page is the output of `cugrade explain --all`. Rules come in the order in which to fix them.\n\n\
+                | Rule | Severity | Meaning |\n|---|---|---|\n";
+    rules::ALL.iter().map(row).chain(rules::ALL.iter().map(page)).fold(head.to_owned(), |text, part| text + &part)
 }
 
 /// Shows fenced code as indented text, which reads better in a terminal.
