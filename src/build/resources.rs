@@ -59,7 +59,7 @@ fn parse(output: &str) -> Vec<Kernel> {
             continue;
         }
         for (_, [number, field]) in FIELD.captures_iter(line).map(|found| found.extract()) {
-            let number = number.parse().unwrap_or(u64::MAX);
+            let number = u64::from(number.parse().unwrap_or(u32::MAX));
             let Some(kernel) = kernels.last_mut() else {
                 module_constants += if field.trim() == USER_CONSTANTS { number } else { 0 };
                 continue;

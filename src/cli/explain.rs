@@ -38,11 +38,17 @@ pub(super) fn main(args: Args) -> Result<u8> {
 }
 
 fn reference() -> String {
-    let row = |rule: &&Rule| format!("| [`{0}`](#{0}) | {1} | {2} |\n", rule.id, rule.severity.name(), rule.summary());
+    let row = |rule: &&Rule| {
+        format!("| [`{0}`](#{0}) | {1} | {2} |\n", rule.id, rule.severity.name(), rule.summary())
+    };
     let page = |rule: &&Rule| format!("\n## {}\n\n{}", rule.id, rule.page);
     let head = "# Rules\n\nThis page is the output of `cugrade explain --all`. Rules come in the order in which to fix them.\n\n\
                 | Rule | Severity | Meaning |\n|---|---|---|\n";
-    rules::ALL.iter().map(row).chain(rules::ALL.iter().map(page)).fold(head.to_owned(), |text, part| text + &part)
+    rules::ALL
+        .iter()
+        .map(row)
+        .chain(rules::ALL.iter().map(page))
+        .fold(head.to_owned(), |text, part| text + &part)
 }
 
 /// Shows fenced code as indented text, which reads better in a terminal.

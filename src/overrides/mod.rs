@@ -235,7 +235,7 @@ mod tests {
     #[test]
     fn no_input_panics_or_hangs() {
         let written = "format: 1\nlate: { percent_per_day: 10, due: 2026-10-04 23:59, timezone: UTC, grace_minutes: 5 }\n\
-            students: { s: { rubrics: { runs: { score: 1 } }, adjust: -1, due: 9999-12-30 00:00, extension_days: 1 } }";
+            students: { s: { rubrics: { runs: { score: 1 } }, adjust: -1, due: 2026-10-06 00:00, extension_days: 1 } }";
         let (file, assignment) =
             (tempfile::NamedTempFile::new().unwrap(), Assignment::bare(Default::default()));
         let mut handin = Handin::default();

@@ -12,33 +12,34 @@ pub static RULE: Rule = Rule {
 
 const LOW: f64 = 0.6;
 /// A line with less traffic than this, 32 KiB, costs nothing worth mending.
-const LEAST_SECTORS: u64 = 1024;
+const LEAST_SECTORS: u128 = 1024;
 
 /// One line's reads, or its writes, of global memory.
 pub struct LineTraffic<'a> {
     pub first: &'a Traffic,
     /// The sectors needed, over those touched.
     pub efficiency: f64,
-    touched: u64,
+    touched: u128,
 }
 
 /// The lines that carry at least a hundredth of their kernel's traffic.
 pub fn lines<'a>(context: &RunContext<'a>) -> Vec<LineTraffic<'a>> {
     let all = &context.run.trace.traffic;
-    let mut totals: BTreeMap<(&Location, bool), (&Traffic, u64, u64)> = BTreeMap::new();
+    let mut totals: BTreeMap<(&Location, bool), (&Traffic, u128, u128)> = BTreeMap::new();
     for (traffic, at) in all
         .iter()
         .filter(|traffic| !traffic.site.in_library)
         .filter_map(|traffic| Some((traffic, traffic.site.frames.first()?)))
     {
         let (_, needed, touched) = totals.entry((at, traffic.is_write)).or_insert((traffic, 0, 0));
-        (*needed, *touched) = (*needed + traffic.needed, *touched + traffic.touched);
+        *needed += u128::from(traffic.needed);
+        *touched += u128::from(traffic.touched);
     }
     let of_kernel = |kernel: &str| {
         all.iter()
             .filter(|traffic| traffic.kernel == kernel)
-            .map(|traffic| traffic.touched)
-            .sum::<u64>()
+            .map(|traffic| u128::from(traffic.touched))
+            .sum::<u128>()
     };
     let significant = totals
         .into_values()

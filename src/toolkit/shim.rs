@@ -56,8 +56,9 @@ fn compile(toolkit: &Toolkit, sandbox: &Sandbox, workshop: &Path) -> Result<()> 
         .collect();
     fs::write(workshop.join("wrappers.cpp"), wrappers)?;
     fs::write(workshop.join("forwarders.cpp"), forwarders(&toolkit.runtime)?)?;
+    // Unoptimised, since it compiles in half the time and spends its own in system calls.
     let options = format!(
-        "-shared -O1 -std=c++17 -cudart none -nodlink -Xcompiler -fPIC,-fvisibility=hidden,-pthread,-U_FORTIFY_SOURCE \
+        "-shared -std=c++17 -cudart none -nodlink -Xcompiler -fPIC,-fvisibility=hidden,-pthread,-U_FORTIFY_SOURCE \
          -Xlinker -soname={LIBRARY} wrappers.cpp forwarders.cpp -ldl -o {LIBRARY}"
     );
     let command = toolkit.nvcc_command().args(options.split(' '));
@@ -78,7 +79,7 @@ fn compile(toolkit: &Toolkit, sandbox: &Sandbox, workshop: &Path) -> Result<()> 
 fn forwarders(runtime: &Path) -> Result<String> {
     let bytes = files::read(runtime)?;
     let library = object::File::parse(&*bytes).context("libcudart is not a shared library")?;
-    let mut source = String::from("#include \"shim.h\"\n");
+    let mut source = String::from("#include \"forwarders.h\"\n");
     for symbol in library.dynamic_symbols().filter(|symbol| symbol.is_definition()) {
         let name = symbol.name()?;
         if let Some(plain) = name.strip_suffix("_ptsz").or_else(|| name.strip_suffix("_ptds")) {

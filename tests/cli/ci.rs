@@ -258,7 +258,7 @@ fn deferred_points_are_not_counted_as_lost() {
 
 #[test]
 fn an_incomplete_report_has_no_score_anywhere() {
-    let project = Project::new().file("one/a.cu", "").file("two/a.cu", "").assignment(COMPILES);
+    let project = Project::new().file("one/a.cu", "//").file("two/a.cu", "").assignment(COMPILES);
     let (project, output) = in_every_format(project, &[]);
     assert_eq!(output.status, 3);
     let results = read_json(&project, "out/gradescope");

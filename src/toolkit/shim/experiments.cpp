@@ -19,8 +19,7 @@ bool should_fail(const char *op) {
 }
 
 // Work is timed one piece at a time, so pieces that could have overlapped are added up.
-cudaError_t time_on_gpu(const std::function<cudaError_t()> &work, cudaStream_t stream,
-                        float *milliseconds) {
+cudaError_t time_on_gpu(Work work, cudaStream_t stream, float *milliseconds) {
     cudaEvent_t start, end;
     REAL(cudaEventCreate)(&start);
     REAL(cudaEventCreate)(&end);

@@ -57,8 +57,7 @@ dim3 shrunk(const void *kernel, dim3 grid) {
 }
 
 cudaError_t launch(const char *api, const void *kernel, void **arguments,
-                   Configuration configuration, bool cooperative,
-                   const std::function<cudaError_t()> &on_gpu) {
+                   Configuration configuration, bool cooperative, shim::Work on_gpu) {
     Call call(api, "launch", bracket_site >= 0 ? bracket_site : shim::current_site());
     bracket_site = -1;
     call.text("kernel", name_of(kernel))

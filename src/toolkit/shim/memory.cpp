@@ -21,7 +21,7 @@ Account &account() { return shim::immortal<Account>(); }
 uint64_t bytes_left() { return shim::settings().memory_limit - account().total; }
 
 cudaError_t allocate(Call call, const char *space, void **result, uint64_t bytes,
-                     const std::function<cudaError_t()> &on_gpu) {
+                     shim::Work on_gpu) {
     std::lock_guard<std::recursive_mutex> hold(account().lock);
     call.text("space", space).number("bytes", bytes).makes(result);
     if (!result) return call.answer(cudaErrorInvalidValue);
@@ -37,8 +37,7 @@ cudaError_t allocate(Call call, const char *space, void **result, uint64_t bytes
     return status;
 }
 
-cudaError_t release(Call call, void *address, bool pinned,
-                    const std::function<cudaError_t()> &on_gpu) {
+cudaError_t release(Call call, void *address, bool pinned, shim::Work on_gpu) {
     std::lock_guard<std::recursive_mutex> hold(account().lock);
     cudaError_t status = call.address("address", address).flag("pinned", pinned).run(on_gpu);
     if (status == cudaSuccess) {

@@ -5,16 +5,16 @@
 // use and never destroyed.
 #pragma once
 
+#include "forwarders.h"
+
 #include <cuda_runtime_api.h>
 
 #include <dlfcn.h>
 
 #include <cstdint>
-#include <functional>
 #include <mutex>
 #include <string>
 
-#define EXPORT extern "C" __attribute__((visibility("default")))
 #define QUOTE(text) #text
 // The headers rename some functions, so the name is expanded before it is quoted.
 #define REAL(name) reinterpret_cast<decltype(&::name)>(shim::real_symbol(QUOTE(name)))
@@ -33,6 +33,21 @@ template <typename T> uint64_t word(T *pointer) { return reinterpret_cast<uint64
 template <typename Function> Function *next_definition(const char *name) {
     return reinterpret_cast<Function *>(dlsym(RTLD_NEXT, name));
 }
+
+// Refers to a lambda that makes the call on the GPU. With std::function, the shim would take twice
+// as long to compile.
+class Work {
+  public:
+    template <typename Lambda>
+    Work(const Lambda &lambda)
+        : closure(&lambda),
+          call([](const void *held) { return (*static_cast<const Lambda *>(held))(); }) {}
+    cudaError_t operator()() const { return call(closure); }
+
+  private:
+    const void *closure;
+    cudaError_t (*call)(const void *);
+};
 
 // What the grader asked for, through the environment.
 struct Settings {
@@ -72,8 +87,7 @@ bool is_device_address(uint64_t address);
 // Whether a CUDA call has ended on this thread since it last read a clock.
 extern thread_local bool clock_is_news;
 bool should_fail(const char *op);
-cudaError_t time_on_gpu(const std::function<cudaError_t()> &work, cudaStream_t stream,
-                        float *milliseconds);
+cudaError_t time_on_gpu(Work work, cudaStream_t stream, float *milliseconds);
 
 // The calling stack's number in the trace.
 int current_site();
@@ -100,7 +114,7 @@ class Call {
     Call &words(std::initializer_list<uint64_t> values);
 
     // Makes the call on the device, and records it.
-    cudaError_t run(const std::function<cudaError_t()> &on_gpu);
+    cudaError_t run(Work on_gpu);
 
     // Makes the call on the CPU device, without recording it.
     Reply ask() const;
@@ -126,20 +140,4 @@ class Call {
 // Frees what cudaDeviceReset frees from the account kept against the memory limit.
 void forget_allocations();
 
-// The forwarders that the grader generates, one for each function that has no wrapper, pass on
-// more words than any CUDA function takes.
-#define WORDS(X)                                                                                   \
-    X a, X b, X c, X d, X e, X f, X g, X h, X i, X j, X k, X l, X m, X n, X o, X p, X q, X r
-using Words = long (*)(WORDS(long));
-long pass_through(const char *name, WORDS(long));
-long per_thread(const char *name, const char *plain_name, WORDS(long));
-
 } // namespace shim
-
-// Weak, so that a wrapper of the same name wins.
-#define PASS_THROUGH(name)                                                                         \
-    EXPORT __attribute__((weak)) long forward_##name(WORDS(long)) __asm__(#name);                  \
-    long forward_##name(WORDS(long)) { return shim::pass_through(#name, WORDS()); }
-#define PER_THREAD(name, plain_name)                                                               \
-    EXPORT long forward_##name(WORDS(long)) __asm__(#name);                                        \
-    long forward_##name(WORDS(long)) { return shim::per_thread(#name, #plain_name, WORDS()); }

@@ -28,7 +28,7 @@ cudaError_t inspect(const char *api, cudaError_t seen) {
     return seen;
 }
 
-cudaError_t last_error(const std::function<cudaError_t()> &on_gpu) {
+cudaError_t last_error(shim::Work on_gpu) {
     cudaError_t from_device = shim::settings().on_cpu ? cudaSuccess : on_gpu();
     return from_device != cudaSuccess ? from_device : shim::own_last_error;
 }

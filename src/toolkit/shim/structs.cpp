@@ -59,7 +59,7 @@ void describe_cpu_device(cudaDeviceProp &device) {
 #endif
 }
 
-cudaError_t version(const char *api, int *result, const std::function<cudaError_t()> &on_gpu) {
+cudaError_t version(const char *api, int *result, shim::Work on_gpu) {
     if (!shim::settings().on_cpu) return Call(api).run(on_gpu);
     if (result) *result = CUDART_VERSION;
     return Call(api).answer(result ? cudaSuccess : cudaErrorInvalidValue);

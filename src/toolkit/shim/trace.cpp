@@ -232,7 +232,7 @@ Reply Call::ask() const {
     return ask_cpu_device("{" + description() + ",\"words\":[" + extra_words + "]}\n");
 }
 
-cudaError_t Call::run(const std::function<cudaError_t()> &on_gpu) {
+cudaError_t Call::run(Work on_gpu) {
     if (should_fail(op)) {
         if (made) *made = nullptr;
         own_last_error = made ? cudaErrorMemoryAllocation : cudaErrorInvalidValue;

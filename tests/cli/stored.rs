@@ -1,0 +1,34 @@
+//! What users stored with format 1 opens whole. The fixture is never made again.
+
+use crate::classroom::names_in_zip;
+use crate::support::{Project, in_repository};
+
+const UPLOAD: &str =
+    "Student,ID,Section,lab (7)\nPoints Possible,,,10.00\nCorrect,101,A,10\nLeaky,102,A,6.5\n";
+
+fn stored() -> Project {
+    let project = Project::new();
+    duct::cmd!("cp", "-R", in_repository("fixtures/format-1/."), project.path("")).run().unwrap();
+    project
+}
+
+#[test]
+fn an_output_folder_exports_without_a_regrade() {
+    let project = stored();
+    project.run(&["export", "out", "--gradebook", "gradebook.csv"]).expect(0, "2 grades");
+    assert_eq!(project.read("out/upload.csv"), UPLOAD);
+    let feedback = names_in_zip(&project, "out/feedback.zip");
+    assert!(feedback.iter().any(|name| name.starts_with("leaky_102_9002_")), "{feedback:?}");
+}
+
+#[test]
+fn an_assignment_and_its_overrides_give_the_scores_that_they_gave() {
+    let project = stored();
+    let (grades, overrides) = (project.read("out/grades.csv"), project.read("out/overrides.yaml"));
+    let args = ["grade", "lab", "submissions", "--roster", "gradebook.csv", "--out", "out"];
+    project.run(&args).expect(0, "Handed in nothing: Absent (104)");
+    assert_eq!(project.read("out/grades.csv"), grades);
+    assert_eq!(project.read("out/overrides.yaml"), overrides);
+    assert_eq!(project.class()["changes"], serde_json::json!([]));
+    project.run(&["validate", "lab"]).expect(0, "");
+}
