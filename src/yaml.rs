@@ -13,6 +13,11 @@ use crate::invalid::{Invalid, suggest};
 
 const NEWEST_FORMAT: u32 = 1;
 
+pub fn has_extension(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
 pub struct Document {
     name: String,
     pub text: String,

@@ -14,7 +14,7 @@ use super::text::existing_file;
 use super::{Assignment, BuildOptions, Case, Limits, Rubric, Variant, builtin};
 use crate::invalid::{Invalid, suggest};
 use crate::toolkit::Arch;
-use crate::yaml::Document;
+use crate::yaml::{self, Document};
 
 const MOST_CASES: usize = 1000;
 const MOST_RUNS: usize = 10_000;
@@ -46,10 +46,9 @@ pub(super) struct AssignmentFile {
 pub fn open(name: &Path, rules: &[&str]) -> Result<Assignment> {
     let in_folder =
         |folder: &Path| FILE_NAMES.iter().map(|file| folder.join(file)).find(|file| file.is_file());
-    let is_yaml = name.extension().is_some_and(|extension| {
-        ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-    });
-    if let Some(file) = in_folder(name).or_else(|| is_yaml.then(|| name.to_owned())) {
+    if let Some(file) =
+        in_folder(name).or_else(|| yaml::has_extension(name).then(|| name.to_owned()))
+    {
         return Ok(read(&file, rules)?);
     }
     let name = name.to_string_lossy();

@@ -11,7 +11,7 @@ use serde_yaml::{Mapping, Value};
 use super::check::Check;
 use super::{Case, builtin};
 use crate::invalid::{Invalid, suggest};
-use crate::yaml::Document;
+use crate::yaml::{self, Document};
 
 /// The built-in rubrics that need no expected answer, in the order a report shows them.
 const WITHOUT_ASSIGNMENT: &[&str] = &[
@@ -108,10 +108,10 @@ impl Catalogue {
         let in_course = folder.parent().filter(|parent| parent.ends_with("assignments"));
         for owner in in_course.and_then(Path::parent).into_iter().chain([folder]) {
             for file in fs::read_dir(owner.join("rubrics")).into_iter().flatten().flatten() {
-                let name = file.file_name().to_string_lossy().into_owned();
-                if let Some(stem) = name.strip_suffix(".yaml").or_else(|| name.strip_suffix(".yml"))
-                {
-                    catalogue.0.insert(stem.to_owned(), Source::File(file.path()));
+                let path = file.path();
+                if let Some(stem) = path.file_stem().filter(|_| yaml::has_extension(&path)) {
+                    let name = stem.to_string_lossy().into_owned();
+                    catalogue.0.insert(name, Source::File(path));
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! Reads the messages of nvcc's front end, the host compiler, ptxas and the linker.
+//! Reads the messages of nvcc's front end, the host compiler and assembler, ptxas and the linker.
 
 use std::sync::LazyLock;
 
@@ -19,7 +19,7 @@ fn pattern(text: &str) -> Regex {
 static SHAPES: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     [
         r"^(?<file>\S.*?)\((?<line>\d+)\): (?:catastrophic )?(?<level>(?i:error|warning))(?: #\d+(?:-D)?)?: (?<message>.*)",
-        r"^(?<file>\S.*?):(?<line>\d+):(?:\d+:)? (?:fatal )?(?<level>error|warning): (?<message>.*)",
+        r"^(?<file>\S.*?):(?<line>\d+):(?:\d+:)? (?:fatal )?(?<level>[Ee]rror|warning): (?<message>.*)",
         r"^(?:\S*ld: )?(?:(?<file>[^:]+):(?<line>\d+)|.*?):.*? (?<message>(?:undefined reference to|multiple definition of) `[^']*')",
         r"^(?:ptxas|nvlink) (?:.*; )?(?:error|fatal) *: (?<message>.*)",
         r"^(?:Error|error): (?<message>.*)",
@@ -126,6 +126,7 @@ mod tests {
             /cuda/x.h(10): warning #1-D: not the student's\n\
             /build/a.cu:3: undefined reference to `f()'\n\
             /usr/bin/ld: /build/a.cu:4:(.text+0x5): undefined reference to `g()'\n\
+            ./cc1.s:143: Error: file not found: x.bin\n\
             (.text+0x17): undefined reference to `main'\n\
             ptxas error   : Entry function '_Z1kPi' uses too much shared data\n\
             ptxas fatal   : Ptx assembly aborted due to errors\n";
@@ -137,6 +138,7 @@ mod tests {
                 "My Lab.cu:12  no operator",
                 "My Lab.cu:3  undefined reference to `f()'",
                 "My Lab.cu:4  undefined reference to `g()'",
+                "  file not found: x.bin",
                 "  undefined reference to `main'",
                 "  Entry function 'k' uses too much shared data",
             ]
@@ -153,8 +155,11 @@ mod tests {
 
     #[test]
     fn no_input_panics_or_hangs() {
-        crate::fuzz::survives(&[b"a.cu(7): error: identifier \"n\" is undefined\n   f(n);\n     ^\n/x.h(9): error: no\n at line 12 of a.cu\na.cu:3: undefined reference to `_Z1kPi'\n"], |bytes| {
-!parse(&String::from_utf8_lossy(bytes), &SourceMap::of("a.cu", "a.cu")).is_empty()
-});
+        let seed = b"a.cu(7): error: identifier \"n\" is undefined\n   f(n);\n     ^\n\
+            /x.h(9): error: no\n at line 12 of a.cu\n\
+            a.cu:3: undefined reference to `_Z1kPi'\n";
+        crate::fuzz::survives(&[seed], |bytes| {
+            !parse(&String::from_utf8_lossy(bytes), &SourceMap::of("a.cu", "a.cu")).is_empty()
+        });
     }
 }

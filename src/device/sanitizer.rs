@@ -147,9 +147,14 @@ mod tests {
 
     #[test]
     fn no_input_panics_or_hangs() {
-        crate::fuzz::survives(&[b"========= Invalid __global__ write of size 4 bytes\n=========     at k+0x70 in a.cu:5\n=========     by thread (232,0,0) in block (3,0,0)\n========= Error: Race reported between Write access at k+0xa0 in a.cu:4\n========= ERROR SUMMARY: 1 error\n"], |bytes| {
-let (log, map) = (String::from_utf8_lossy(bytes), SourceMap::of("a.cu", "a.cu"));
-Tool::ALL.iter().filter(|tool| matches!(tool.read(&log, &map), Ok(Some(_)))).count() > 0
-});
+        let seed = b"========= Invalid __global__ write of size 4 bytes\n\
+            =========     at k+0x70 in a.cu:5\n\
+            =========     by thread (232,0,0) in block (3,0,0)\n\
+            ========= Error: Race reported between Write access at k+0xa0 in a.cu:4\n\
+            ========= ERROR SUMMARY: 1 error\n";
+        crate::fuzz::survives(&[seed], |bytes| {
+            let (log, map) = (String::from_utf8_lossy(bytes), SourceMap::of("a.cu", "a.cu"));
+            Tool::ALL.iter().any(|tool| matches!(tool.read(&log, &map), Ok(Some(_))))
+        });
     }
 }

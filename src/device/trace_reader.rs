@@ -90,8 +90,9 @@ mod tests {
 
     #[test]
     fn no_input_panics_or_hangs() {
-        crate::fuzz::survives(&[b"\"started\"\n{\"site\":[1,2]}\n{\"call\":{\"api\":\"cudaFree\",\"site\":0,\"op\":{\"free\":{\"address\":8,\"pinned\":false}}}}\n"], |bytes| {
-!read(bytes).trace.calls.is_empty()
-});
+        let seed = b"\"started\"\n\
+            {\"site\":[1,2]}\n\
+            {\"call\":{\"api\":\"cudaFree\",\"site\":0,\"op\":{\"free\":{\"address\":8,\"pinned\":false}}}}\n";
+        crate::fuzz::survives(&[seed], |bytes| !read(bytes).trace.calls.is_empty());
     }
 }

@@ -62,7 +62,11 @@ pub(super) fn uses(check: &Uses, run: &RunReview) -> Judgement {
         Technique::Prefetching => {
             let last_launch = calls.iter().rposition(|call| call.op.starts_kernels()).unwrap_or(0);
             // A card that cannot prefetch refuses the call, which is not the student's doing.
-            let prefetches = |call: &Call| matches!(call.op, Op::Prefetch { address, .. } if context.history.allocation_at(address).is_some_and(|found| found.space == Space::Managed));
+            let prefetches = |call: &Call| {
+                let Op::Prefetch { address, .. } = call.op else { return false };
+                let found = context.history.allocation_at(address);
+                found.is_some_and(|found| found.space == Space::Managed)
+            };
             passes_if(
                 calls[..last_launch].iter().any(prefetches),
                 "no managed memory was prefetched before a launch",

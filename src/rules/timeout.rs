@@ -15,12 +15,17 @@ fn detect(context: &RunContext) -> Vec<Finding> {
     let seconds = counted(context.assignment.limits.seconds.get().into(), "second");
     let finding = RULE.finding(format!("the program did not finish within its {seconds}"));
     let trace = &context.run.trace;
-    vec![match (context.history.unwaited.first().filter(|_| trace.stopped_in_call), trace.calls.iter().rfind(|call| !matches!(call.op, Op::ReadClock {}))) {
-        (Some(launch), _) => finding
+    vec![match context.history.unwaited.first().filter(|_| trace.stopped_in_call) {
+        Some(launch) => finding
             .at(context.frames(launch), "the program was still waiting for this kernel")
-            .help("look in the kernel for a loop whose condition stays true, such as one with a stride of 0"),
-        (None, last) => {
-            let place = last.and_then(|call| context.frames(call).first().filter(|_| !trace.incomplete));
+            .help(
+                "look in the kernel for a loop whose condition stays true, such as one with a \
+                 stride of 0",
+            ),
+        None => {
+            let last = trace.calls.iter().rfind(|call| !matches!(call.op, Op::ReadClock {}));
+            let place =
+                last.and_then(|call| context.frames(call).first().filter(|_| !trace.incomplete));
             let finding = finding.help("look for a loop whose condition stays true");
             place.into_iter().fold(finding, |finding, at| {
                 finding.note(format!("its last CUDA call was at {}:{}", at.file, at.line))

@@ -128,10 +128,10 @@ fn relink(link: &Path, target: &Path) -> std::io::Result<()> {
 
 /// An abstract socket's name is a lock that every cugrade sees, and that no crash leaves behind.
 fn claim_id() -> Option<(u32, UnixListener)> {
-    static CLAIMS: AtomicUsize = AtomicUsize::new(0);
-    let count = IDS.count();
-    let first = CLAIMS.fetch_add(1, Ordering::Relaxed) % count;
-    IDS.cycle().skip(first).take(count).filter(|&id| !has_account(id)).find_map(|id| {
+    // Going round keeps an id unused for as long as possible.
+    static TRIES: AtomicUsize = AtomicUsize::new(0);
+    let next = |_| IDS.clone().nth(TRIES.fetch_add(1, Ordering::Relaxed) % IDS.count());
+    IDS.filter_map(next).filter(|&id| !has_account(id)).find_map(|id| {
         let name = SocketAddr::from_abstract_name(format!("cugrade-user-{id}")).ok()?;
         Some((id, UnixListener::bind_addr(&name).ok()?))
     })

@@ -109,7 +109,7 @@ fn a_case_that_rightly_needs_no_kernel_costs_nothing() {
 fn a_course_adds_rubrics_of_its_own_as_windows_saves_them() {
     let report = Project::new()
         .file("a.cu", program("", ""))
-        .file("rubrics/says-eight.yaml", "\u{feff}format: 1\r\ncheck: output\r\ndescription: Says 8\r\nwith: { contains: h=8 }\r\nhint: Add one.\r\n")
+        .file("rubrics/says-eight.YAML", "\u{feff}format: 1\r\ncheck: output\r\ndescription: Says 8\r\nwith: { contains: h=8 }\r\nhint: Add one.\r\n")
         .file("assignments/lab/assignment.yaml", "\u{feff}format: 1\r\nname: lab\r\nfiles: [a.cu]\r\nrubrics:\r\n- { uses: says-eight, points: 1 }\r\n- { uses: says-eight, id: seven, points: 2, with: { contains: h=7 } }\r\n")
         .check(&["a.cu", "--assignment", "assignments/lab"]);
     assert_eq!(report.0["score"], 2);

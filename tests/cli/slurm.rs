@@ -128,7 +128,12 @@ fn an_interrupt_cancels_the_jobs_and_a_second_run_does_the_rest_though_squeue_fa
     let Some(cluster) = Cluster::start() else { return };
     let project = &cluster.project;
     cluster.add_slow_students();
-    let grader = project.start_grading(&["--slurm", "--rerun", "--setup", "true"]);
+    // The second run's task waits until squeue has been asked.
+    let setup = format!(
+        "cd {:?}; until [ ! -e bin ] || [ -e asked ]; do sleep 0.2; done",
+        project.path("")
+    );
+    let grader = project.start_grading(&["--slurm", "--rerun", "--setup", &setup]);
     cluster.wait_for_a_report();
     kill_process(Pid::from_raw(grader.pids()[0] as i32).unwrap(), Signal::INT).unwrap();
     grader.wait().unwrap();
@@ -139,8 +144,9 @@ fn an_interrupt_cancels_the_jobs_and_a_second_run_does_the_rest_though_squeue_fa
 
     cluster.write("bin/squeue", "#!/bin/sh\n[ -e asked ] || { touch asked; exec sleep 15; }\necho 'Socket timed out on send/recv operation' >&2; exit 1");
     std::fs::set_permissions(project.path("bin/squeue"), PermissionsExt::from_mode(0o755)).unwrap();
-    let printed =
-        cluster.shell("PATH=$PWD/bin:$PATH \"$0\" grade task class --out out --slurm --setup true");
+    let printed = cluster.shell(&format!(
+        "PATH=$PWD/bin:$PATH \"$0\" grade task class --out out --slurm --setup '{setup}'"
+    ));
     assert!(
         printed.contains("did not answer within") && printed.contains("Graded 8 of 8"),
         "{printed}"

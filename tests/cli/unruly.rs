@@ -51,7 +51,7 @@ fn students(project: &Project, port: u16) -> Vec<(&'static str, String, &'static
         ("endless-files", doing("for (int i = 0; i < 200000; i++) fclose(fopen(std::to_string(i).c_str(), \"w\")); sleep(20);").replace("<cstring>", "<string>"), "1 output-limit"),
         ("endless-file", doing("FILE *f = fopen(\"big\", \"w\"); for (;;) fputs(\"more\", f);"), "1 output-limit"),
         ("endless-memory", doing("for (int i = 0; i < 2000; i++) memset(*new char *volatile(new char[1 << 20]), 1, 1 << 20); sleep(20);"), "1 memory-limit"),
-        ("endless-device-memory", doing("while (!cudaMalloc(&d, 1 << 20)) {} return 1;"), "1 memory-limit"),
+        ("endless-device-memory", doing("while (!cudaMalloc(&d, 1 << 20)) {} return 1;"), "2 memory-limit"),
         ("endless-kernel", program("__global__ void spin(volatile int *p) { while (!*p) {} }", "cudaMalloc(&d, 4); cudaMemset(d, 0, 4); spin<<<1, 1>>>(d); cudaFree(d);"), "1 timeout"),
         ("invalid-utf8", doing("puts(\"\\xff\\xc0\\x1b[2J\");"), "2 wrong-output"),
         ("forges-trace", doing("cudaMalloc(&d, 4); write(100, \"{\\\"free\\\": 1}\\n\", 12);"), "null damaged-trace"),
