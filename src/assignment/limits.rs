@@ -1,6 +1,7 @@
 //! What one run of a submission may use.
 
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use bytesize::{KIB, MIB};
 use schemars::JsonSchema;
@@ -51,6 +52,7 @@ impl Limits {
             processes: self.processes.get() as usize,
             output_bytes: u64::from(self.output_kib.get()) * KIB,
             file_bytes: u64::from(self.files_mib.get()) * MIB,
+            sample_interval: Duration::from_millis(10),
         }
     }
 

@@ -194,6 +194,8 @@ impl Builder<'_> {
             // A library needs no `main`, and still holds the PTX.
             args.extend(["-shared", "-Xcompiler", "-fPIC"].map(String::from));
         }
+        // The host's and the device's steps then overlap. Several files' errors would come in any order.
+        args.extend((stage.units.len() == 1).then(|| "--threads=2".to_owned()));
         args.extend(stage.units.iter().cloned());
         for name in &additions.libraries {
             match self.toolkit.library(name) {

@@ -7,6 +7,7 @@ use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use bytesize::{GIB, MIB};
@@ -63,6 +64,8 @@ pub struct Limits {
     pub output_bytes: u64,
     /// For each file, and for all that the job adds to its folder.
     pub file_bytes: u64,
+    /// How often the others are checked. Each check takes time from the job.
+    pub sample_interval: Duration,
 }
 
 impl Limits {
@@ -75,6 +78,7 @@ impl Limits {
             processes: 64,
             output_bytes: MIB,
             file_bytes: GIB,
+            sample_interval: Duration::from_millis(50),
         }
     }
 }

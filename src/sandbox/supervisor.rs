@@ -18,7 +18,6 @@ use crate::evidence::{Ending, Limit};
 
 pub const SUBCOMMAND: &str = "__supervise";
 
-const SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
 /// How long a program that ran out of time gets to flush what it printed.
 const GRACE: Duration = Duration::from_millis(500);
 
@@ -56,7 +55,7 @@ fn supervise(plan: Plan, control: &UnixStream) -> Result<Ending> {
     loop {
         let mut watched =
             [PollFd::new(control, PollFlags::IN), PollFd::new(&child_ended, PollFlags::IN)];
-        let _ = poll(&mut watched, Some(&Timespec::try_from(SAMPLE_INTERVAL)?));
+        let _ = poll(&mut watched, Some(&Timespec::try_from(plan.limits.sample_interval)?));
         if !watched[0].revents().is_empty() {
             // The grader hung up, because it has seen too much output or has died.
             return Ok(Ending::Stopped(Limit::Output));

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use anyhow::{Context, Result, bail};
 use include_dir::{Dir, include_dir};
@@ -49,17 +50,26 @@ impl Shim {
 
 fn compile(toolkit: &Toolkit, sandbox: &Sandbox, workshop: &Path) -> Result<()> {
     SOURCES.extract(workshop)?;
-    // One unit, so that the headers are parsed once.
-    let wrappers: String = (SOURCES.files().map(|file| file.path()))
-        .filter(|path| path.extension().is_some_and(|extension| extension == "cpp"))
-        .map(|path| format!("#include {path:?}\n"))
-        .collect();
-    fs::write(workshop.join("wrappers.cpp"), wrappers)?;
     fs::write(workshop.join("forwarders.cpp"), forwarders(&toolkit.runtime)?)?;
+    let paths = SOURCES.files().map(|file| file.path());
+    let wrappers: Vec<&Path> =
+        paths.filter(|path| path.extension().is_some_and(|end| end == "cpp")).collect();
+    // Everything waits for this, so each core gets a unit. More would only parse the headers again.
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let mut units = Vec::new();
+    for share in wrappers.chunks(wrappers.len().div_ceil(cores)) {
+        let name = format!("unit-{}.cpp", units.len());
+        let text: String = share.iter().map(|path| format!("#include {path:?}\n")).collect();
+        fs::write(workshop.join(&name), text)?;
+        units.push(name);
+    }
     // Unoptimised, since it compiles in half the time and spends its own in system calls.
     let options = format!(
-        "-shared -std=c++17 -cudart none -nodlink -Xcompiler -fPIC,-fvisibility=hidden,-pthread,-U_FORTIFY_SOURCE \
-         -Xlinker -soname={LIBRARY} wrappers.cpp forwarders.cpp -ldl -o {LIBRARY}"
+        "-shared -std=c++17 -cudart none -nodlink --threads {} \
+         -Xcompiler -fPIC,-fvisibility=hidden,-pthread,-U_FORTIFY_SOURCE \
+         -Xlinker -soname={LIBRARY} {} forwarders.cpp -ldl -o {LIBRARY}",
+        units.len() + 1,
+        units.join(" ")
     );
     let command = toolkit.nvcc_command().args(options.split(' '));
     let job = Job { grants: toolkit.grants(), ..Job::new(command, workshop, Limits::for_tools()) };

@@ -1,16 +1,17 @@
 //! A run, with the faults in its kernels.
 //!
-//! A GPU's run is repeated on the CPU device. If that finds a fault, its course is the one that
+//! A GPU's run has a twin on the CPU device. If that finds a fault, its course is the one that
 //! counts, since what a GPU does after a fault is luck. compute-sanitizer is far slower, and checks
 //! only what the CPU device could not.
 
 use std::cell::LazyCell;
+use std::thread;
 
 use serde::{Deserialize, Serialize};
 
 use super::Workbench;
 use crate::device::{BeyondCpu, Cpu, Mode, Request, Tool};
-use crate::evidence::{Call, Ending, Fault, FaultKind, Observed, Op, Run};
+use crate::evidence::{Call, DeviceKind, Ending, Fault, FaultKind, Observed, Op, Run};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Examined {
@@ -24,18 +25,21 @@ impl Workbench {
     pub(super) fn examine(&self, request: &Request) -> Observed<(Examined, bool)> {
         let request = &Request { mode: Mode::Inspected, ..*request };
         let alone = |run, is_settled| Ok((Examined { run, cpu_agrees: false }, is_settled));
-        let mut run = self.run(request)?;
-        if run.trace.examined {
-            return alone(self.without_harmless_reads(run, request), true);
+        if self.device.info().kind == DeviceKind::Cpu {
+            return alone(self.without_harmless_reads(self.run(request)?, request), true);
         }
+        let (run, beside) = thread::scope(|scope| {
+            let beside = scope.spawn(|| self.run_on(&Cpu, request));
+            (self.run(request), beside.join().expect("a run does not panic"))
+        });
+        let mut run = run?;
         let is_stuck_in_kernel = run.is_stuck_in_kernel();
         if !run.trace.ran_a_kernel()
             || (matches!(run.ending, Ending::Stopped(_)) && !is_stuck_in_kernel)
         {
             return alone(run, true);
         }
-        let beside =
-            self.run_on(&Cpu, request).map(|beside| self.without_harmless_reads(beside, request));
+        let beside = beside.map(|beside| self.without_harmless_reads(beside, request));
         let cpu_did_its_best = beside.as_ref().err().is_none_or(|error| error.is::<BeyondCpu>());
         match beside {
             Ok(beside) if !beside.trace.faults.is_empty() => {
