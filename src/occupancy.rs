@@ -66,8 +66,8 @@ impl Multiprocessor {
 
     pub fn occupancy(&self, demand: Demand) -> Occupancy {
         let warps = demand.threads.div_ceil(WARP_THREADS).max(1);
-        let warp_registers =
-            (demand.registers_per_thread.max(1) * WARP_THREADS).next_multiple_of(REGISTER_UNIT);
+        let registers = demand.registers_per_thread.clamp(1, REGISTERS);
+        let warp_registers = (registers * WARP_THREADS).next_multiple_of(REGISTER_UNIT);
         let shared = demand.shared_bytes.min(u32::MAX.into()) + self.reserved_shared_bytes;
         let limits = [
             (Some(self.threads / WARP_THREADS / warps), Limiter::Warps),

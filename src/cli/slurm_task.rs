@@ -36,8 +36,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
     );
     let private: Vec<&Path> =
         args.private.iter().chain(&assignment.folder).map(PathBuf::as_path).collect();
-    let mut workbench = args.setup.workbench(&private)?;
-    workbench.keeps_warm = true;
+    let workbench = args.setup.workbench(&private)?;
 
     let spool = Spool::open(&round.spool)?;
     // A requeued task has done some already.

@@ -1,6 +1,6 @@
 //! The few calls of NVIDIA's driver that the grader makes itself.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,6 @@ const CAPABILITY_MINOR: c_int = 76;
 pub(super) struct Driver(&'static Library);
 
 pub(super) struct Card {
-    handle: c_int,
     pub name: String,
     /// As `CUDA_VISIBLE_DEVICES` takes it.
     pub uuid: String,
@@ -41,6 +40,7 @@ macro_rules! call {
 }
 
 impl Driver {
+    /// The cards stay open from here on, which keeps them warm. An idle context would add nothing.
     pub fn load() -> Result<Driver> {
         // SAFETY: this is NVIDIA's driver, whose initialisers are safe to run in any process.
         let library = unsafe { Library::new("libcuda.so.1") };
@@ -84,18 +84,10 @@ impl Driver {
         let digits = format!("{:032x}", u128::from_be_bytes(uuid));
         let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]);
         Ok(Card {
-            handle,
             name: CStr::from_bytes_until_nul(&name)?.to_string_lossy().into_owned(),
             uuid: format!("GPU-{}", groups.join("-")),
             arch: Arch(attribute(CAPABILITY_MAJOR)? * 10 + attribute(CAPABILITY_MINOR)?),
             is_exclusive: attribute(COMPUTE_MODE)? != 0,
         })
-    }
-
-    /// Holds an idle context until the process ends, which makes every other start much sooner.
-    pub fn keep_warm(self, card: &Card) -> Result<()> {
-        let mut context = std::ptr::null_mut();
-        call!(self, "cuDevicePrimaryCtxRetain"(&mut context => *mut *mut c_void, card.handle => c_int));
-        Ok(())
     }
 }

@@ -18,7 +18,6 @@ const DRIVER_PATHS: &[&str] = &["/sys/bus/pci", "/sys/devices", "/sys/module", "
 const LOCK_FOLDER: &str = "/tmp";
 
 pub struct Gpu {
-    driver: Driver,
     driver_version: u32,
     driver_folder: Option<PathBuf>,
     /// All of one model, so that a score cannot depend on which one ran the program.
@@ -37,7 +36,6 @@ impl Gpu {
             all.into_iter().partition(|card| card.name == model);
         let uuids: Vec<String> = cards.iter().map(|card| card.uuid.clone()).collect();
         Ok(Gpu {
-            driver,
             driver_version: driver.version()?,
             driver_folder: driver.folder(),
             cards,
@@ -98,13 +96,6 @@ impl Device for Gpu {
 
     fn capacity(&self) -> usize {
         self.cards.len() * SHARERS
-    }
-
-    fn keep_warm(&self) {
-        for card in self.cards.iter().filter(|card| !card.is_exclusive) {
-            // A cold card is only slower.
-            let _ = self.driver.keep_warm(card);
-        }
     }
 
     fn equip(&self, job: &mut Job, request: &Request) -> Result<Option<Turn<'_>>> {

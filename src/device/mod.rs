@@ -34,9 +34,6 @@ pub trait Device: Sync {
         0
     }
 
-    /// Makes later runs start sooner, at some cost now.
-    fn keep_warm(&self) {}
-
     /// Gives a job what it needs to reach this device, once it is the job's turn.
     fn equip(&self, job: &mut Job, request: &Request) -> Result<Option<Turn<'_>>>;
 

@@ -34,8 +34,6 @@ pub struct Workbench {
     pub always_skips_kernels: bool,
     /// Whether to pass over the runs in the cache.
     pub reruns: bool,
-    /// Whether there will be enough runs for a warm device to pay.
-    pub keeps_warm: bool,
     toolkit: Toolkit,
     sandbox: Sandbox,
     shim: Shim,
@@ -53,7 +51,6 @@ impl Workbench {
         Ok(Workbench {
             always_skips_kernels: false,
             reruns: false,
-            keeps_warm: false,
             toolkit,
             sandbox,
             shim,

@@ -71,9 +71,6 @@ impl Workbench {
     }
 
     fn run_canary(&self) -> Result<()> {
-        if self.keeps_warm {
-            self.device.keep_warm();
-        }
         let (assignment, submission) = canary();
         let Built { build, program, .. } =
             self.recall_build(&assignment, &submission, &assignment.variants[0], || {

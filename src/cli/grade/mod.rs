@@ -62,8 +62,7 @@ fn grade_here(args: &Args, assignment: &Assignment, batch: &Batch) -> Result<Vec
         .chain(&assignment.folder)
         .map(PathBuf::as_path)
         .collect();
-    let mut workbench = args.setup.workbench(&private)?;
-    workbench.keeps_warm = true;
+    let workbench = args.setup.workbench(&private)?;
     let progress = Progress::new(batch.handins.len());
     batch::in_parallel(
         &batch.handins,

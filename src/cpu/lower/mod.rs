@@ -37,6 +37,9 @@ const MOST_FRAME_BYTES: u64 = 1 << 20;
 
 /// Fails with the name of what we cannot run.
 pub fn kernel(library: &Library, entry: Id) -> Result<Kernel, String> {
+    if library.function(entry).statements.is_empty() {
+        return Err("a kernel that is only declared".to_owned());
+    }
     let groups = call_order(library, entry);
     let functions =
         || groups.iter().flat_map(|(functions, _)| functions).map(|&id| library.function(id));
