@@ -158,16 +158,18 @@ impl Bench {
     fn on_cpu(&self) -> Result<()> {
         let size = CPU_CLASS_SIZE.max(4 * self.cores);
         let class = self.class(size)?;
-        let (mut plain, mut cold) = (Vec::new(), Vec::new());
+        let (mut plain, mut cold, mut cleared) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..3 {
             plain.push(self.plain(&class, self.cores, "\"$NVCC\" saxpy.cu")?);
             cold.push(self.grade(&class, "cpu", true)?.0);
+            self.cugrade(&["cache", "--clear"]).run()?;
+            cleared.push(self.grade(&class, "cpu", false)?.0);
         }
-        let (plain, cold) = (median(plain), median(cold));
-        println!(
-            "cpu: {size} submissions, cold, {cold:.1} s; only compiling {plain:.1} s: {:.2} times as long (target: 1.2)",
-            cold / plain
-        );
+        let [plain, cold, cleared] = [plain, cold, cleared].map(median);
+        println!("cpu: only compiling {size} submissions {plain:.1} s");
+        for (state, time) in [("cold", cold), ("cold but for the shim", cleared)] {
+            println!("cpu: {state} {time:.1} s: {:.2} times as long (target: 1.2)", time / plain);
+        }
         self.regrade(&class, "cpu", cold)
     }
 

@@ -153,8 +153,8 @@ impl Launcher<'_> {
             Mode::SmallerGrid(kernels) => command.env("CUGRADE_SHRINK", kernels),
             // Otherwise a kernel is loaded during its first launch, and that would be timed.
             Mode::Timed => command.env("CUGRADE_TIMED", 1).env("CUDA_MODULE_LOADING", "EAGER"),
-            Mode::Sanitized(_) if self.sandbox.level() == Level::Landlock => {
-                bail!("compute-sanitizer does not work under Landlock")
+            Mode::Sanitized(_) if matches!(self.sandbox.level(), Level::Landlock | Level::User) => {
+                bail!("compute-sanitizer does not work in this sandbox")
             }
             Mode::Sanitized(tool) => {
                 (limits.seconds, limits.processes) =

@@ -236,8 +236,8 @@ fn a_gpu_finds_kernel_faults_where_the_cpu_device_cannot_run() {
     let body = "cudaGraph_t g; cudaGraphCreate(&g, 0); cudaMalloc(&d, 1024); k<<<1, 256>>>(d); cudaFree(d);";
     let mut wrong = Vec::new();
     for sandbox in sandboxes().filter(|_| machine_has("gpu") && machine_has("sanitizer")) {
-        // compute-sanitizer does not work under Landlock, so nothing can watch these kernels there.
-        let status = if sandbox == "landlock" { "incomplete" } else { "graded" };
+        // compute-sanitizer works only under bubblewrap, so nothing watches these kernels elsewhere.
+        let status = if sandbox == "bubblewrap" { "graded" } else { "incomplete" };
         for (kernel, error) in kernels {
             let top = format!("__global__ void k(int *p) {{ int t = threadIdx.x; {kernel} }}");
             let project = Project::new().file("a.cu", program(&top, body));

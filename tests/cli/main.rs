@@ -19,6 +19,7 @@ mod recorded;
 mod recovery;
 mod running;
 mod sandbox;
+mod sharing;
 mod slurm;
 mod stored;
 mod support;

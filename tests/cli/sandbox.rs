@@ -193,7 +193,7 @@ fn a_separate_user_is_new_for_each_job_and_leaves_no_file() {
         }
         let (public, note) = (project.path("public"), project.path("public/note"));
         let cases = format!(
-            "cases: [{{ name: one, args: [{note:?}] }}, {{ name: two, args: [{note:?}] }}]"
+            "cases: [{{ name: one, args: [{note:?}] }}, {{ name: two, args: [{note:?}, b] }}]"
         );
         let project =
             project.assignment(&format!("{cases}\nrubrics: [{{ uses: runs, points: 1 }}]"));

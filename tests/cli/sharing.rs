@@ -1,0 +1,64 @@
+//! Sharing GPUs, with a mock in place of NVIDIA's driver and runtime.
+
+use std::collections::BTreeSet;
+
+use crate::classroom::TASK;
+use crate::support::{Project, doctor_says, in_repository, program};
+
+const CARDS: [&str; 2] =
+    ["GPU-00000000-0000-0000-0000-000000000000", "GPU-00000000-0000-0000-0000-000000000002"];
+
+fn with_mock_gpus() -> Project {
+    let (version, nvcc) = doctor_says("toolkit").split_once(" at ").unwrap();
+    let major = version.trim_start_matches("CUDA ").split('.').next().unwrap();
+    // The runtime is looked for beside the folder that a dry run names.
+    let prelude = format!(
+        "[ $1 != --dryrun ] || {{ '{nvcc}' \"$@\" 2>&1 | sed \"s|_HERE_=.*|_HERE_=${{0%/*}}|\"; exit; }}"
+    );
+    let project = Project::new().with_own_cache().with_wrapped_nvcc(&prelude);
+    let folder = project.path("tools/lib");
+    std::fs::create_dir(&folder).unwrap();
+    for name in ["libcuda.so.1".to_owned(), format!("libcudart.so.{major}")] {
+        let source = in_repository("fixtures/mock-gpu.cpp");
+        duct::cmd!("g++", "-shared", "-fPIC", source, "-o", folder.join(name)).run().unwrap();
+    }
+    project.env("LD_LIBRARY_PATH", folder.to_str().unwrap())
+}
+
+#[test]
+fn two_graders_use_every_card_and_repeat_alone_what_others_may_have_spoilt() {
+    let doing = |body: &str| {
+        program("", &format!("fputs(getenv(\"CUDA_VISIBLE_DEVICES\") ?: \"\", stderr); {body}"))
+    };
+    let students = [
+        ("a-patient", "sleep(2);"),
+        ("b-patient", "usleep(2000000);"),
+        ("crowded-out", "if (cudaMalloc(&d, 1000)) return 1; cudaFree(d);"),
+        ("endless", "sleep(30);"),
+        ("on-a-full-card", "return cudaMalloc(&d, 2000);"),
+        ("slowed-down", "if (getenv(\"CUDA_DEVICE_MAX_CONNECTIONS\")) sleep(30);"),
+    ];
+    let mut project = with_mock_gpus().assignment(&format!("limits: {{ seconds: 3 }}\n{TASK}"));
+    for (name, body) in students {
+        project = project.file(&format!("class/{name}/a.cu"), doing(body));
+    }
+    let other = project.command(&["grade", "task", "class", "--out", "other", "--jobs", "2"]);
+    let other = other.stdout_null().stderr_null().start().unwrap();
+    let output = project.grade("class", &["--device", "gpu", "--jobs", "6", "--rerun"]);
+    other.wait().unwrap();
+    for card in CARDS {
+        for extension in ["gate", "lock"] {
+            let _ = std::fs::remove_file(format!("/tmp/cugrade-{card}.{extension}"));
+        }
+    }
+
+    output.expect(3, "leaving out the Other Card").expect(3, "less memory free");
+    assert_eq!(
+        project.scores(),
+        "a-patient=10 b-patient=10 crowded-out=10 endless=2 on-a-full-card= slowed-down=10"
+    );
+    assert_eq!(project.read("other/grades.csv"), project.read("out/grades.csv"));
+    let card = |name| Some(project.graded(name).0["cases"][0]["stderr"].as_str()?.to_owned());
+    let used: BTreeSet<String> = students.iter().filter_map(|(name, _)| card(name)).collect();
+    assert_eq!(used, CARDS.map(String::from).into());
+}
