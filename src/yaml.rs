@@ -54,8 +54,19 @@ impl Document {
         static POSITION: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r" at line \d+ column \d+").expect("a valid pattern"));
         serde_yaml::from_str(&self.text).map_err(|error| {
-            self.error(error.location(), &POSITION.replace(&error.to_string(), ""))
+            let message = POSITION.replace(&error.to_string(), "").into_owned();
+            self.error(error.location(), &(message + &self.false_space().unwrap_or_default()))
         })
+    }
+
+    /// Advice on what only looks like a space, since YAML's own message never names it.
+    fn false_space(&self) -> Option<String> {
+        static FALSE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^ *[\t\xa0]|[:,-]\xa0").expect("a valid pattern"));
+        let (number, found) =
+            (1..).zip(self.text.lines()).find_map(|(at, line)| Some((at, FALSE.find(line)?)))?;
+        let kind = if found.as_str().ends_with('\t') { "a tab" } else { "a no-break space" };
+        Some(format!("\nhelp: line {number} has {kind}, where YAML needs plain spaces"))
     }
 
     /// An error at a path such as `rubrics[2].with.contains`, or as far along it as exists.

@@ -67,6 +67,9 @@ fn read(path: &Path, rules: &[&str]) -> Result<Assignment, Invalid> {
     let folder = std::path::absolute(path).map_err(|error| Invalid(error.to_string()))?;
     let loader = Loader { document, folder: folder.parent().unwrap_or(&folder).to_owned() };
 
+    if file.name.trim().is_empty() {
+        return loader.fail("name", "", "give the assignment a name");
+    }
     loader.check_files(&file.files)?;
     loader.resolve_includes(&mut file.build.include)?;
     loader.load_build(&mut file.build)?;

@@ -76,8 +76,11 @@ fn assignment_column(
             let titled = assignments.iter().filter(|&&column| title(column).is_some());
             let heads: Vec<&str> = titled.map(|&column| table.heads[column].as_str()).collect();
             Err(Invalid(match heads[..] {
-                [] => "the gradebook has no assignment; publish it in Canvas, and export again"
-                    .to_owned(),
+                [] => {
+                    "the gradebook has no assignment after `Section`; publish it in Canvas, export \
+                       again, and keep the order of the columns"
+                        .to_owned()
+                }
                 _ => format!(
                     "no one column of the gradebook is named `{}`; pass `--column` with one of `{}`",
                     named.unwrap_or(&class.assignment),

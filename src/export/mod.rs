@@ -43,7 +43,8 @@ pub fn fill(gradebook: &Roster, class: &Class, options: &Options) -> Result<Uplo
         Some(Layout::Moodle) => moodle::fill,
         _ => bail!(Invalid(
             "this is neither a Canvas gradebook, with `Student`, `ID` and `Section`, nor a Moodle \
-             grading worksheet; for another system, start from grades.csv"
+             grading worksheet, whose every row starts like `Participant 7`; for another system, \
+             start from grades.csv"
                 .to_owned()
         )),
     };

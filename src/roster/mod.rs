@@ -69,7 +69,10 @@ enum Key {
 
 impl Roster {
     pub fn read(path: &Path) -> Result<Roster> {
-        let table = Table::read(path)?;
+        let mut table = Table::read(path)?;
+        for column in table.columns(ID_HEADS) {
+            table.rows.iter_mut().for_each(|row| drop_decimal_zero(&mut row[column]));
+        }
         let system = system(&table);
         let own_column = match system {
             Some(Layout::Moodle) => Some(0),
@@ -152,6 +155,14 @@ impl Roster {
         };
         found.unwrap_or_default()
     }
+}
+
+/// A program that took the ids for numbers may have saved 40417 as `40417.0`.
+fn drop_decimal_zero(id: &mut String) {
+    let whole = id.split_once(['.', ',']).filter(|(whole, fraction)| {
+        whole.parse::<u64>().is_ok() && fraction.bytes().all(|digit| digit == b'0')
+    });
+    id.truncate(whole.map_or(id.len(), |(whole, _)| whole.len()));
 }
 
 fn is_not_digit(letter: char) -> bool {

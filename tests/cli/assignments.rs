@@ -44,6 +44,18 @@ fn a_mistake_gets_its_file_its_place_and_the_nearest_name() {
 }
 
 #[test]
+fn what_cannot_be_seen_in_an_editor_is_named() {
+    for (yaml, words) in [
+        ("name: a\nrubrics:\n\t- { uses: compiles, points: 1 }", "line 5 has a tab"),
+        ("name:\u{a0}a\nrubrics: []", "line 3 has a no-break space"),
+        ("name:\nrubrics: []", "give the assignment a name"),
+    ] {
+        let project = Project::new().file("a.yaml", format!("format: 1\nfiles: [a.cu]\n{yaml}"));
+        project.run(&["validate", "a.yaml"]).expect(2, words);
+    }
+}
+
+#[test]
 fn an_unknown_assignment_or_rule_is_wrong_usage() {
     for (args, nearest) in
         [(&["grade", "saxpi", "."][..], "`saxpy`?"), (&["explain", "leak-device"], "device-leak")]

@@ -43,6 +43,7 @@ fn canvas_gets_only_the_graded_rows_however_the_file_was_saved() {
     let saved = [
         CANVAS.as_bytes().to_vec(),
         CANVAS.replace('\n', "\r").into_bytes(),
+        CANVAS.replace(",S,", ".0,S,").into_bytes(),
         format!("Grades, autumn\n\n{}\n,,,,,\n", CANVAS.replace('\n', "\r\n\r\n")).into_bytes(),
         with_tabs.encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];
