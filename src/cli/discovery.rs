@@ -42,6 +42,11 @@ pub(super) fn find(paths: &[PathBuf], handin: &Handin) -> Result<Option<Assignme
                 Ok(assignment) if is_certain || is_for_this_work(&assignment) => {
                     found.push((file, assignment))
                 }
+                Ok(assignment) if file.parent() == Some(level) => eprintln!(
+                    "note: not using {0}, which asks for {1}; `--assignment {0}` uses it anyway",
+                    shown(&file),
+                    printable(&assignment.files.join(" and "))
+                ),
                 Ok(_) => {}
                 Err(error) if is_certain => bail!(Invalid(format!(
                     "{error:#}\nhelp: mend {}, or pass `--no-assignment` to check without it",
@@ -97,21 +102,11 @@ fn expects(assignment: &Assignment, handin: &Handin) -> bool {
 /// Leaves out the starter, the solution and the harness, unless they are what was asked for.
 pub(super) fn without_course_files(handin: Handin, assignment: &Assignment) -> Handin {
     let (Some(folder), Some(root)) = (&assignment.folder, handin.root()) else { return handin };
-    let in_folder = |folder: &Path, names: &[&str]| -> Vec<PathBuf> {
-        let names = names.iter().map(PathBuf::from).chain(assignment.build.harness.clone());
-        let paths = names.filter_map(|name| folder.join(name).canonicalize().ok());
-        paths.filter(|path| !root.starts_with(path)).collect()
-    };
-    let own = in_folder(folder, &COURSE_FOLDERS);
-    // The work may hold a handout too. Its starter is graded only if there is nothing else.
-    let handouts = candidates(root);
-    let handouts = handouts.iter().filter_map(|file| file.parent());
-    let all: Vec<PathBuf> =
-        handouts.flat_map(|folder| in_folder(folder, &["starter"])).chain(own.clone()).collect();
-    let has_other_work = all.iter().any(|path| !own.contains(path))
-        && Handin::from_paths(&[root.to_owned()])
-            .is_ok_and(|whole| expects(assignment, &whole.leaving_out(&all)));
-    handin.leaving_out(if has_other_work { &all } else { &own })
+    let names =
+        COURSE_FOLDERS.map(PathBuf::from).into_iter().chain(assignment.build.harness.clone());
+    let paths = names.filter_map(|name| folder.join(name).canonicalize().ok());
+    let own: Vec<PathBuf> = paths.filter(|path| !root.starts_with(path)).collect();
+    handin.leaving_out(&own)
 }
 
 /// A student who edited the starter in place would otherwise read only that a file is missing.

@@ -1,6 +1,7 @@
 //! Where `check` sends its report: the terminal, files, and GitHub's step summary.
 
 use std::env;
+use std::ffi::OsStr;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -91,7 +92,13 @@ impl Outputs {
         print(&if is_read_by_runner { github::without_commands(&text) } else { text })?;
 
         for file in &self.files {
-            let contents = file.format.unwrap_or(self.format).render_in(report, context);
+            let format = match (self.format, file.path.extension().and_then(OsStr::to_str)) {
+                (Format::Text, Some("html")) => Format::Html,
+                (Format::Text, Some("json")) => Format::Json,
+                (Format::Text, Some("md")) => Format::Markdown,
+                (format, _) => format,
+            };
+            let contents = file.format.unwrap_or(format).render_in(report, context);
             files::write(&file.path, anstream::adapter::strip_str(&contents).to_string())?;
         }
         if let Some(path) = env::var_os("GITHUB_STEP_SUMMARY").filter(|_| self.uses(Format::Github))

@@ -79,7 +79,12 @@ pub(super) fn main(args: Args) -> Result<u8> {
     mention_lost_files(fresh.path(), case);
 
     let status = match run.as_ref().map(|run| run.ending) {
-        Some(Ending::Exited(status)) => return Ok(status as u8),
+        Some(Ending::Exited(status)) => {
+            if run.iter().flat_map(|run| &run.trace.calls).any(|call| call.status.is_sticky()) {
+                eprintln!("note: a kernel failed; `cugrade check` says where and why");
+            }
+            return Ok(status as u8);
+        }
         Some(Ending::Signalled(signal)) => (SIGNAL_BASE + signal) as u8,
         Some(Ending::Stopped(_)) => (SIGNAL_BASE + libc::SIGKILL) as u8,
         None => FAULTS_FOUND,

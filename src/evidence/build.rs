@@ -22,6 +22,9 @@ pub struct Build {
     /// What was handed in, could not be read, and was not needed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored_files: Vec<UnreadableFile>,
+    /// Other versions of an expected file or, if one is missing, what is there in its place.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passed_over: Vec<String>,
 }
 
 impl Build {
@@ -36,6 +39,7 @@ impl Build {
             gpu_libraries: Vec::new(),
             has_managed_variables: false,
             ignored_files: Vec::new(),
+            passed_over: Vec::new(),
         }
     }
 

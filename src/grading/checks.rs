@@ -6,6 +6,7 @@ use super::{charges_for, performance, technique};
 use crate::assignment::Rubric;
 use crate::assignment::check::{Check, Compiles, NoFindings, Resources};
 use crate::evidence::{BuildOutcome, Ending, Kernel};
+use crate::report::RubricStatus;
 use crate::rules::{self, Detector, Finding, compiler_warning, counted, device_leak};
 
 pub(super) const TRACE_INCOMPLETE: &str =
@@ -24,7 +25,18 @@ pub(super) fn judge(rubric: &Rubric, review: &Review) -> Vec<Verdict> {
             Ok(run) => settle(check(run)),
             Err(verdict) => verdict.clone(),
         };
-        review.cases.iter().filter(|case| rubric.covers(case.case)).map(judge_case).collect()
+        let cases = || review.cases.iter().filter(|case| rubric.covers(case.case));
+        // A case such as size 0 may rightly launch nothing, and the others then decide. Speed
+        // cannot be excused so, since the host could do the slow cases.
+        let others_decide = !matches!(rubric.check, Check::Speed(_))
+            && cases().flat_map(|case| &case.run).any(|run| run.context.run.trace.ran_a_kernel());
+        let unless_excused = |case: &CaseReview| {
+            let is_excused =
+                others_decide && case.run.as_ref().is_ok_and(RunReview::is_right_without_kernels);
+            Some(judge_case(case))
+                .filter(|verdict| !is_excused || verdict.status != RubricStatus::Skipped)
+        };
+        cases().filter_map(unless_excused).collect()
     };
     // For the rubrics that read the calls, and have no findings of their own.
     let each_trace = |check: &dyn Fn(&RunReview) -> Judgement| {

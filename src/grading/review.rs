@@ -146,6 +146,10 @@ impl<'a> RunReview<'a> {
         self.provenance.as_ref().is_some_and(|provenance| provenance.voids_output.is_some())
     }
 
+    pub fn is_right_without_kernels(&self) -> bool {
+        !self.context.run.trace.tried_a_kernel() && self.require_right_output().is_ok()
+    }
+
     /// For the rubrics that mean nothing unless the answer is right.
     pub fn require_right_output(&self) -> Result<(), Verdict> {
         match self.unchecked.first() {

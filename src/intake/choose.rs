@@ -42,11 +42,15 @@ pub(super) fn common_folder<'a>(mut paths: impl Iterator<Item = &'a Path>) -> Pa
 }
 
 /// The entries that pass the first of these tests that any entry passes.
-fn best<'a>(entries: &'a [Entry], tests: &[&dyn Fn(&Path) -> bool]) -> Vec<&'a Entry> {
+fn best<'a>(entries: Vec<&'a Entry>, tests: &[&dyn Fn(&Path) -> bool]) -> Vec<&'a Entry> {
     let passing = |test: &&dyn Fn(&Path) -> bool| {
-        entries.iter().filter(|entry| test(&entry.name)).collect::<Vec<_>>()
+        entries.iter().copied().filter(|entry| test(&entry.name)).collect::<Vec<_>>()
     };
     tests.iter().map(passing).find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+fn is_in_starter(path: &Path) -> bool {
+    path.parent().is_some_and(|folder| folder.iter().any(|part| part == "starter"))
 }
 
 /// The candidates for `name`, which is one of the `expected` files.
@@ -55,6 +59,31 @@ pub(super) fn expected_file<'a>(
     expected: &[String],
     entries: &'a [Entry],
 ) -> Vec<&'a Entry> {
+    let found = best_named(name, expected, entries.iter().collect());
+    if is_in_starter(name.as_ref()) || !found.iter().any(|entry| is_in_starter(&entry.name)) {
+        return found;
+    }
+    // A handout's starter may have been edited in place, or left as it came.
+    let outside = entries.iter().filter(|entry| !is_in_starter(&entry.name));
+    let own = best_named(name, expected, outside.collect());
+    let is_plainly_meant = own.first().is_some_and(|entry| is_copy_of(&entry.name, name.as_ref()));
+    if is_plainly_meant { own } else { [found, own].concat() }
+}
+
+/// Whether this could be another version of the file `name`, as `lab_final.cu` is of `lab.cu`.
+pub(super) fn is_rival(path: &Path, name: &str) -> bool {
+    let (path_name, name) = (folded(path), folded(name));
+    let (stem, extension) = name.split_at(name.rfind('.').unwrap_or(name.len()));
+    let added = path_name.strip_prefix(stem).and_then(|rest| rest.strip_suffix(extension));
+    added.is_some_and(|added| !added.starts_with(char::is_alphabetic)) && !is_in_starter(path)
+}
+
+/// The file that the staff named. Its first folders and archives may be left off.
+pub(super) fn chosen_file<'a>(chosen: &str, entries: &'a [Entry]) -> Vec<&'a Entry> {
+    best(entries.iter().collect(), &[&|path| path == chosen, &|path| path.ends_with(chosen)])
+}
+
+fn best_named<'a>(name: &str, expected: &[String], entries: Vec<&'a Entry>) -> Vec<&'a Entry> {
     let wanted = Path::new(name);
     let sources = entries.iter().filter(|entry| source::is_compiled(&entry.shown_name()));
     let wrapper = common_folder(sources.map(|entry| entry.name.as_path()));
@@ -79,7 +108,7 @@ pub(super) fn included_file<'a>(wanted: &Path, entries: &'a [Entry]) -> Vec<&'a 
     let is_beside = |path: &Path| path.parent() == wanted.parent();
     let is_above = |path: &Path| path.parent().is_some_and(|folder| wanted.starts_with(folder));
     best(
-        entries,
+        entries.iter().collect(),
         &[
             &|path| path == wanted,
             &|path| is_beside(path) && folded(path) == folded(wanted),
@@ -116,6 +145,14 @@ mod tests {
             assert_eq!(chosen(&["saxpy.cu"], &["hello.cu", name, "saxpy2.cu"]), name);
         }
         assert_eq!(chosen(&["caf\u{e9}.cu"], &["b.cu", "cafe\u{301}.cu"]), "cafe\u{301}.cu");
+    }
+
+    #[test]
+    fn a_handouts_starter_never_hides_the_students_own_file() {
+        assert_eq!(chosen(&["a.cu"], &["lab/starter/a.cu"]), "lab/starter/a.cu");
+        assert_eq!(chosen(&["a.cu"], &["src/a.cu", "starter/a.cu"]), "src/a.cu");
+        assert_eq!(chosen(&["a.cu"], &["a (1).cu", "starter/a.cu"]), "a (1).cu");
+        assert_eq!(chosen(&["a.cu"], &["mine.cu", "starter/a.cu"]), "starter/a.cu|mine.cu");
     }
 
     #[test]

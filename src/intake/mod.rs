@@ -51,6 +51,8 @@ pub struct Submission {
     pub problem: Option<BuildOutcome>,
     /// Source files and archives that could not be read, and that the build can do without.
     pub ignored: Vec<UnreadableFile>,
+    /// Other versions of an expected file or, if one is missing, what is there in its place.
+    pub passed_over: Vec<String>,
 }
 
 impl Submission {

@@ -60,12 +60,31 @@ impl Handin {
             _ => None,
         });
         if !missing.is_empty() {
+            submission.passed_over = first_names(entries.iter());
             return Err(ignored
                 .next()
                 .map_or(BuildOutcome::Missing(missing), BuildOutcome::Unreadable));
         }
         submission.ignored = ignored.take(MOST_NAMED).collect();
+        submission.passed_over = self.other_versions(expected, &entries, &submission.files);
         Ok(())
+    }
+
+    /// The unread files that are named like an expected one, and are no copy of what was read.
+    fn other_versions(
+        &self,
+        expected: &[String],
+        entries: &[Entry],
+        read: &[SubmittedFile],
+    ) -> Vec<String> {
+        let is_rival = |entry: &&Entry| {
+            let mut open = expected.iter().filter(|name| !self.chosen_files.contains_key(*name));
+            open.any(|name| choose::is_rival(&entry.name, name))
+        };
+        let differs = |entry: &&Entry| {
+            read_text(entry).is_ok_and(|text| read.iter().all(|file| file.source.text != text))
+        };
+        first_names(entries.iter().filter(is_rival).take(MOST_SOURCE_FILES).filter(differs))
     }
 
     /// The files to start from, and the names that no file answers to.
@@ -77,11 +96,16 @@ impl Handin {
         let (mut queue, mut missing) = (Vec::new(), Vec::new());
         for name in expected {
             let candidates = match self.chosen_files.get(name) {
-                Some(chosen) => {
-                    vec![(entries.iter().find(|entry| entry.name == *chosen)).ok_or_else(|| {
-                        unreadable(chosen, "the staff chose it, and it is not there")
-                    })?]
-                }
+                Some(chosen) => Some(choose::chosen_file(chosen, entries))
+                    .filter(|found| !found.is_empty())
+                    .ok_or_else(|| {
+                        let names = first_names(entries.iter().filter(|entry| is_source(entry)));
+                        let names = names.join(", ");
+                        unreadable(
+                            chosen,
+                            &format!("the staff chose it, and there is only {names}"),
+                        )
+                    })?,
                 None => choose::expected_file(name, expected, entries),
             };
             match settle(name, &candidates)? {
@@ -160,6 +184,10 @@ impl Handin {
     }
 }
 
+fn first_names<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<String> {
+    entries.take(MOST_NAMED).map(Entry::shown_name).collect()
+}
+
 fn is_source(entry: &Entry) -> bool {
     source::is_compiled(&entry.shown_name())
 }
@@ -179,7 +207,7 @@ fn settle(wanted: &str, candidates: &[&Entry]) -> Reading<Option<Entry>> {
     if others.len() < MOST_NAMED && others.iter().all(is_copy) {
         return Ok(Some((*first).clone()));
     }
-    let candidates = candidates.iter().take(MOST_NAMED).map(|entry| entry.shown_name()).collect();
+    let candidates = first_names(candidates.iter().copied());
     Err(BuildOutcome::Ambiguous { wanted: wanted.to_owned(), candidates })
 }
 

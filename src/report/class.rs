@@ -144,17 +144,15 @@ fn attention(report: &Report) -> Option<Attention> {
         || report.comment.is_some()
         || report.rubrics.iter().any(|rubric| rubric.overridden);
     let compile_failure = finding(rules::compile_error::RULE.id).filter(|_| !was_looked_at);
-    let (kind, reason) =
-        match (report.status, finding(rules::ambiguous_file::RULE.id), compile_failure) {
-            (Status::Incomplete, Some(reason), _) => (AttentionKind::AmbiguousFile, reason),
-            (Status::Incomplete, ..) => {
-                (AttentionKind::Incomplete, awaited(RubricStatus::NotChecked)?)
-            }
-            (_, _, Some(reason)) => (AttentionKind::CompileFailure, reason),
-            (Status::Provisional, ..) => {
-                (AttentionKind::Provisional, awaited(RubricStatus::Deferred)?)
-            }
-            (Status::Graded, ..) => return None,
-        };
+    // Another version matters only if it might have done better.
+    let doubt = finding(rules::ambiguous_file::RULE.id)
+        .filter(|_| report.status == Status::Incomplete || report.has_faults());
+    let (kind, reason) = match (report.status, doubt, compile_failure) {
+        (_, Some(reason), _) => (AttentionKind::AmbiguousFile, reason),
+        (Status::Incomplete, ..) => (AttentionKind::Incomplete, awaited(RubricStatus::NotChecked)?),
+        (_, _, Some(reason)) => (AttentionKind::CompileFailure, reason),
+        (Status::Provisional, ..) => (AttentionKind::Provisional, awaited(RubricStatus::Deferred)?),
+        (Status::Graded, ..) => return None,
+    };
     Some(Attention { kind, reason })
 }

@@ -9,9 +9,21 @@ pub static RULE: Rule = Rule {
 };
 
 fn detect(build: &Build) -> Vec<Finding> {
-    let BuildOutcome::Ambiguous { wanted, .. } = &build.outcome else { return Vec::new() };
-    let help = format!(
-        "hand in only the one that you mean, named {wanted}, or tell the staff which it is"
-    );
-    build.outcome.why_untried().map(|reason| RULE.finding(reason).help(help)).into_iter().collect()
+    let finding = match &build.outcome {
+        BuildOutcome::Ambiguous { wanted, .. } => {
+            let help = format!(
+                "hand in only the one that you mean, named {wanted}, or tell the staff which it is"
+            );
+            build.outcome.why_untried().map(|reason| RULE.finding(reason).help(help))
+        }
+        BuildOutcome::Missing(_) => None,
+        _ => (!build.passed_over.is_empty()).then(|| {
+            let names = build.passed_over.join(", ");
+            let finding =
+                RULE.finding(format!("a file with a closer name was graded, not {names}"));
+            let help = "hand in only the version that you mean, or tell the staff which it is";
+            Finding { severity: Severity::Warning, ..finding.help(help) }
+        }),
+    };
+    finding.into_iter().collect()
 }

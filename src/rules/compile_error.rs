@@ -37,12 +37,20 @@ const ADVICE: &[(&str, &str)] = &[
 
 fn detect(build: &Build) -> Vec<Finding> {
     let finding = match &build.outcome {
-        BuildOutcome::Built | BuildOutcome::NotChecked(_) | BuildOutcome::Ambiguous { .. } | BuildOutcome::Unreadable(_) => None,
+        BuildOutcome::Built
+        | BuildOutcome::NotChecked(_)
+        | BuildOutcome::Ambiguous { .. }
+        | BuildOutcome::Unreadable(_) => None,
         BuildOutcome::Rejected => rejection(build),
-        BuildOutcome::Missing(names) => Some(
-            RULE.finding(format!("the submission does not have {}", names.join(" or ")))
-                .help("hand in each file under the name that the assignment gives"),
-        ),
+        BuildOutcome::Missing(names) => {
+            let finding = RULE
+                .finding(format!("the submission does not have {}", names.join(" or ")))
+                .help("hand in each file under the name that the assignment gives");
+            Some(match &build.passed_over[..] {
+                [] => finding,
+                others => finding.note(format!("it has {}", others.join(", "))),
+            })
+        }
         BuildOutcome::Stopped(limit) => Some(
             RULE.finding(format!("the compiler was stopped at its limit on {}", limit.noun()))
                 .help("look for a macro, template or `#include` that never ends, or a huge initialised array"),

@@ -124,7 +124,9 @@ fn launch_problem(call: &Call, launch: &Launch) -> Diagnosis {
     Some(if threads > MOST_THREADS {
         (format!("{threads} threads in a block, and the most is {MOST_THREADS}"), round_up)
     } else if launch.grid.contains(&0) {
-        ("the grid has 0 blocks".to_owned(), "round the division up: `(n + threads - 1) / threads`")
+        let help =
+            "round the division up: `(n + threads - 1) / threads`, and launch nothing if `n` is 0";
+        ("the grid has 0 blocks".to_owned(), help)
     } else if threads == 0 {
         ("a block has 0 threads".to_owned(), "give each side of the block a size of at least 1")
     } else if launch.grid[1].max(launch.grid[2]) > 65_535 || launch.block[2] > 64 {

@@ -100,6 +100,7 @@ impl Workbench {
             self.prove()?;
         }
         builds[0].ignored_files.clone_from(&submission.ignored);
+        builds[0].passed_over.clone_from(&submission.passed_over);
         let evidence =
             Evidence { setting: self.setting(), sources: submission.sources(), builds, cases };
         let names =

@@ -109,12 +109,18 @@ fn cases_bring_arguments_input_and_files_and_split_the_points() {
 #[test]
 fn a_case_that_rightly_needs_no_kernel_costs_nothing() {
     let cases = "cases: [{ name: zero, args: [0], output: { numbers: '0' } }, { name: one, args: [1], output: { numbers: '2' } }]";
-    let rubrics = "rubrics: [{ uses: output, points: 4 }, { uses: computes-on-gpu, points: 4 }, { uses: synchronizes, points: 2 }]";
-    Project::new()
-        .file("a.cu", DOUBLER)
-        .assignment(&format!("{cases}\n{rubrics}"))
-        .check_task()
-        .assert_full_marks();
+    let check = |rubrics: &str| {
+        let task = format!("{cases}\nrubrics: [{{ uses: output, points: 4 }}, {rubrics}]");
+        Project::new().file("a.cu", DOUBLER).assignment(&task).check_task()
+    };
+    let about_kernels = ["synchronizes", "frees-memory", "kernels-are-safe", "coalesces"]
+        .map(|name| format!("{{ uses: {name}, points: 1 }}, "))
+        .concat()
+        + "{ uses: occupancy, points: 1, with: { min: 0.1 } }, { uses: block-size, points: 1, with: { threads: 1 } }";
+    check(&about_kernels).assert_full_marks();
+    check(&format!("{about_kernels}, {{ uses: computes-on-gpu, points: 4 }}")).assert_full_marks();
+    assert_eq!(check("{ uses: uses-atomics, points: 2 }").0["score"], 4);
+    assert_eq!(check("{ uses: kernels-are-safe, points: 2, cases: [zero] }").0["score"], 4);
 }
 
 #[test]

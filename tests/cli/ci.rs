@@ -88,8 +88,18 @@ fn check_finds_the_assignment_and_passes_over_its_own_files() {
     for args in bare {
         assert_eq!(project.check(args).0["assignment"], Value::Null, "{args:?}");
     }
+    let project = project.file("task/b.cu", program("", ""));
+    project.run(&["check", "task/b.cu"]).expect(0, "not using task/assignment.yaml");
     let project = project.file("src/.git/HEAD", "");
     assert_eq!(project.check(&["src"]).0["assignment"], Value::Null);
+}
+
+#[test]
+fn a_files_extension_names_its_format() {
+    let project = Project::new().file("a.cu", program("", ""));
+    project.run(&["check", "a.cu", "-o", "r.html", "-o", "r.json"]).expect(0, "No faults found");
+    assert!(project.read("r.html").contains("<html"));
+    assert_eq!(read_json(&project, "r.json")["status"], "graded");
 }
 
 #[test]

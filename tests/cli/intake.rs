@@ -225,6 +225,30 @@ fn an_ambiguous_file_waits_for_the_staff_to_choose() {
 }
 
 #[test]
+fn files_that_were_passed_over_are_named_and_can_be_chosen() {
+    let project = Project::with_task()
+        .file("class/s1.zip", zip([("lab/a.cu", leaky()), ("lab/a_final.cu", good())]))
+        .file("class/s2/a.cu", good())
+        .file("class/s2/a (1).cu", leaky())
+        .file("class/s3/a.txt", good());
+    project.grade("class", &[]).expect(0, "");
+    assert_eq!(project.scores(), "s1=8 s2=10 s3=0");
+    let look = |student: usize| project.class()["students"][student]["attention"].to_string();
+    assert!(look(0).contains("not s1.zip/lab/a_final.cu") && look(1) == "null", "{}", look(0));
+    assert!(project.graded("s2").findings("warning").contains(&"ambiguous-file".to_owned()));
+    assert_eq!(project.graded("s3").0["findings"][0]["notes"][0], "it has a.txt");
+
+    let choose = |name: &str| {
+        let overrides = format!("format: 1\nstudents: {{ s1: {{ files: {{ a.cu: {name} }} }} }}");
+        std::fs::write(project.path("out/overrides.yaml"), overrides).unwrap();
+        project.grade("class", &[])
+    };
+    choose("a_final.cu").expect(0, "s1: 8 -> 10");
+    assert_eq!(look(0), "null");
+    choose("last.cu").expect(3, "there is only s1.zip/lab/a.cu, s1.zip/lab/a_final.cu");
+}
+
+#[test]
 fn links_pipes_escapes_and_bombs_are_named_and_harm_nobody_else() {
     let source = good();
     let nested = (0..4).fold(zip([("a.cu", &source)]), |inner, _| zip([("in.zip", inner)]));

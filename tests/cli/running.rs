@@ -89,6 +89,12 @@ fn run_passes_on_arguments_files_output_and_status() {
 }
 
 #[test]
+fn run_says_when_a_kernel_failed_unnoticed() {
+    let source = program("", "set<<<1, 1>>>(nullptr); cudaDeviceSynchronize();");
+    Project::new().file("a.cu", source).run(&["run", "a.cu"]).expect(0, "note: a kernel failed");
+}
+
+#[test]
 fn run_explains_a_crash_and_a_compile_error() {
     let crashed =
         Project::new().file("a.cu", program("", "*(volatile int *)0 = 1;")).run(&["run", "a.cu"]);
