@@ -22,8 +22,9 @@ with tempfile.TemporaryDirectory() as folder:
     version = subprocess.check_output([cugrade, "--version"], text=True).strip()
     if version != f"cugrade {CUGRADE_VERSION}":
         sys.exit(f"{CUGRADE_URL} holds {version}, not cugrade {CUGRADE_VERSION}")
-    command = [cugrade, "check", "--assignment", ASSIGNMENT, "--install-toolkit"]
-    command += ["--format", "github", "--output", "classroom50=result.json"]
+    command = [str(cugrade), "check", "--assignment", str(ASSIGNMENT)]
+    command += ["--install-toolkit", "--format", "github"]
+    command += ["--output", "classroom50=result.json"]
     command += ["--output", "markdown=release-body.md"]
     status = subprocess.run(command, check=False).returncode
 
