@@ -10,8 +10,9 @@ pub fn fixture_class(options: &[&str]) -> String {
 /// Grades the submissions in `fixtures/ASSIGNMENT`, and gives one line for each.
 pub fn verdicts_of(assignment: &str, options: &[&str]) -> String {
     let (project, class) = (Project::new(), in_repository(&format!("fixtures/{assignment}")));
-    let output = project
-        .run(&[&["grade", assignment, class.to_str().unwrap(), "--out", "out"], options].concat());
+    // The `user` sandbox refuses a class that anyone can read.
+    duct::cmd!("cp", "-R", class, project.path("class")).run().unwrap();
+    let output = project.run(&[&["grade", assignment, "class", "--out", "out"], options].concat());
     assert_eq!(output.status, 0, "{}", output.stderr);
     let grades = project.read("out/grades.csv");
     grades

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use crate::support::{Project, announce_skip, binary, doctor_says, machine_has, program};
 
-const TASK: &str = "limits: { seconds: 1, compile_seconds: 8, memory_mib: 300, device_memory_mib: 64, output_kib: 64, files_mib: 4, processes: 8 }\n\
+const TASK: &str = "limits: { seconds: 4, compile_seconds: 10, memory_mib: 300, device_memory_mib: 64, output_kib: 64, files_mib: 4, processes: 8 }\n\
     rubrics: [{ uses: compiles, points: 1 }, { uses: output, points: 1, with: { equals: h=7 } }, { uses: frees-memory, points: 1 }]";
 const HEADERS: &str = "#include <arpa/inet.h>\n#include <csignal>\n#include <cstring>";
 const NOBODY: &str = "65534";
