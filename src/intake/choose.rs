@@ -18,6 +18,11 @@ fn folded(path: impl AsRef<Path>) -> String {
     base_name(path).to_lowercase().nfc().collect()
 }
 
+/// The extension has its dot, and may be empty.
+fn stem_and_extension(name: &str) -> (&str, &str) {
+    name.split_at(name.rfind('.').unwrap_or(name.len()))
+}
+
 /// Whether `path` is `wanted` with what Canvas, a browser, a file manager or Notepad adds to a name.
 fn is_copy_of(path: &Path, wanted: &Path) -> bool {
     static ADDED: LazyLock<Regex> = LazyLock::new(|| {
@@ -25,7 +30,7 @@ fn is_copy_of(path: &Path, wanted: &Path) -> bool {
             .expect("a valid pattern")
     });
     let (name, wanted) = (folded(path), folded(wanted));
-    let (stem, extension) = wanted.split_at(wanted.rfind('.').unwrap_or(wanted.len()));
+    let (stem, extension) = stem_and_extension(&wanted);
     let added =
         |name: &str| Some(ADDED.is_match(name.strip_prefix(stem)?.strip_suffix(extension)?));
     let other_endings = [".txt", extension].map(|ending| name.strip_suffix(ending));
@@ -73,7 +78,7 @@ pub(super) fn expected_file<'a>(
 /// Whether this could be another version of the file `name`, as `lab_final.cu` is of `lab.cu`.
 pub(super) fn is_rival(path: &Path, name: &str) -> bool {
     let (path_name, name) = (folded(path), folded(name));
-    let (stem, extension) = name.split_at(name.rfind('.').unwrap_or(name.len()));
+    let (stem, extension) = stem_and_extension(&name);
     let added = path_name.strip_prefix(stem).and_then(|rest| rest.strip_suffix(extension));
     added.is_some_and(|added| !added.starts_with(char::is_alphabetic)) && !is_in_starter(path)
 }

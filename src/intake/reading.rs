@@ -96,16 +96,7 @@ impl Handin {
         let (mut queue, mut missing) = (Vec::new(), Vec::new());
         for name in expected {
             let candidates = match self.chosen_files.get(name) {
-                Some(chosen) => Some(choose::chosen_file(chosen, entries))
-                    .filter(|found| !found.is_empty())
-                    .ok_or_else(|| {
-                        let names = first_names(entries.iter().filter(|entry| is_source(entry)));
-                        let names = names.join(", ");
-                        unreadable(
-                            chosen,
-                            &format!("the staff chose it, and there is only {names}"),
-                        )
-                    })?,
+                Some(chosen) => staff_choice(chosen, entries)?,
                 None => choose::expected_file(name, expected, entries),
             };
             match settle(name, &candidates)? {
@@ -182,6 +173,15 @@ impl Handin {
             None => settle(&name.to_string_lossy(), &choose::included_file(name, entries)),
         }
     }
+}
+
+fn staff_choice<'a>(chosen: &str, entries: &'a [Entry]) -> Reading<Vec<&'a Entry>> {
+    let found = choose::chosen_file(chosen, entries);
+    if found.is_empty() {
+        let names = first_names(entries.iter().filter(|entry| is_source(entry))).join(", ");
+        return Err(unreadable(chosen, &format!("the staff chose it, and there is only {names}")));
+    }
+    Ok(found)
 }
 
 fn first_names<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<String> {
