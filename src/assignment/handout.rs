@@ -2,6 +2,7 @@
 //!
 //! It is built from a list of what students need, so a stray file of answers is never included.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -9,27 +10,23 @@ use serde_yaml::{Mapping, Value};
 use walkdir::WalkDir;
 
 use super::Assignment;
+use super::build_options::is_installed;
 use crate::case::Case;
 use crate::checks::{Need, Rubric, Subject};
 use crate::util::files;
 
 const SHARED: [&str; 3] = ["README.md", "starter", ".devcontainer"];
+/// Holds the libraries, and the headers from outside the assignment's folder.
+const BROUGHT: &str = "support";
 
 /// Writes everything but the solution's recorded output, which needs a workbench.
 pub fn write(assignment: &Assignment, to: &Path) -> Result<()> {
     let folder = assignment.folder.as_deref().context("there is no assignment")?;
     let mut yaml: Value = serde_yaml::from_str(&assignment.yaml)?;
-    let mut needed: Vec<PathBuf> =
-        SHARED.iter().map(PathBuf::from).chain(assignment.build.harness.clone()).collect();
-    let real_folder = folder.canonicalize()?;
-    needed.extend(
-        assignment
-            .build
-            .include
-            .iter()
-            .flat_map(|include| include.strip_prefix(&real_folder))
-            .map(Path::to_owned),
-    );
+    let harness = assignment.build.harness_files.iter().map(|file| file.name.as_str());
+    let mut needed: Vec<PathBuf> = SHARED.into_iter().chain(harness).map(PathBuf::from).collect();
+    bring_headers_and_libraries(assignment, &folder.canonicalize()?, &mut yaml, to)?;
+    let shown = || assignment.cases.iter().filter(|case| is_shown(case));
 
     if let Some(version) = &assignment.toolkit {
         // It is written as text, because YAML would turn 13.10 into 13.1.
@@ -50,7 +47,10 @@ pub fn write(assignment: &Assignment, to: &Path) -> Result<()> {
                 // These are written as text, because YAML would turn 1.50 into 1.5.
                 written["args"] = case.args.clone().into();
                 written["sweep"] = serde_yaml::to_value(&case.sweep).unwrap_or_default();
-                needed.extend(case.files.iter().cloned());
+                for run in shown().filter(|run| run.group == case.name) {
+                    needed.extend(run.files.iter().cloned());
+                    referenced_files(&written, run, &mut needed);
+                }
                 written
             })
             .collect();
@@ -64,17 +64,56 @@ pub fn write(assignment: &Assignment, to: &Path) -> Result<()> {
         if let Some(names) = entry.get_mut("cases").and_then(Value::as_sequence_mut) {
             names.retain(|name| first_of(name).is_some_and(is_shown));
         }
+        let mut definition = Value::Null;
         if let Some(path) = &rubric.file {
             let text = files::read(path)?;
-            referenced_files(&serde_yaml::from_str(&files::decode(&text))?, &mut needed);
+            definition = serde_yaml::from_str(&files::decode(&text))?;
             files::write(&to.join("rubrics").join(path.file_name().unwrap_or_default()), text)?;
         }
+        for case in shown().filter(|case| rubric.covers(case)) {
+            referenced_files(entry, case, &mut needed);
+            referenced_files(&definition, case, &mut needed);
+        }
     }
-    referenced_files(&yaml, &mut needed);
+    needed.sort();
+    needed.dedup();
     for name in needed.iter().filter(|name| folder.join(name).exists()) {
         copy_tree(&folder.join(name), &to.join(name))?;
     }
     files::write(&to.join("assignment.yaml"), serde_yaml::to_string(&yaml)?)
+}
+
+/// Copies what the build reads from anywhere on this machine, and makes the YAML name the copies.
+fn bring_headers_and_libraries(
+    assignment: &Assignment,
+    folder: &Path,
+    yaml: &mut Value,
+    to: &Path,
+) -> Result<()> {
+    let build = &assignment.build;
+    for (index, include) in build.include.iter().enumerate() {
+        let copy = match include.strip_prefix(folder) {
+            Ok(inside) => inside.to_owned(),
+            Err(_) if is_installed(include) => continue,
+            Err(_) => format!("{BROUGHT}/include-{}", index + 1).into(),
+        };
+        copy_tree(include, &to.join(&copy))?;
+        yaml["build"]["include"][index] = copy.to_string_lossy().as_ref().into();
+    }
+    let (mut libraries, mut flags) = (build.libraries.clone(), build.flags.clone());
+    for file in &build.library_files {
+        let copy = format!("{BROUGHT}/lib/{}", file.base_name());
+        files::write(&to.join(&copy), &file.bytes)?;
+        libraries.extend((!file.is_optional).then_some(copy));
+    }
+    if build.library_files.iter().any(|file| file.is_optional) {
+        flags.push(format!("-L{BROUGHT}/lib"));
+        yaml["build"]["flags"] = flags.into();
+    }
+    if libraries != build.libraries {
+        yaml["build"]["libraries"] = libraries.into();
+    }
+    Ok(())
 }
 
 fn is_shown(case: &Case) -> bool {
@@ -109,14 +148,16 @@ fn graded_later(rubric: &Rubric) -> Value {
     fields.into_iter().map(|(key, value)| (Value::from(key), value)).collect::<Mapping>().into()
 }
 
-/// Adds the name in every `{ file: NAME }`.
-fn referenced_files(value: &Value, names: &mut Vec<PathBuf>) {
+/// Adds the name in every `{ file: NAME }`, as this case reads it.
+fn referenced_files(value: &Value, case: &Case, names: &mut Vec<PathBuf>) {
     match value {
         Value::Mapping(map) if map.len() == 1 && map.contains_key("file") => {
-            names.extend(value["file"].as_str().map(PathBuf::from))
+            names.extend(value["file"].as_str().map(|name| case.fill_in(name).into()))
         }
-        Value::Mapping(map) => map.values().for_each(|inner| referenced_files(inner, names)),
-        Value::Sequence(items) => items.iter().for_each(|inner| referenced_files(inner, names)),
+        Value::Mapping(map) => map.values().for_each(|inner| referenced_files(inner, case, names)),
+        Value::Sequence(items) => {
+            items.iter().for_each(|inner| referenced_files(inner, case, names))
+        }
         _ => {}
     }
 }
@@ -128,7 +169,8 @@ pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
         if entry.file_type().is_file() {
             let target: PathBuf =
                 to.components().chain(entry.path().strip_prefix(from)?.components()).collect();
-            files::write(&target, files::read(entry.path())?)?;
+            let mode = 0o666 | entry.path().metadata()?.permissions().mode() & 0o111;
+            files::write_with_mode(&target, &files::read(entry.path())?, mode)?;
         }
     }
     Ok(())

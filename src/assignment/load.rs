@@ -1,6 +1,6 @@
 //! Opens an assignment and checks everything that can be checked without building anything.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -8,11 +8,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::catalogue::{Catalogue, Entry};
-use super::{Assignment, BuildOptions, Variant, builtin};
-use crate::case::{Case, Limits, existing_file, stays_inside};
-use crate::checks::{BadParameter, Rubric, Subject};
+use super::{Assignment, BuildOptions, Variant, builtin, course_code};
+use crate::case::{Case, Limits, listed_files, stays_inside};
+use crate::checks::{BadParameter, Rubric, RuleLevel, Subject};
+use crate::cuda::source;
 use crate::cuda::toolkit::{Arch, Version};
+use crate::rules;
 use crate::util::invalid::{Invalid, suggest};
+use crate::util::patterns::{PathPattern, is_glob};
 use crate::util::yaml::{self, Document};
 
 const MOST_CASES: usize = 1000;
@@ -26,7 +29,14 @@ pub(super) struct AssignmentFile {
     #[serde(rename = "format")]
     _format: u32,
     name: String,
+    /// The files, folders and globs that students hand in.
     files: Vec<String>,
+    /// The parts of the starter that must not change: functions, files, or lines as in `lab.cu:10-25`.
+    #[serde(default)]
+    protected: Vec<String>,
+    /// The rules that only warn, or that are off.
+    #[serde(default)]
+    rules: BTreeMap<String, RuleLevel>,
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     arch: Arch,
@@ -77,8 +87,11 @@ fn read(path: &Path) -> Result<Assignment, Invalid> {
         return loader.fail("toolkit", "", "cugrade needs CUDA 12 or later");
     }
     loader.check_files(&file.files)?;
-    loader.resolve_includes(&mut file.build.include)?;
-    loader.load_build(&mut file.build)?;
+    loader.check_rule_levels(&file.rules)?;
+    (file.build.load(&loader.folder, &file.files))
+        .or_else(|(key, message)| loader.fail("build", &key, &message))?;
+    let course = course_code::read(&loader.folder, &file.build, &file.protected)
+        .or_else(|(index, message)| loader.fail("protected", &format!("[{index}]"), &message))?;
     if file.variants.is_empty() {
         file.variants.push(Variant::default());
     }
@@ -95,13 +108,13 @@ fn read(path: &Path) -> Result<Assignment, Invalid> {
         file.cases.push(Case::from_args(Vec::new()));
     }
     loader.require_unique("cases", file.cases.iter().map(|case| &case.name), "another name")?;
-    for (index, case) in file.cases.iter_mut().enumerate() {
-        loader.load_case(case, &variants, &format!("cases[{index}]"))?;
-    }
-    let expanded = file.cases.iter().flat_map(|case| case.clone().expand(&variants));
-    let cases: Vec<Case> = expanded.take(MOST_RUNS + 1).collect();
-    if cases.len() > MOST_RUNS {
-        return loader.fail("cases", "", &format!("an assignment makes at most {MOST_RUNS} runs"));
+    let mut cases = Vec::new();
+    for (index, case) in file.cases.iter().enumerate() {
+        cases.extend(loader.load_case(case, &variants, &format!("cases[{index}]"))?);
+        if cases.len() > MOST_RUNS {
+            let message = format!("an assignment makes at most {MOST_RUNS} runs");
+            return loader.fail("cases", "", &message);
+        }
     }
     let catalogue = Catalogue::for_assignment(&loader.folder);
     let mut rubrics = Vec::new();
@@ -140,6 +153,8 @@ fn read(path: &Path) -> Result<Assignment, Invalid> {
         written_cases: file.cases,
         yaml: loader.document.text,
         rubrics,
+        course,
+        rule_levels: file.rules,
     })
 }
 
@@ -154,7 +169,10 @@ impl Loader {
     }
 
     fn check_files(&self, files: &[String]) -> Result<(), Invalid> {
-        if !files.iter().any(|name| crate::cuda::source::is_compiled(name)) {
+        let may_be_source = |name: &String| {
+            source::is_compiled(name) || is_glob(name) || Path::new(name).extension().is_none()
+        };
+        if !files.iter().any(may_be_source) {
             return self.fail("files", "", "name at least one source file, such as `[lab.cu]`");
         }
         if let Some(index) = files.iter().position(|name| !stays_inside(Path::new(name))) {
@@ -164,50 +182,30 @@ impl Loader {
                 "this must be a path inside the submission",
             );
         }
+        for (index, name) in files.iter().enumerate() {
+            PathPattern::new(name)
+                .or_else(|error| self.fail("files", &format!("[{index}]"), &error))?;
+        }
         self.require_unique("files", files.iter(), "another name")
     }
 
-    fn resolve_includes(&self, folders: &mut [PathBuf]) -> Result<(), Invalid> {
-        let own = self.folder.canonicalize().unwrap_or_default();
-        for (index, include) in folders.iter_mut().enumerate() {
-            let fail = |message: &str| self.fail("build.include", &format!("[{index}]"), message);
-            let written = self.folder.join(&*include);
-            let Some(found) = written.canonicalize().ok().filter(|found| found.is_dir()) else {
-                return fail(&format!("there is no folder {}", written.display()));
-            };
-            if own.starts_with(&found) || found.starts_with(own.join("solution")) {
-                return fail(
-                    "students could include the answers from this folder; \
-                     put the headers in one of their own, such as `include`",
-                );
-            }
-            *include = found;
-        }
-        Ok(())
+    fn check_rule_levels(&self, levels: &BTreeMap<String, RuleLevel>) -> Result<(), Invalid> {
+        let known = || rules::ALL.iter().filter(|rule| rule.can_be_waived()).map(|rule| rule.id);
+        let Some(id) = levels.keys().find(|id| known().all(|known| known != *id)) else {
+            return Ok(());
+        };
+        let message = match rules::find(id) {
+            Some(_) => format!(
+                "`{id}` cannot be turned down, since it explains why a rubric fails; remove that \
+                 rubric if it should cost nothing"
+            ),
+            None => format!("there is no rule `{id}`; {}", suggest(id, known())),
+        };
+        self.fail("rules.", id, &message)
     }
 
-    fn load_build(&self, build: &mut BuildOptions) -> Result<(), Invalid> {
-        for (index, name) in build.harness.iter().enumerate() {
-            let read = |path: PathBuf| {
-                crate::util::files::read(&path).map_err(|error| format!("{error:#}"))
-            };
-            let bytes = existing_file(&self.folder, name)
-                .and_then(read)
-                .or_else(|error| self.fail("build.harness", &format!("[{index}]"), &error))?;
-            let base_name = name.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            build.harness_files.push((base_name, crate::util::files::decode(&bytes)));
-        }
-        if build.command.is_some() != build.program.as_deref().is_some_and(stays_inside) {
-            return self.fail(
-                "build",
-                "",
-                "`command` and `program`, the file that it makes, go together",
-            );
-        }
-        Ok(())
-    }
-
-    fn load_case(&self, case: &mut Case, variants: &[&str], place: &str) -> Result<(), Invalid> {
+    /// Gives one case for each value of its sweep and each variant.
+    fn load_case(&self, case: &Case, variants: &[&str], place: &str) -> Result<Vec<Case>, Invalid> {
         self.require_known(
             case.variant.as_slice(),
             variants,
@@ -231,14 +229,21 @@ impl Loader {
         if case.stdin.is_from_solution {
             return self.fail(place, ".stdin", "only expected output can come from the solution");
         }
-        case.folder.clone_from(&self.folder);
-        case.stdin.load(&self.folder).or_else(|error| self.fail(place, ".stdin", &error))?;
-        for (index, name) in case.files.iter().enumerate() {
-            existing_file(&self.folder, name)
-                .or_else(|error| self.fail(place, &format!(".files[{index}]"), &error))?;
-        }
-        let loaded = case.output.as_mut().map_or(Ok(()), |output| output.load(&self.folder));
-        loaded.or_else(|(key, error)| self.fail(place, &format!(".output.{key}"), &error))
+        let mut expanded = Case { folder: self.folder.clone(), ..case.clone() }.expand(variants);
+        expanded.iter_mut().try_for_each(|case| self.load_data(case, place))?;
+        Ok(expanded)
+    }
+
+    fn load_data(&self, case: &mut Case, place: &str) -> Result<(), Invalid> {
+        let (mut stdin, mut output) = (std::mem::take(&mut case.stdin), case.output.take());
+        stdin.load(&self.folder, case).or_else(|error| self.fail(place, ".stdin", &error))?;
+        stdin.contents = case.fill_in(&stdin.contents);
+        case.files = listed_files(&self.folder, &case.files)
+            .or_else(|(index, error)| self.fail(place, &format!(".files[{index}]"), &error))?;
+        let loaded = output.as_mut().map_or(Ok(()), |output| output.load(&self.folder, case));
+        loaded.or_else(|(key, error)| self.fail(place, &format!(".output.{key}"), &error))?;
+        (case.stdin, case.output) = (stdin, output);
+        Ok(())
     }
 
     fn load_rubric(&self, rubric: &mut Rubric, cases: &[Case], place: &str) -> Result<(), Invalid> {
@@ -247,9 +252,9 @@ impl Loader {
         }
         let case_names: Vec<&str> = cases.iter().map(|case| case.group.as_str()).collect();
         self.require_known(&rubric.cases, &case_names, "case", &format!("{place}.cases"))?;
-        let covered: Vec<&Case> = cases.iter().filter(|case| rubric.covers(case)).collect();
+        let covered: Vec<&Case> = cases.iter().filter(|case| rubric.looks_at(case)).collect();
         if let Subject::Cases(kind) = rubric.check.subject()
-            && covered.is_empty()
+            && !covered.iter().any(|case| rubric.covers(case))
         {
             let needed = kind.description();
             return self.fail(

@@ -1,22 +1,29 @@
 //! Assignments: the files to hand in, the cases to run, and a weighted list of rubrics.
 
+mod build_options;
 mod builtin;
 mod catalogue;
+mod course_code;
 pub mod handout;
 mod load;
 mod schema;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use build_options::{BuildOptions, CourseFile, Layout};
 pub use load::{FILE_NAMES, open};
 pub use schema::json_schema;
 
 use crate::case::{Case, DEFAULT_NAME, Limits};
-use crate::checks::{Needs, Rubric, Scheme};
+use crate::checks::{Needs, Rubric, RuleLevel, Scheme, Subject};
 use crate::cuda::toolkit::{Arch, Version};
+use crate::intake::Expected;
+use crate::rules::given::CourseCode;
+use crate::util::invalid::{Invalid, suggest};
 
 #[derive(Debug)]
 pub struct Assignment {
@@ -38,28 +45,8 @@ pub struct Assignment {
     /// The text that it was read from.
     pub yaml: String,
     pub rubrics: Vec<Rubric>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct BuildOptions {
-    pub flags: Vec<String>,
-    /// Folders of headers. Relative ones are made absolute when the assignment is opened.
-    pub include: Vec<PathBuf>,
-    pub libraries: Vec<String>,
-    /// The instructor's own files, which are put beside the student's.
-    pub harness: Vec<PathBuf>,
-    /// The files have no `main`, so nothing is run.
-    pub compile_only: bool,
-    /// A shell command to use in place of nvcc, such as `make`.
-    pub command: Option<String>,
-    /// The file that `command` makes.
-    pub program: Option<PathBuf>,
-    /// Programs that `command` may use if they are installed.
-    pub tools: Vec<String>,
-    /// Each harness file's name and text.
-    #[serde(skip)]
-    pub harness_files: Vec<(String, String)>,
+    pub course: CourseCode,
+    pub rule_levels: BTreeMap<String, RuleLevel>,
 }
 
 /// One way of building the same source.
@@ -94,7 +81,47 @@ impl Assignment {
             written_cases: Vec::new(),
             yaml: String::new(),
             rubrics: catalogue::without_assignment(),
+            course: CourseCode::default(),
+            rule_levels: BTreeMap::new(),
         }
+    }
+
+    /// Builds as this assignment does, but runs the user's own case, which has no expected answer.
+    pub fn with_own_case(self, case: Case) -> Assignment {
+        let variants = self.variants[..1].to_vec();
+        let case = Case { variant: Some(variants[0].name.clone()), ..case };
+        let Assignment { name, cases, written_cases, rubrics, .. } = Assignment::bare(case);
+        Assignment { name, variants, cases, written_cases, rubrics, ..self }
+    }
+
+    /// Keeps the cases of these names, and the rubrics that judge them or the build.
+    pub fn keep_cases(&mut self, names: &[String]) -> Result<(), Invalid> {
+        // `size/n=8` names that value of the sweep in every variant.
+        let is_named = |case: &Case, name: &String| {
+            let rest = case.name.strip_prefix(name.as_str());
+            !case.hidden && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let is_unknown = |name: &&String| !self.cases.iter().any(|case| is_named(case, name));
+        if let Some(name) = names.iter().find(is_unknown) {
+            let shown = self.cases.iter().filter(|case| !case.hidden);
+            let nearest = suggest(name, shown.map(|case| case.name.as_str()));
+            return Err(Invalid(format!("the assignment has no case `{name}`; {nearest}")));
+        }
+        self.cases.retain(|case| names.iter().any(|name| is_named(case, name)));
+        let cases = &self.cases;
+        self.variants
+            .retain(|variant| cases.iter().any(|case| case.variant_name() == variant.name));
+        self.rubrics.retain(|rubric| match rubric.check.subject() {
+            Subject::Builds => cases.iter().any(|case| rubric.covers_variant(case.variant_name())),
+            Subject::Cases(_) => cases.iter().any(|case| rubric.covers(case)),
+            Subject::Manual => false,
+        });
+        Ok(())
+    }
+
+    /// What a submission must hold.
+    pub fn expected(&self) -> Expected<'_> {
+        Expected { names: &self.files, starter: &self.course.starter }
     }
 
     /// Makes reports show the hidden cases too, which only the staff should see.
@@ -106,8 +133,9 @@ impl Assignment {
         (self.rubrics.iter().map(|rubric| rubric.points).sum::<f64>() * 100.0).round() / 100.0
     }
 
+    /// Whether it has only the rubrics that need no expected answer, and so gives no score.
     pub fn is_bare(&self) -> bool {
-        self.folder.is_none()
+        self.name.is_empty()
     }
 
     /// The parts that the checks need to see.
@@ -116,6 +144,8 @@ impl Assignment {
             cases: &self.cases,
             rubrics: &self.rubrics,
             limits: &self.limits,
+            course: &self.course,
+            rule_levels: &self.rule_levels,
             has_assignment: !self.is_bare(),
         }
     }
@@ -123,6 +153,10 @@ impl Assignment {
     /// What the rubrics need to be gathered for this case, besides one run of it.
     pub fn needs(&self, case: &Case) -> Needs {
         Needs::of(&self.rubrics, case, None)
+    }
+
+    pub fn has_given_code(&self) -> bool {
+        !self.course.starter.is_empty() || self.build.has_course_parts()
     }
 
     pub fn has_checker(&self) -> bool {

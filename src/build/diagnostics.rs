@@ -16,15 +16,18 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// Every pattern captures `message`, and some also capture `file`, `line` and `level`. A message
-/// without a level is an error.
-static SHAPES: LazyLock<[Regex; 6]> = LazyLock::new(|| {
+/// without a level is an error, and one with a `script` is about the build's own scripts.
+static SHAPES: LazyLock<[Regex; 9]> = LazyLock::new(|| {
     [
         r"^(?<file>\S.*?)\((?<line>\d+)\): (?:catastrophic )?(?<level>(?i:error|warning))(?: #\d+(?:-D)?)?: (?<message>.*)",
         r"^(?<file>\S.*?):(?<line>\d+):(?:\d+:)? (?:fatal )?(?<level>[Ee]rror|warning): (?<message>.*)",
-        r"^(?:\S*ld: )?(?:(?<file>[^:]+):(?<line>\d+)|.*?):.*? (?<message>(?:undefined reference to|multiple definition of) `[^']*')",
+        r"^(?:\S*ld: )?(?:(?<file>[^:]+):(?<line>\d+)|.*?):.*? (?<message>(?:undefined reference to|multiple definition of) `[^']*')(?:; .*?:(?<first_file>[^:]+):(?<first_line>\d+): first defined here)?",
+        r"^(?:\S*ld: )?(?:(?<file>[^:]+):(?<line>\d+)|.*?):.*? (?<message>relocation truncated to fit.*)",
         r"^(?:ptxas|nvlink) (?:.*; )?(?:error|fatal) *: (?<message>.*)",
         r"^(?:Error|error): (?<message>.*)",
-        r"^(?<file>[Mm]akefile):(?<line>\d+): \*\*\* (?<message>.*)",
+        r"^(?<file>\S*[Mm]akefile):(?<line>\d+): \*\*\* (?<message>.*)",
+        r"^(?<script>g?make)\S*: \*\*\* (?<message>No rule to make target .*?)(?:  Stop\.)?$",
+        r"^(?<script>CMake) Error(?: at (?<file>.+?):(?<line>\d+) \(.*\)| in .*?)?:(?<message>.*)",
     ]
     .map(pattern)
 });
@@ -50,12 +53,27 @@ pub(super) fn parse(stderr: &str, map: &SourceMap) -> Vec<Diagnostic> {
         }
         let end = starts.get(position + 1).map_or(lines.len(), |(next, _)| *next);
         let detail = &lines[start + 1..end];
-        let own = locate(parts, map);
+        let place = |file, line| {
+            Some((parts.name(file)?.as_str(), parts.name(line)?.as_str().parse().ok()?))
+        };
+        let places = [place("file", "line"), place("first_file", "first_line")];
+        let own = places.iter().flatten().find_map(|&(file, line)| map.locate(file, line));
+        let token = own.as_ref().and_then(|_| token_at_caret(detail));
+        let own = own.or_else(|| instantiated_at(detail, map));
+        let in_harness = places[0].and_then(|(file, line)| map.locate_in_harness(file, line));
+        // CMake puts its message on the lines below.
+        let below = || detail.iter().take_while(|line| line.is_empty() || line.starts_with(' '));
+        let message = match parts["message"].trim() {
+            "" => below().flat_map(|line| line.split_whitespace()).collect::<Vec<_>>().join(" "),
+            message => message.to_owned(),
+        };
         let diagnostic = Diagnostic {
             is_error,
-            message: tidy(&parts["message"], map),
-            token: own.as_ref().and_then(|_| token_at_caret(detail)),
-            location: own.or_else(|| instantiated_at(detail, map)),
+            message: tidy(&message, map),
+            token,
+            is_in_harness: own.is_none()
+                && (in_harness.is_some() || parts.name("script").is_some()),
+            location: own.or(in_harness.filter(|_| is_error)),
         };
         // Host and device passes repeat each other, and warnings in headers are not the student's.
         if (is_error || diagnostic.location.is_some()) && !found.contains(&diagnostic) {

@@ -42,7 +42,11 @@ pub(super) fn recognize(
             return true;
         };
         all.push(RemovedApiUse {
-            api: RemovedApi { name, replacement, location: diagnostic.location.clone() },
+            api: RemovedApi {
+                name,
+                replacement,
+                location: diagnostic.location.clone().filter(|_| !diagnostic.is_in_harness),
+            },
             definition,
         });
         diagnostic.is_error

@@ -55,11 +55,13 @@ pub(super) fn wanted(diagnostics: &[Diagnostic]) -> impl Iterator<Item = String>
 }
 
 /// The libraries whose functions a built program calls.
-pub(super) fn imported(binary: &[u8]) -> Vec<String> {
-    let Ok(file) = object::File::parse(binary) else { return Vec::new() };
-    let imports = file.dynamic_symbols().filter(|symbol| symbol.is_undefined());
-    let mut libraries: Vec<String> =
-        imports.filter_map(|symbol| library_of(symbol.name().ok()?)).map(String::from).collect();
+pub(super) fn imported<'a>(binaries: impl Iterator<Item = &'a Vec<u8>>) -> Vec<String> {
+    let mut libraries: Vec<String> = Vec::new();
+    for file in binaries.flat_map(|binary| object::File::parse(&**binary)) {
+        let imports = file.dynamic_symbols().filter(|symbol| symbol.is_undefined());
+        libraries
+            .extend(imports.filter_map(|symbol| library_of(symbol.name().ok()?)).map(String::from));
+    }
     libraries.sort();
     libraries.dedup();
     libraries
@@ -74,8 +76,20 @@ pub(super) fn has_own_runtime(binary: &[u8]) -> bool {
     file.section_by_name(".nv_fatbin").is_some() && !imports_it
 }
 
-pub(super) fn missing_nvidia_header(diagnostic: &Diagnostic) -> Option<&str> {
-    Some(HEADERS.captures(&diagnostic.message)?.get(1)?.as_str())
+/// Why an error is this machine's, if it is about something that is not installed.
+pub(super) fn lacking_here(diagnostic: &Diagnostic) -> Option<Unobserved> {
+    static CMAKE_PACKAGE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?:configuration file provided by "|^Could NOT find )([\w.+-]+)"#)
+            .expect("a valid pattern")
+    });
+    let named = |pattern: &Regex| Some(pattern.captures(&diagnostic.message)?.get(1)?.as_str());
+    named(&HEADERS).map(not_installed).or_else(|| {
+        Some(Unobserved::Unsupported(format!(
+            "the project needs the CMake package {}, which this machine lacks; install it, or \
+             remove its `find_package` if nothing uses it",
+            named(&CMAKE_PACKAGE)?
+        )))
+    })
 }
 
 /// Says that the toolkit lacks a header or library, and how to get it.

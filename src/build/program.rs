@@ -1,9 +1,9 @@
 //! A built program, and the way from its addresses back to the student's lines.
 
-use std::fs;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use gimli::{EndianSlice, LittleEndian};
 use object::{Object, ObjectSection};
 use tempfile::TempDir;
@@ -18,21 +18,37 @@ pub struct Program {
     pub map: SourceMap,
     /// Its `argv[0]`. Its real path differs on every run, and programs print their name.
     pub name: String,
+    /// The names of the files in its library folder.
+    pub libraries: Vec<String>,
     /// Whether the shim must be preloaded, because a custom command may not have linked it in.
     pub needs_preload: bool,
 }
 
 impl Program {
-    /// Links to the file, or copies it, so that the program outlives its build folder or cache entry.
-    pub fn adopt(path: &Path, map: SourceMap, options: &BuildOptions) -> Result<Program> {
-        let needs_preload = options.command.is_some();
+    /// `libraries` are the shared ones that came from its own build, by their names.
+    pub fn new(
+        binary: &[u8],
+        libraries: &BTreeMap<String, Vec<u8>>,
+        map: SourceMap,
+        options: &BuildOptions,
+    ) -> Result<Program> {
         let made = options.program.as_deref().and_then(Path::file_name);
-        let name = format!("./{}", made.map_or("program".into(), |name| name.to_string_lossy()));
-        let program = Program { folder: scratch::folder("program")?, map, name, needs_preload };
-        fs::hard_link(path, program.path())
-            .or_else(|_| fs::copy(path, program.path()).map(drop))
-            .context("cannot keep the built program")?;
+        let program = Program {
+            folder: scratch::folder("program")?,
+            map,
+            name: format!("./{}", made.map_or("program".into(), |name| name.to_string_lossy())),
+            libraries: libraries.keys().cloned().collect(),
+            needs_preload: options.command.is_some(),
+        };
+        files::write_with_mode(&program.path(), binary, 0o755)?;
+        for (name, bytes) in libraries {
+            files::write(&program.library_folder().join(name), bytes)?;
+        }
         Ok(program)
+    }
+
+    pub fn library_folder(&self) -> PathBuf {
+        self.folder.path().join("lib")
     }
 
     pub fn path(&self) -> PathBuf {

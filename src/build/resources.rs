@@ -7,22 +7,27 @@ use regex::Regex;
 
 use super::SourceMap;
 use crate::cuda::ptx::{self, CallGraph, Function, Module};
-use crate::evidence::{Activity, Kernel};
+use crate::evidence::{Activity, Build, Kernel};
 
 /// The bank that holds `__constant__` variables, which all of a module's kernels share.
 const USER_CONSTANTS: &str = "cmem[3]";
+/// Each one can cost a further run of a program that uses unwritten memory.
+const MOST_FLAG_VALUES: usize = 6;
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
-/// The kernels of all the program's modules, each given with what ptxas said about it.
-pub(super) fn kernels(modules: &[(&str, String)], map: &SourceMap) -> Result<Vec<Kernel>> {
+/// Describes the kernels of all the program's modules, each given with what ptxas said about it.
+pub(super) fn describe(
+    modules: &[(&str, String)],
+    map: &SourceMap,
+    build: &mut Build,
+) -> Result<()> {
     let parsed = modules.iter().map(|(text, _)| ptx::parse(text));
     let parsed: Vec<Module> =
         parsed.collect::<Result<_>>().context("cugrade cannot read this program's PTX")?;
     let graph = CallGraph::of(&parsed);
-    let mut kernels = Vec::new();
     for (module, (_, ptxas_output)) in parsed.iter().zip(modules) {
         for kernel in parse(ptxas_output) {
             let defines =
@@ -34,19 +39,27 @@ pub(super) fn kernels(modules: &[(&str, String)], map: &SourceMap) -> Result<Vec
                 .context("ptxas names a kernel that the PTX lacks")?;
             let activity = graph.activity(function);
             let start = function.positions.first();
-            kernels.push(Kernel {
+            let start = start.and_then(|start| Some((module.files.get(&start.file)?, start.line)));
+            if start.is_some_and(|(path, line)| map.locate_anywhere(path, line).is_some()) {
+                build.flag_values.extend(ptx::flag_values(function));
+            }
+            build.kernels.push(Kernel {
                 prints: activity.contains(Activity::PRINTING),
                 uses_shared: activity.contains(Activity::SHARED_MEMORY),
                 uses_atomics: activity.contains(Activity::ATOMICS),
                 uses_barriers: activity.contains(Activity::BARRIERS),
                 is_idle: activity.is_idle(),
-                location: start
-                    .and_then(|start| map.locate(module.files.get(&start.file)?, start.line)),
+                location: start.and_then(|(path, line)| map.locate(path, line)),
                 ..kernel
             });
         }
     }
-    Ok(kernels)
+    build.kernels.sort_by_key(|kernel| (kernel.location.clone(), kernel.symbol.clone()));
+    build.kernels.dedup();
+    build.flag_values.sort();
+    build.flag_values.dedup();
+    build.flag_values.truncate(MOST_FLAG_VALUES);
+    Ok(())
 }
 
 /// Fields are read by name, since releases add and reorder them.
@@ -144,13 +157,15 @@ mod tests {
             ptxas info    : Used 12 registers, used 1 barriers, 1024 bytes smem, 360 bytes cmem[0], 8 bytes cmem[2]\n";
         let (ptx, map) =
             (include_str!("../../fixtures/ptx/sample.ptx"), SourceMap::of("sample.cu", "a.cu"));
+        let finds_a_kernel = |ptx: &str, said: &str| {
+            let mut build = Build::new("", crate::evidence::BuildOutcome::Built);
+            describe(&[(ptx, said.into())], &map, &mut build).is_ok() && !build.kernels.is_empty()
+        };
         crate::util::fuzz::survives(&[said.as_bytes()], |bytes| {
-            kernels(&[(ptx, String::from_utf8_lossy(bytes).into())], &map)
-                .is_ok_and(|found| !found.is_empty())
+            finds_a_kernel(ptx, &String::from_utf8_lossy(bytes))
         });
         crate::util::fuzz::survives(&[ptx.as_bytes()], |bytes| {
-            kernels(&[(&String::from_utf8_lossy(bytes), said.into())], &map)
-                .is_ok_and(|found| !found.is_empty())
+            finds_a_kernel(&String::from_utf8_lossy(bytes), said)
         });
     }
 }

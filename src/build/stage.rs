@@ -1,24 +1,24 @@
-//! Lays a submission out for the compiler, and maps the compiler's paths back.
+//! Lays a submission and the harness out for the compiler.
 //!
 //! nvcc passes paths through a shell, so a name like `$(id).cu` would run a command and a comma
 //! would break the build. Every name on its command line is therefore one that we chose.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use crate::assignment::BuildOptions;
+use super::SourceMap;
+use crate::assignment::{BuildOptions, CourseFile, Layout};
 use crate::cuda::source::{self, normalize};
-use crate::evidence::{Location, Site};
 use crate::intake::Submission;
 use crate::util::{files, scratch};
 
 /// Holds what we add to a build.
-const OWN_FOLDER: &str = ".cugrade";
+pub(super) const OWN_FOLDER: &str = ".cugrade";
+/// Holds the instructor's libraries.
+pub(super) const LIBRARY_FOLDER: &str = ".cugrade/lib";
 
 pub(super) struct Stage {
     folder: TempDir,
@@ -26,57 +26,101 @@ pub(super) struct Stage {
     /// The files to compile, relative to the stage.
     pub units: Vec<String>,
     pub include_folders: Vec<String>,
-    /// The folder of the first source file, relative to the stage. Harness files go there.
+    /// The libraries and object files to link, relative to the stage.
+    pub linked: Vec<String>,
+    /// The folder in which the harness lies and a command runs, relative to the stage.
     pub home: PathBuf,
 }
 
 impl Stage {
-    pub fn new(submission: &Submission, options: &BuildOptions) -> Result<Stage> {
+    pub fn new(submission: &Submission, options: &BuildOptions, layout: Layout) -> Result<Stage> {
         let folder = scratch::folder("build")?;
-        let map = SourceMap { root: folder.path().to_owned(), names: BTreeMap::new() };
-        let mut stage =
-            Stage { folder, map, units: Vec::new(), include_folders: Vec::new(), home: ".".into() };
-        fs::create_dir(stage.path().join(OWN_FOLDER))?;
-        for (index, file) in submission.files.iter().enumerate() {
-            let role = Path::new(&file.role);
-            let safe: PathBuf =
-                role.iter().map(|part| safe_name(&part.to_string_lossy())).collect();
-            // An `#include` must find a header by its own name, even if its folder was renamed.
-            let beside_units = safe.with_file_name(role.file_name().unwrap_or_default());
-            let places = if file.compiled { vec![&*safe] } else { vec![role, &beside_units] };
-            for place in places {
-                files::write(&stage.path().join(place), submission.text_to_compile(index))?;
-                stage.map.names.insert(place.to_owned(), file.source.name.clone());
-            }
-            stage.units.extend(file.compiled.then(|| safe.to_string_lossy().into_owned()));
+        let mut stage = Stage {
+            map: SourceMap::new(folder.path()),
+            folder,
+            units: Vec::new(),
+            include_folders: Vec::from_iter((layout == Layout::Project).then(|| ".".to_owned())),
+            linked: Vec::new(),
+            home: ".".into(),
+        };
+        fs::create_dir_all(stage.path().join(LIBRARY_FOLDER))?;
+        let included = stage.add_submission(submission, layout)?;
+        if let Some(unit) = stage.units.first().filter(|_| layout == Layout::Flat) {
+            stage.home.extend(Path::new(unit).parent());
         }
-        if let Some(folder) = stage.units.first().and_then(|unit| Path::new(unit).parent()) {
-            stage.home.push(folder);
-        }
-        stage.add_harness(&options.harness_files)?;
+        stage.add_harness(&options.harness_files, layout, included)?;
         for (index, folder) in options.include.iter().enumerate() {
             let link = stage.link(&format!("include-{index}"), folder)?;
             stage.include_folders.push(link);
         }
+        for file in options.library_files.iter().chain(options.linked_files()) {
+            files::write(&stage.path().join(LIBRARY_FOLDER).join(file.base_name()), &file.bytes)?;
+        }
+        for file in options.linked_files() {
+            let place = format!("{LIBRARY_FOLDER}/{}", safe_name(file.base_name()));
+            files::write(&stage.path().join(&place), &file.bytes)?;
+            stage.linked.push(place);
+        }
         Ok(stage)
     }
 
+    /// Gives the files that it includes.
+    fn add_submission(&mut self, submission: &Submission, layout: Layout) -> Result<Vec<PathBuf>> {
+        let mut included = Vec::new();
+        for (index, file) in submission.files.iter().enumerate() {
+            let in_project = file.place.as_deref().filter(|_| layout == Layout::Project);
+            let wanted = in_project.unwrap_or(file.role.as_ref());
+            let safe = safe_path(wanted);
+            // An `#include` must find a header by its own name, even if its folder was renamed.
+            let beside_units = safe.with_file_name(wanted.file_name().unwrap_or_default());
+            let places = if file.compiled { vec![&*safe] } else { vec![wanted, &beside_units] };
+            for place in places {
+                files::write(&self.path().join(place), submission.text_to_compile(index))?;
+                self.map.add_own(place, &file.source.name);
+            }
+            self.units.extend(file.compiled.then(|| safe.to_string_lossy().into_owned()));
+            included.extend(included_by(&safe, &file.source.text));
+        }
+        // A lone file that includes itself is still compiled, to get the compiler's message.
+        included.retain(|place| !self.map.is_own(place));
+        Ok(included)
+    }
+
     /// A harness replaces a student's file of the same name, and compiles those that it includes.
-    fn add_harness(&mut self, harness: &[(String, String)]) -> Result<()> {
-        let beside = |name: &str| normalize(&self.home.join(name)).unwrap_or_default();
-        let included: Vec<PathBuf> =
-            harness.iter().flat_map(|(_, text)| source::includes(text)).map(beside).collect();
-        for (name, text) in harness {
-            let place =
-                beside(&if source::is_compiled(name) { safe_name(name) } else { name.clone() });
-            files::write(&self.folder.path().join(&place), text)?;
-            self.map.names.remove(&place);
+    fn add_harness(
+        &mut self,
+        harness: &[CourseFile],
+        layout: Layout,
+        mut included: Vec<PathBuf>,
+    ) -> Result<()> {
+        for file in harness {
+            let place = self.place_of(file, layout);
+            if file.is_optional && self.map.is_own(&place) {
+                continue;
+            }
+            let mode = if file.is_executable { 0o777 } else { 0o666 };
+            files::write_with_mode(&self.path().join(&place), &file.bytes, mode)?;
+            self.map.add_harness(&place, &file.name);
             self.units.retain(|unit| Path::new(unit) != place);
+            if source::is_code(&file.name) {
+                included.extend(included_by(&place, &files::decode(&file.bytes)));
+            }
             self.units
-                .extend(source::is_compiled(name).then(|| place.to_string_lossy().into_owned()));
+                .extend(source::is_compiled(&file.name).then(|| place.to_string_lossy().into()));
         }
         self.units.retain(|unit| !included.contains(&PathBuf::from(unit)));
         Ok(())
+    }
+
+    /// Where a file of the harness lies, relative to the stage.
+    pub fn place_of(&self, file: &CourseFile, layout: Layout) -> PathBuf {
+        let wanted = match layout {
+            Layout::Flat => Path::new(file.base_name()),
+            Layout::Project => &file.place,
+        };
+        let is_compiled = source::is_compiled(&file.name);
+        let place = self.home.join(if is_compiled { safe_path(wanted) } else { wanted.to_owned() });
+        normalize(&place).unwrap_or_default()
     }
 
     pub fn path(&self) -> &Path {
@@ -84,7 +128,7 @@ impl Stage {
     }
 
     /// Adds a file of ours and returns its relative path.
-    pub fn add(&self, name: &str, contents: &str) -> Result<String> {
+    pub fn add(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<String> {
         let relative = format!("{OWN_FOLDER}/{name}");
         files::write(&self.path().join(&relative), contents)?;
         Ok(relative)
@@ -95,10 +139,22 @@ impl Stage {
         let relative = format!("{OWN_FOLDER}/{name}");
         let link = self.path().join(&relative);
         if !link.is_symlink() {
+            fs::create_dir_all(link.parent().unwrap_or(self.path()))?;
             std::os::unix::fs::symlink(target, link)?;
         }
         Ok(relative)
     }
+}
+
+/// The places that a file's `#include` lines can mean: beside it, or from the top of the project.
+fn included_by(place: &Path, text: &str) -> Vec<PathBuf> {
+    let meanings =
+        source::includes(text).flat_map(|name| [place.with_file_name(name), name.into()]);
+    meanings.filter_map(|path| normalize(&path)).collect()
+}
+
+fn safe_path(path: &Path) -> PathBuf {
+    path.iter().map(|part| safe_name(&part.to_string_lossy())).collect()
 }
 
 fn safe_name(name: &str) -> String {
@@ -113,58 +169,6 @@ fn safe_name(name: &str) -> String {
     let digest = blake3::hash(name.as_bytes()).to_hex();
     let extension = if is_plain(&extension) { extension.as_str() } else { "" };
     format!("renamed-{}.{extension}", &digest[..12])
-}
-
-/// From the paths that the compiler saw to the names that the student gave.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct SourceMap {
-    root: PathBuf,
-    names: BTreeMap<PathBuf, String>,
-}
-
-impl SourceMap {
-    /// `None` unless the path is one of the student's files.
-    pub fn locate(&self, path: &str, line: u32) -> Option<Location> {
-        let path = Path::new(path);
-        let relative = normalize(path.strip_prefix(&self.root).unwrap_or(path))?;
-        // A custom command runs in the sources' folder, so its paths may lack the folders above.
-        let name = self.names.get(&relative).or_else(|| {
-            self.names
-                .iter()
-                .find(|(staged, _)| path.is_relative() && staged.ends_with(&relative))
-                .map(|(_, name)| name)
-        })?;
-        Some(Location { file: name.clone(), line }).filter(|_| line > 0)
-    }
-
-    /// Keeps only those lines of a call stack that are the student's. The innermost comes first.
-    pub fn site<'a>(&self, places: impl IntoIterator<Item = (&'a str, u32)>) -> Site {
-        const LIBRARY_FOLDERS: [&str; 4] = ["/thrust/", "/cub/", "/cccl/", "/cooperative_groups"];
-        let mut site = Site::default();
-        for (path, line) in places {
-            match self.locate(path, line) {
-                Some(location) if !site.frames.contains(&location) => site.frames.push(location),
-                None if site.frames.is_empty() => {
-                    site.in_library |= LIBRARY_FOLDERS.iter().any(|folder| path.contains(folder))
-                }
-                _ => {}
-            }
-        }
-        site
-    }
-
-    /// Replaces our paths in a message with the student's names.
-    pub(super) fn restore_names(&self, message: &str) -> String {
-        let relative = message.replace(&format!("{}/", self.root.display()), "");
-        self.names
-            .iter()
-            .fold(relative, |text, (staged, name)| text.replace(&*staged.to_string_lossy(), name))
-    }
-
-    #[cfg(test)]
-    pub fn of(staged: &str, name: &str) -> SourceMap {
-        SourceMap { root: "/build".into(), names: [(staged.into(), name.into())].into() }
-    }
 }
 
 #[cfg(test)]

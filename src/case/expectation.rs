@@ -6,6 +6,7 @@ use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Case;
 use super::text::{OneOrMany, Text, one_or_many};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -32,6 +33,8 @@ pub struct Expectation {
     pub stream: Option<Stream>,
     /// A file that the program writes, to look at in place of a stream.
     pub output_file: Option<PathBuf>,
+    /// Judge only what was printed, even if a fault such as a race could have changed it.
+    pub ignore_faults: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -86,14 +89,16 @@ impl Expectation {
     }
 
     /// Reads the files it names and checks its values. An error names the key at fault.
-    pub fn load(&mut self, folder: &Path) -> Result<(), (&'static str, String)> {
+    pub fn load(&mut self, folder: &Path, case: &Case) -> Result<(), (&'static str, String)> {
         let texts = [
             ("equals", &mut self.equals),
             ("lines", &mut self.lines),
             ("numbers", &mut self.numbers),
         ];
         for (key, text) in texts {
-            text.as_mut().map_or(Ok(()), |text| text.load(folder)).map_err(|error| (key, error))?;
+            text.as_mut()
+                .map_or(Ok(()), |text| text.load(folder, case))
+                .map_err(|error| (key, error))?;
         }
         let patterns = self.regex.iter().map(|pattern| ("regex", pattern));
         let patterns = patterns.chain(self.varying.iter().map(|pattern| ("varying", pattern)));

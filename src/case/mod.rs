@@ -1,5 +1,6 @@
 //! A case is one run of a program: what goes in, what it may use, and what should come out.
 
+mod data;
 mod expectation;
 mod limits;
 pub mod matching;
@@ -12,9 +13,10 @@ use std::path::{Component, Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::data::{existing_file, listed_files};
 pub use self::expectation::{Expectation, Stream};
 pub use self::limits::Limits;
-pub use self::text::{OneOrMany, Text, existing_file, one_or_many};
+pub use self::text::{OneOrMany, Text, one_or_many};
 
 /// The name of the only case, or of the only variant, in an assignment that lists none.
 pub const DEFAULT_NAME: &str = "default";
@@ -29,7 +31,8 @@ pub struct Case {
     pub args: Vec<String>,
     #[serde(default)]
     pub stdin: Text,
-    /// Data files, relative to the assignment. The program finds them under the same names.
+    /// Data files, folders and globs, relative to the assignment. The program finds them under the
+    /// same names.
     #[serde(default)]
     pub files: Vec<PathBuf>,
     #[serde(default)]
@@ -46,7 +49,8 @@ pub struct Case {
     pub fail: Option<Injection>,
     /// The one variant to run in. Without it, the case runs in each.
     pub variant: Option<String>,
-    /// Runs once for each combination of these values, which replace `{name}` in `args` and `stdin`.
+    /// Runs once for each combination of these values, which replace `{name}` in `args`, `stdin`
+    /// and the paths of files.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Vec<serde_json::Value>>")]
     pub sweep: BTreeMap<String, Vec<String>>,
@@ -136,6 +140,10 @@ impl Case {
         })
     }
 
+    pub fn fill_in_path(&self, path: &Path) -> PathBuf {
+        self.fill_in(&path.to_string_lossy()).into()
+    }
+
     /// One case for each of its variants and each combination of its sweep.
     pub fn expand(self, variants: &[&str]) -> Vec<Case> {
         let mut cases = vec![Case { group: self.name.clone(), ..self.clone() }];
@@ -167,7 +175,7 @@ impl Case {
         }
         for case in &mut cases {
             case.args = case.args.iter().map(|argument| case.fill_in(argument)).collect();
-            case.stdin.contents = case.fill_in(&case.stdin.contents);
+            case.files = case.files.iter().map(|name| case.fill_in_path(name)).collect();
         }
         cases
     }

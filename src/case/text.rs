@@ -9,7 +9,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::stays_inside;
+use super::{Case, existing_file};
 use crate::util::files;
 
 /// Text written in place, read from a file, made at random, or printed by the solution.
@@ -97,23 +97,18 @@ impl From<&str> for Text {
 }
 
 impl Text {
-    pub fn load(&mut self, folder: &Path) -> Result<(), String> {
+    /// Whether this case's sweep changes which file it is.
+    pub fn depends_on(&self, case: &Case) -> bool {
+        self.file.as_ref().is_some_and(|name| case.fill_in_path(name) != *name)
+    }
+
+    /// Reads its file, whose path may hold the values of this case's sweep.
+    pub fn load(&mut self, folder: &Path, case: &Case) -> Result<(), String> {
         if let Some(name) = self.file.take() {
-            let bytes = files::read(&existing_file(folder, &name)?);
+            let bytes = files::read(&existing_file(folder, &case.fill_in_path(&name))?);
             self.contents = files::decode(&bytes.map_err(|error| format!("{error:#}"))?);
         }
         Ok(())
-    }
-}
-
-pub fn existing_file(folder: &Path, name: &Path) -> Result<PathBuf, String> {
-    let path = folder.join(name);
-    if !stays_inside(name) {
-        Err(format!("`{}` must be a path inside the assignment's folder", name.display()))
-    } else if !path.is_file() {
-        Err(format!("there is no file {}", path.display()))
-    } else {
-        Ok(path)
     }
 }
 

@@ -19,6 +19,9 @@ struct Checker {
     /// The files that the student's program writes, which the checker finds under `output/`.
     #[serde(default)]
     files: Vec<PathBuf>,
+    /// Judge only the result, even if a fault such as a race could have changed it.
+    #[serde(default)]
+    ignore_faults: bool,
 }
 
 impl Check for Checker {
@@ -39,6 +42,10 @@ impl Check for Checker {
 
     fn output_test(&self, _: &Case) -> Option<OutputTest> {
         Some(OutputTest::Checker)
+    }
+
+    fn ignores_faults(&self, _: &Case) -> bool {
+        self.ignore_faults
     }
 
     fn charges_for(&self) -> Vec<&'static Rule> {

@@ -28,9 +28,9 @@ impl Check for Coalesces {
 
     /// The rubric's threshold may be stricter than the one at which the rule warns.
     fn review_run<'a>(&self, rubric: &'a Rubric, run: &mut RunReview<'a>) {
-        let lines = self.judged_lines(&run.context);
-        let too_low = lines.iter().filter(|line| line.efficiency < self.min_efficiency);
-        run.charge(rubric, too_low.map(uncoalesced_access::finding));
+        let mut too_low = self.judged_lines(&run.context);
+        too_low.retain(|line| line.efficiency < self.min_efficiency);
+        run.charge(rubric, uncoalesced_access::findings(&run.context, &too_low));
     }
 
     fn judge(&self, judging: &Judging) -> Vec<Verdict> {

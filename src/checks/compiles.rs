@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Check, CheckKind, Judging, Subject, Verdict};
-use crate::evidence::BuildOutcome;
 use crate::rules::{Rule, compile_error, compiler_warning};
 use crate::util::words::counted;
 
@@ -29,13 +28,8 @@ impl Check for Compiles {
 
     fn judge(&self, judging: &Judging) -> Vec<Verdict> {
         judging.each_build(|review| {
-            if let Some(reason) = review.build.outcome.why_untried() {
-                return Ok(Verdict::not_checked(reason));
-            }
-            if review.build.outcome != BuildOutcome::Built {
-                return Ok(Verdict::FAILED);
-            }
-            let findings = review.findings.iter();
+            review.built_or(Verdict::FAILED)?;
+            let findings = review.findings.iter().filter(|finding| !finding.costs_nothing);
             let warnings = findings.filter(|finding| finding.is(&compiler_warning::RULE)).count();
             let exceeded = self.max_warnings.filter(|&most| warnings > most);
             Ok(exceeded.map_or(Verdict::PASSED, |most| {

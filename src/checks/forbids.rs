@@ -1,11 +1,12 @@
-//! The program uses none of the named runtime calls and libraries.
+//! The student's own code uses none of the named runtime calls and libraries.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Check, CheckKind, Judging, Verdict};
+use super::{Check, CheckKind, Judging, Review, Verdict};
 use crate::case::{OneOrMany, one_or_many};
-use crate::evidence::{Build, Kernel};
+use crate::cuda::source::syntax::WrittenCall;
+use crate::evidence::{Build, Call, Op};
 
 pub static CHECK: CheckKind = CheckKind::new::<Forbids>("forbids");
 
@@ -20,35 +21,55 @@ struct Forbids {
 
 impl Check for Forbids {
     fn judge(&self, judging: &Judging) -> Vec<Verdict> {
-        // The build shows a library, so this is judged even if the program cannot run.
-        if let Some(name) = judging.builds().find_map(|review| self.library_in(review.build)) {
-            return vec![Verdict::failed(format!("the program uses {name}"))];
+        // A linked library's calls are not traced, so it is judged even if the program cannot run.
+        if let Some(reason) =
+            judging.builds().find_map(|build| self.linked_use(build.build, judging))
+        {
+            return vec![Verdict::failed(reason)];
         }
         judging.each_trace(|run| {
-            let calls = run.context.run.trace.calls.iter();
-            let first = calls
-                .filter(|call| self.names.contains(&call.api))
-                .find_map(|call| Some((call, run.context.frames(call).first()?)));
-            Ok(first.map_or(Verdict::PASSED, |(call, at)| {
-                Verdict::failed(format!("{}:{} calls `{}`", at.file, at.line, call.api))
-            }))
+            let context = &run.context;
+            let describe = |call: &Call| {
+                let name = self.names.iter().find(|name| is_use_of(name, call, context.build))?;
+                let at = context.frames(call).iter().find(|at| context.given.is_own(at))?;
+                let verb = if call.api == *name { "calls" } else { "uses" };
+                Some(format!("{}:{} {verb} `{name}`", at.file, at.line))
+            };
+            Ok(context
+                .run
+                .trace
+                .calls
+                .iter()
+                .find_map(describe)
+                .map_or(Verdict::PASSED, Verdict::failed))
         })
     }
 }
 
+/// Whether this is the named call, or the launch of one of the named library's kernels.
+fn is_use_of(name: &str, call: &Call, build: &Build) -> bool {
+    let is_its_kernel = |symbol: &str| {
+        // In a mangled symbol, a namespace is written as its length and then its name.
+        symbol.contains(&format!("{}{name}", name.len()))
+            && build.kernel(symbol).is_none_or(|kernel| kernel.location.is_none())
+    };
+    call.api == name || matches!(&call.op, Op::Launch(launch) if is_its_kernel(&launch.kernel))
+}
+
 impl Forbids {
-    /// The first forbidden library that the program links, or whose kernels it contains.
-    fn library_in(&self, build: &Build) -> Option<&String> {
-        self.names.iter().find(|name| {
-            // In a mangled symbol, a namespace is written as its length and then its name.
-            let namespace = format!("{}{name}", name.len());
-            // Just including CUB's headers adds its `EmptyKernel` to a program.
-            let is_its_kernel = |kernel: &Kernel| {
-                kernel.location.is_none()
-                    && !kernel.symbol.contains("EmptyKernel")
-                    && kernel.symbol.contains(&namespace)
-            };
-            build.gpu_libraries.contains(name) || build.kernels.iter().any(is_its_kernel)
+    /// Says where the student's own code calls a forbidden library that the program links.
+    fn linked_use(&self, build: &Build, judging: &Judging) -> Option<String> {
+        let Review { syntax, given, .. } = judging.review;
+        let mut linked = self.names.iter().filter(|name| build.gpu_libraries.contains(name));
+        linked.find_map(|name| {
+            let mut calls = syntax.calls.iter().filter(|call| call.name.starts_with(name.as_str()));
+            match calls.find(|call| given.is_own(&call.location)) {
+                Some(WrittenCall { name, location, .. }) => {
+                    Some(format!("{}:{} calls `{name}`", location.file, location.line))
+                }
+                // A macro can hide the call, unless the course's own code explains the library.
+                None => (!given.course.mentions(name)).then(|| format!("the program uses {name}")),
+            }
         })
     }
 }

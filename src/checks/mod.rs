@@ -37,6 +37,7 @@ pub use self::support::output_test::OutputTest;
 pub use self::support::review::{Review, RunReview, Scheme};
 pub use self::support::rubric::{Rubric, rubrics_for};
 pub use self::support::verdict::{Judgement, RubricStatus, Verdict};
+pub use self::support::waivers::RuleLevel;
 use crate::case::{Case, CaseKind};
 use crate::rules::Rule;
 
@@ -71,7 +72,7 @@ pub trait Check: Debug + Send + Sync + RefUnwindSafe {
     }
 
     /// Validates the parameters when the assignment is opened, and reads any files that they name.
-    /// `folder` is the assignment's, and `cases` are those that the rubric judges.
+    /// `folder` is the assignment's, and `cases` are those that the rubric looks at.
     fn load(&mut self, _folder: &Path, _cases: &[&Case]) -> Result<(), BadParameter> {
         Ok(())
     }
@@ -85,6 +86,11 @@ pub trait Check: Debug + Send + Sync + RefUnwindSafe {
     /// depend on the result: `speed`, for example, gives nothing for a wrong answer.
     fn output_test(&self, _case: &Case) -> Option<OutputTest> {
         None
+    }
+
+    /// Whether its test of the output stands even if a fault could have changed what was printed.
+    fn ignores_faults(&self, _case: &Case) -> bool {
+        false
     }
 
     /// Adds or changes the findings of one run, where that depends on the check's parameters. The

@@ -1,5 +1,6 @@
 //! The program ends normally, and its output matches what is expected.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use schemars::JsonSchema;
@@ -13,12 +14,30 @@ pub static CHECK: CheckKind = CheckKind::new::<Output>("output");
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(transparent)]
-struct Output(Expectation);
+struct Output {
+    expectation: Expectation,
+    /// What each case expects, by its name, where a sweep chooses the file to compare with.
+    #[serde(skip)]
+    swept: HashMap<String, Expectation>,
+}
 
 impl Check for Output {
     fn load(&mut self, folder: &Path, cases: &[&Case]) -> Result<(), BadParameter> {
-        self.0.load(folder).map_err(|(key, error)| BadParameter::at(key, error))?;
-        let Some(case) = cases.iter().find(|case| !self.expected_of(case).has_matcher()) else {
+        let load = |mut expectation: Expectation, case: &Case| {
+            expectation.load(folder, case).map_err(|(key, error)| BadParameter::at(key, error))?;
+            Ok(expectation)
+        };
+        for case in cases {
+            if self.expectation.texts_mut().any(|text| text.depends_on(case)) {
+                self.swept.insert(case.name.clone(), load(self.expectation.clone(), case)?);
+            }
+        }
+        if cases.is_empty() || self.swept.len() < cases.len() {
+            self.expectation = load(self.expectation.clone(), &Case::default())?;
+        }
+        let Some(case) =
+            cases.iter().find(|case| !case.timed && !self.expected_of(case).has_matcher())
+        else {
             return Ok(());
         };
         let message = format!(
@@ -39,6 +58,11 @@ impl Check for Output {
         Some(OutputTest::Matches(Box::new(self.expected_of(case))))
     }
 
+    fn ignores_faults(&self, case: &Case) -> bool {
+        let of_case = case.output.as_ref().and_then(|output| output.ignore_faults);
+        of_case.or(self.expectation.ignore_faults).unwrap_or(false)
+    }
+
     fn charges_for(&self) -> Vec<&'static Rule> {
         rules_that_end_a_run()
     }
@@ -50,7 +74,7 @@ impl Check for Output {
 
 impl Output {
     fn expected_of(&self, case: &Case) -> Expectation {
-        self.0.for_case(case.output.as_ref())
+        self.swept.get(&case.name).unwrap_or(&self.expectation).for_case(case.output.as_ref())
     }
 }
 
@@ -69,7 +93,7 @@ pub(super) fn judge_tested_output(judging: &Judging) -> Vec<Verdict> {
             Verdict::not_checked(reason)
         } else if !run.context.ended_normally() {
             Verdict::failed("the program did not end normally")
-        } else if let Some(spoiler) = run.output_spoiler() {
+        } else if let Some(spoiler) = run.output_spoiler(judging.rubric) {
             Verdict::failed(format!(
                 "fix the `{}` error first; a program with that error can print anything, so its \
                  output earns no points even when it is right",

@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use super::output::Outputs;
-use super::setup::{Setup, open_assignment};
+use super::selection::Selection;
+use super::setup::Setup;
 use super::slurm_flags::SlurmFlags;
 use super::{FAULTS_FOUND, OUR_FAILURE, SUCCESS, discovery};
 use crate::assignment::Assignment;
-use crate::case::Case;
 use crate::cuda::source;
-use crate::cuda::toolkit::Arch;
 use crate::evidence::Evidence;
 use crate::grading;
 use crate::intake::Handin;
 use crate::report::Status;
+use crate::report::render::printable;
 use crate::run::slurm;
 use crate::util::files;
 use crate::util::invalid::Invalid;
@@ -25,17 +25,13 @@ pub(super) struct Args {
     /// Source files, a notebook, or one folder
     #[arg(value_name = "PATH", default_value = ".")]
     paths: Vec<PathBuf>,
-    /// An assignment's folder or a built-in name [default: the one in the repository, if any]
-    #[arg(long, short, value_name = "NAME|DIR")]
-    assignment: Option<PathBuf>,
-    /// Look for no assignment, and make only the checks that need no expected answer
-    #[arg(long, conflicts_with = "assignment")]
-    no_assignment: bool,
+    #[command(flatten)]
+    selection: Selection,
     #[command(flatten)]
     outputs: Outputs,
-    /// The architecture to compile for, when there is no assignment [default: sm_75]
-    #[arg(long, conflicts_with = "assignment")]
-    arch: Option<Arch>,
+    /// Also show all that the compiler printed, on standard error
+    #[arg(long)]
+    compiler_log: bool,
     /// Report hidden cases like the others; for staff
     #[arg(long)]
     show_hidden: bool,
@@ -45,35 +41,25 @@ pub(super) struct Args {
     /// Judge a file from --save-evidence, without building or running anything
     #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "save_evidence"])]
     evidence: Option<PathBuf>,
-    /// The program's arguments, when there is no assignment
-    #[arg(last = true, conflicts_with = "assignment")]
-    args: Vec<String>,
     #[command(flatten)]
     setup: Setup,
     #[command(flatten)]
     slurm: SlurmFlags,
 }
 
-pub(super) fn main(args: Args) -> Result<u8> {
+pub(super) fn main(mut args: Args) -> Result<u8> {
     let cluster = args.slurm.options();
     if cluster.is_wanted() {
         return slurm::repeat_on_node(&cluster, args.setup.device);
     }
     let handin =
         Handin::from_paths(args.evidence.as_ref().map_or(&args.paths[..], std::slice::from_ref))?;
-    let is_bare = args.no_assignment || args.arch.is_some() || !args.args.is_empty();
-    let assignment = match &args.assignment {
-        Some(name) => Some(open_assignment(name)?),
-        None if is_bare || args.evidence.is_some() => None,
-        None => discovery::find(&args.paths, &handin)?,
+    // Saved evidence does not lie in the student's repository.
+    args.selection.no_assignment |= args.evidence.is_some();
+    let assignment = match args.selection.args[..] {
+        [] => args.selection.whole(&args.paths, &handin, args.show_hidden)?,
+        _ => args.selection.with_own_args(&args.paths, &handin)?,
     };
-    let mut assignment = assignment.unwrap_or_else(|| Assignment {
-        arch: args.arch.unwrap_or_default(),
-        ..Assignment::bare(Case::from_args(args.args.clone()))
-    });
-    if args.show_hidden {
-        assignment.reveal_hidden_cases();
-    }
     let handin = discovery::without_course_files(handin, &assignment);
     let context =
         args.outputs.prepare(&assignment, handin.root().filter(|_| args.evidence.is_none()))?;
@@ -90,7 +76,16 @@ pub(super) fn main(args: Args) -> Result<u8> {
         files::write(path, serde_json::to_string(&evidence)? + "\n")?;
     }
     let report = grading::grade(&assignment, &evidence, &handin.id);
+    if args.compiler_log {
+        eprintln!(
+            "{}",
+            printable(report.compiler_log.as_deref().unwrap_or("The compiler printed nothing."))
+        );
+    }
     args.outputs.deliver(&report, &context)?;
+    if !args.selection.cases.is_empty() {
+        eprintln!("note: this score is for the cases that `--case` chose, and is not the grade");
+    }
     discovery::mention_starter(&handin, &assignment, &report);
     Ok(match report.status {
         Status::Incomplete => OUR_FAILURE,
@@ -100,7 +95,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
 }
 
 fn gather(setup: &Setup, assignment: &Assignment, handin: &Handin) -> Result<Evidence> {
-    let submission = handin.read(&assignment.files);
+    let submission = handin.read(assignment.expected());
     if assignment.is_bare() && submission.files.is_empty() && submission.lacks_files() {
         let mend = match submission.passed_over.iter().find(|name| source::is_notebook(name)) {
             Some(name) => {

@@ -8,10 +8,14 @@ use anyhow::{Result, bail};
 
 use super::setup::open_assignment;
 use crate::assignment::{Assignment, FILE_NAMES};
-use crate::intake::Handin;
+use crate::cuda::source;
+use crate::evidence::SourceFile;
+use crate::intake::{Expected, Handin, SubmittedFile};
 use crate::report::Report;
 use crate::report::render::printable;
+use crate::util::files;
 use crate::util::invalid::Invalid;
+use crate::util::patterns::PathPattern;
 
 const COURSE_FOLDERS: [&str; 2] = ["starter", "solution"];
 
@@ -26,6 +30,12 @@ pub(super) fn repository_root(folder: &Path) -> &Path {
 
 /// The nearest assignment that the work at `paths` is for. It says which on standard error.
 pub(super) fn find(paths: &[PathBuf], handin: &Handin) -> Result<Option<Assignment>> {
+    let Some((file, assignment)) = search(paths, handin)? else { return Ok(None) };
+    eprintln!("note: checking against {}; `--no-assignment` checks without it", shown(&file));
+    Ok(Some(assignment))
+}
+
+fn search(paths: &[PathBuf], handin: &Handin) -> Result<Option<(PathBuf, Assignment)>> {
     let Some(start) = handin.root() else { return Ok(None) };
     let is_folder = paths.iter().all(|path| path.is_dir());
     let is_course_folder = COURSE_FOLDERS.iter().any(|name| start.ends_with(name));
@@ -68,15 +78,35 @@ pub(super) fn find(paths: &[PathBuf], handin: &Handin) -> Result<Option<Assignme
                 names[0]
             )));
         }
-        if let Some((file, assignment)) = found.pop() {
-            eprintln!(
-                "note: checking against {}; `--no-assignment` checks without it",
-                shown(&file)
-            );
-            return Ok(Some(assignment));
+        if let Some(found) = found.pop() {
+            return Ok(Some(found));
         }
     }
     Ok(None)
+}
+
+/// The assignment whose way of building suits a run with the user's own arguments, if one does.
+/// Files that were named one by one may be a program of their own, such as a test of a kernel.
+pub(super) fn find_for_building(paths: &[PathBuf], handin: &Handin) -> Option<Assignment> {
+    let (file, assignment) = search(paths, handin).ok()??;
+    let work = without_course_files(Handin::from_paths(paths).ok()?, &assignment);
+    let read = work.read(assignment.expected());
+    let has_main = |sources: &[SourceFile]| sources.iter().any(|file| source::has_main(&file.text));
+    let given = assignment.build.harness_files.iter().filter(|file| !file.is_optional);
+    let mut given = given.filter(|file| source::is_compiled(&file.name));
+    let has_two_mains = has_main(&read.sources())
+        && given.any(|file| source::has_main(&files::decode(&file.bytes)));
+    let is_known = |file: &SubmittedFile| {
+        let name = &file.source.name;
+        read.files.iter().any(|own| own.source.name == *name)
+    };
+    let is_folder = paths.iter().all(|path| path.is_dir());
+    let has_other_files = || !work.read(Expected::default()).files.iter().all(is_known);
+    let is_apart = !is_folder && (has_two_mains || has_other_files());
+    (read.problem.is_none() && !is_apart && !assignment.build.compile_only).then(|| {
+        eprintln!("note: building as {} says; `--no-assignment` builds without it", shown(&file));
+        assignment
+    })
 }
 
 /// The folder's own assignment, or else those of the folders directly in it.
@@ -95,16 +125,22 @@ fn candidates(folder: &Path) -> Vec<PathBuf> {
 /// Whether the work has a file by a name that the assignment asks for.
 fn expects(assignment: &Assignment, handin: &Handin) -> bool {
     let base_name = |path: &str| Path::new(path).file_name().map(OsStr::to_ascii_lowercase);
-    let is_expected =
-        |name: &str| assignment.files.iter().any(|file| base_name(file) == base_name(name));
-    handin.read(&assignment.files).sources().iter().any(|source| is_expected(&source.name))
+    let has_own_name = |file: &SubmittedFile| {
+        let is_asked_for = |place: &PathBuf| {
+            let mut patterns = assignment.files.iter().flat_map(|name| PathPattern::new(name));
+            patterns.any(|pattern| pattern.matches(place))
+        };
+        file.place.as_ref().is_some_and(is_asked_for)
+            && base_name(&file.role) == base_name(&file.source.name)
+    };
+    handin.read(assignment.expected()).files.iter().any(has_own_name)
 }
 
 /// Leaves out the starter, the solution and the harness, unless they are what was asked for.
 pub(super) fn without_course_files(handin: Handin, assignment: &Assignment) -> Handin {
     let (Some(folder), Some(root)) = (&assignment.folder, handin.root()) else { return handin };
-    let names =
-        COURSE_FOLDERS.map(PathBuf::from).into_iter().chain(assignment.build.harness.clone());
+    let harness = assignment.build.harness_files.iter().filter(|file| !file.is_optional);
+    let names = COURSE_FOLDERS.into_iter().chain(harness.map(|file| file.name.as_str()));
     let paths = names.filter_map(|name| folder.join(name).canonicalize().ok());
     let own: Vec<PathBuf> = paths.filter(|path| !root.starts_with(path)).collect();
     handin.leaving_out(&own)

@@ -1,5 +1,6 @@
 //! `cugrade handout`: the copy of an assignment that students get.
 
+use std::cell::LazyCell;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -10,7 +11,8 @@ use super::{SUCCESS, print};
 use crate::assignment::handout;
 use crate::case::Case;
 use crate::checks::Need;
-use crate::run::workbench::recorded_output;
+use crate::evidence::Observed;
+use crate::run::workbench::{Workbench, recorded_faults, recorded_output};
 use crate::util::files;
 
 #[derive(clap::Args)]
@@ -30,15 +32,33 @@ pub(super) fn main(args: Args) -> Result<u8> {
         !case.hidden && !case.timed && assignment.needs(case).contains(&Need::SolutionOutput)
     };
     let cases: Vec<&Case> = assignment.cases.iter().filter(needs_output).collect();
-    if !cases.is_empty() {
+    let workbench = LazyCell::new(|| -> Observed<Workbench> {
         let workbench = args.setup.workbench(Some(&assignment), &[])?;
         workbench.prove()?;
+        Ok(workbench)
+    });
+    if !cases.is_empty() {
+        let workbench = workbench.as_ref().map_err(Clone::clone)?;
         for case in cases {
             let run = workbench.solution_run(&assignment, case)?;
             files::write(
                 &recorded_output(&args.folder, case),
                 serde_json::to_string_pretty(&run)?,
             )?;
+        }
+    }
+    let has_solution = assignment.folder.iter().any(|folder| folder.join("solution").exists());
+    if has_solution && assignment.has_given_code() {
+        let workbench = workbench.as_ref().map_err(Clone::clone);
+        match workbench.and_then(|workbench| workbench.solution_faults(&assignment)) {
+            Ok(faults) => files::write(
+                &recorded_faults(&args.folder),
+                serde_json::to_string_pretty(&faults)?,
+            )?,
+            Err(reason) => eprintln!(
+                "note: the solution could not be run, so the handout may charge students for faults \
+                 in the code that you gave them: {reason}"
+            ),
         }
     }
     handout::write(&assignment, &args.folder)?;

@@ -13,6 +13,7 @@ mod init;
 mod one_of;
 mod output;
 mod run;
+mod selection;
 mod setup;
 mod slurm_flags;
 mod slurm_task;

@@ -6,17 +6,18 @@ use std::path::{Path, PathBuf};
 use annotate_snippets::Renderer;
 use anyhow::{Result, bail};
 
-use super::FAULTS_FOUND;
+use super::selection::Selection;
 use super::setup::Setup;
 use super::slurm_flags::SlurmFlags;
+use super::{FAULTS_FOUND, discovery};
 use crate::assignment::Assignment;
 use crate::case::Case;
 use crate::cuda::source::syntax::Syntax;
-use crate::cuda::toolkit::Arch;
 use crate::evidence::{CaseRuns, Ending, Evidence};
 use crate::grading;
 use crate::intake::Handin;
 use crate::report::render::{excerpt, printable};
+use crate::rules::given::GivenLines;
 use crate::rules::{self, Severity};
 use crate::run::device::Request;
 use crate::run::slurm;
@@ -29,21 +30,17 @@ const SIGNAL_BASE: i32 = 128;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The source files, or a notebook
-    #[arg(value_name = "FILE", required = true)]
-    files: Vec<PathBuf>,
-    /// The architecture to compile for
-    #[arg(long, default_value_t)]
-    arch: Arch,
+    /// Source files, a notebook, or one folder
+    #[arg(value_name = "PATH", default_value = ".")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
     /// Run in this folder, with the right to read and change it [default: an empty one, with copies of the files that ARGS name]
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
     /// Stop the program after this long
     #[arg(long, value_name = "SECONDS", default_value = "60")]
     timeout: NonZeroU32,
-    /// The program's arguments
-    #[arg(last = true)]
-    args: Vec<String>,
     #[command(flatten)]
     setup: Setup,
     #[command(flatten)]
@@ -55,24 +52,32 @@ pub(super) fn main(args: Args) -> Result<u8> {
     if cluster.is_wanted() {
         return slurm::repeat_on_node(&cluster, args.setup.device);
     }
-    let mut assignment =
-        Assignment { arch: args.arch, ..Assignment::bare(Case::from_args(args.args)) };
+    let handin = Handin::from_paths(&args.paths)?;
+    let mut assignment = match args.selection.cases[..] {
+        [] => args.selection.with_own_args(&args.paths, &handin)?,
+        _ => with_chosen_case(args.selection.whole(&args.paths, &handin, true)?)?,
+    };
+    let handin = discovery::without_course_files(handin, &assignment);
     assignment.limits.seconds = args.timeout;
     let fresh = scratch::folder("run")?;
     let folder = match &args.dir {
         Some(dir) => {
-            assignment.cases[0].files.clear();
+            assignment.cases[0].files.retain(|_| !args.selection.cases.is_empty());
             dir.canonicalize()
                 .map_err(|error| Invalid(format!("cannot open {}: {error}", dir.display())))?
         }
         None => fresh.path().to_owned(),
     };
-    let submission = Handin::from_paths(&args.files)?.read(&[]);
-    let workbench = args.setup.workbench(None, &[])?;
+    let submission = handin.read(assignment.expected());
+    let workbench = args.setup.workbench(Some(&assignment), &[])?;
     let Built { mut build, program, .. } =
         workbench.build(&assignment, &submission, &assignment.variants[0]);
     if let Some(reason) = build.outcome.why_untried() {
-        let findings = rules::check_build(&build, &Syntax::default());
+        let findings = rules::check_build(
+            &build,
+            &Syntax::default(),
+            &GivenLines::new(&assignment.course, &[]),
+        );
         let help = findings.into_iter().find_map(|finding| finding.help);
         bail!("{reason}{}", help.map(|help| format!("\nhelp: {help}")).unwrap_or_default());
     }
@@ -104,6 +109,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
         sources: submission.sources(),
         builds: vec![build],
         cases: cases.into_iter().collect(),
+        solution_faults: None,
     };
     // The program could not say why it ended, so we do.
     let report = grading::grade(&assignment, &evidence, "");
@@ -114,6 +120,19 @@ pub(super) fn main(args: Args) -> Result<u8> {
         }
     }
     Ok(status)
+}
+
+/// `run` makes one run, and judges nothing.
+fn with_chosen_case(mut assignment: Assignment) -> Result<Assignment> {
+    if let [first, _, ..] = &assignment.cases[..] {
+        bail!(Invalid(format!(
+            "that names {} runs; choose one, as in `--case {}`",
+            assignment.cases.len(),
+            first.name
+        )));
+    }
+    let case = assignment.cases.remove(0);
+    Ok(assignment.with_own_case(Case { timed: false, ..case }))
 }
 
 fn mention_lost_files(folder: &Path, case: &Case) {

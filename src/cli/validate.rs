@@ -6,10 +6,12 @@ use anyhow::Result;
 
 use super::setup::{Setup, open_assignment};
 use super::{OUR_FAILURE, SUCCESS, WRONG_USAGE, print};
+use crate::evidence::{Build, BuildOutcome, Unobserved};
 use crate::grading;
 use crate::intake::Handin;
 use crate::report::render::Format;
 use crate::report::{RubricStatus, Status};
+use crate::rules;
 use crate::util::invalid::Invalid;
 
 #[derive(clap::Args)]
@@ -34,7 +36,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
     workbench.always_skips_kernels = true;
     workbench.prove()?;
 
-    let evidence = workbench.gather(&assignment, &solution.read(&assignment.files))?;
+    let evidence = workbench.gather(&assignment, &solution.read(assignment.expected()))?;
     let report = grading::grade(&assignment, &evidence, &solution.id);
     let mut problems = grading::weaknesses(&assignment, &evidence);
     if report.status == Status::Incomplete
@@ -42,7 +44,10 @@ pub(super) fn main(args: Args) -> Result<u8> {
         || report.checked_score < report.checked_max
     {
         print(&Format::Text.render(&report))?;
-        if report.status == Status::Incomplete {
+        let is_broken = |build: &Build| {
+            matches!(build.outcome, BuildOutcome::NotChecked(Unobserved::BrokenAssignment(_)))
+        };
+        if report.status == Status::Incomplete && !evidence.builds.iter().any(is_broken) {
             return Ok(OUR_FAILURE);
         }
         problems.push(
@@ -54,6 +59,17 @@ pub(super) fn main(args: Args) -> Result<u8> {
             report.checked_score, report.checked_max, report.device.name
         ))?;
     }
+    for fault in evidence.solution_faults.iter().flatten() {
+        if let Some(rule) = rules::find(&fault.rule) {
+            let place = fault.location.as_ref().map(|at| format!(" at {}:{}", at.file, at.line));
+            print(&format!(
+                "--  the code that you give has `{}`{}, which costs students nothing: {}\n",
+                rule.id,
+                place.unwrap_or_default(),
+                rule.summary()
+            ))?;
+        }
+    }
     for rubric in report.rubrics.iter().filter(|rubric| rubric.status == RubricStatus::Deferred) {
         print(&format!(
             "--  `{}` is not proved: {}\n",
@@ -61,11 +77,11 @@ pub(super) fn main(args: Args) -> Result<u8> {
             rubric.message.as_deref().unwrap_or_default()
         ))?;
     }
-    if let Some(starter) = starter {
+    if let Some(starter) = starter.filter(|_| report.status != Status::Incomplete) {
         workbench.always_skips_kernels = false;
         let report = grading::grade(
             &assignment,
-            &workbench.gather(&assignment, &starter.read(&assignment.files))?,
+            &workbench.gather(&assignment, &starter.read(assignment.expected()))?,
             &starter.id,
         );
         match report.checked_score < report.checked_max {

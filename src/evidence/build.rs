@@ -25,6 +25,12 @@ pub struct Build {
     /// The other versions of an expected file. If that file is missing, the files that are there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passed_over: Vec<String>,
+    /// The values that the student's kernels test memory for, each repeated to fill 8 bytes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flag_values: Vec<u64>,
+    /// All that the compiler, or the assignment's own command, printed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub log: String,
 }
 
 impl Build {
@@ -40,12 +46,18 @@ impl Build {
             has_managed_variables: false,
             ignored_files: Vec::new(),
             passed_over: Vec::new(),
+            flag_values: Vec::new(),
+            log: String::new(),
         }
     }
 
     /// The kernels that the student wrote, as opposed to those of Thrust or CUB.
     pub fn own_kernels(&self) -> impl Iterator<Item = &Kernel> {
         self.kernels.iter().filter(|kernel| kernel.location.is_some())
+    }
+
+    pub fn first_error(&self) -> Option<&Diagnostic> {
+        self.diagnostics.iter().find(|diagnostic| diagnostic.is_error)
     }
 
     pub fn kernel(&self, symbol: &str) -> Option<&Kernel> {
@@ -120,6 +132,9 @@ pub struct Diagnostic {
     pub location: Option<Location>,
     /// The text on that line which the compiler pointed at.
     pub token: Option<String>,
+    /// It is about the harness or the build's own scripts, so it may not be the student's fault.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_harness: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

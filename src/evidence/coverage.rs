@@ -42,8 +42,9 @@ pub enum KernelCoverage {
 pub enum Gap {
     /// Work that was still queued when the program ended did not run to its end.
     QueueNotEmptied,
-    /// A kernel read unwritten shared memory, and the rerun that shows whether this matters failed.
-    SharedReadUnjudged,
+    /// The program used unwritten memory, and a rerun that shows whether this matters failed.
+    #[serde(alias = "shared_read_unjudged")]
+    UnwrittenUnjudged,
 }
 
 impl Coverage {

@@ -4,13 +4,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Site;
+use super::{Site, UnwrittenFault};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
     EarlyUse(EarlyUse),
     Kernel(Box<KernelFault>),
+    Unwritten(Box<UnwrittenFault>),
 }
 
 /// The kinds are in the order in which one tends to cause the next.
@@ -20,10 +21,8 @@ pub enum FaultKind {
     OutOfBounds,
     Divergence,
     Race,
+    #[serde(alias = "uninitialized_shared")]
     Uninitialized,
-    /// A read of unwritten shared memory. Correct code often makes one, so it counts only if other
-    /// starting values in that memory would change the results.
-    UninitializedShared,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,8 +35,6 @@ pub struct KernelFault {
     /// The other side of a race, or a thread that was not at the barrier.
     pub other: Option<ThreadAccess>,
     pub target: Option<Target>,
-    /// A hash of everything that the launch wrote and printed.
-    pub digest: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,8 +75,12 @@ pub struct Traffic {
     pub kernel: String,
     pub site: Site,
     pub is_write: bool,
+    /// This includes what only misalignment or a ragged edge wasted.
     pub needed: u64,
     pub touched: u64,
+    /// How far apart the addresses of neighbouring threads were, if they left gaps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stride_bytes: Option<u64>,
 }
 
 /// Something used memory while a kernel or copy that also uses it was unfinished.

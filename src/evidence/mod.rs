@@ -11,6 +11,7 @@ mod observed;
 pub mod ordering;
 mod renaming;
 mod trace;
+mod unwritten;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -27,6 +28,9 @@ pub use observed::{Observed, Unobserved};
 pub use trace::{
     Call, Copy, CopyKind, Crash, LEGACY_STREAM, Launch, Op, Record, Site, Space, Status, Trace,
 };
+pub use unwritten::{
+    Consequence, Filler, Filling, FreshMemory, Reader, UnwrittenFault, UnwrittenUse,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evidence {
@@ -34,6 +38,19 @@ pub struct Evidence {
     pub sources: Vec<SourceFile>,
     pub builds: Vec<Build>,
     pub cases: Vec<CaseRuns>,
+    /// The solution's faults in given code. It is consulted only if the submission has some too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub solution_faults: Option<Vec<GivenFault>>,
+}
+
+/// A finding that points at code which the course gave.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GivenFault {
+    pub rule: String,
+    /// Its line in the starter or the harness. A fault inside a library has none.
+    pub location: Option<Location>,
+    /// A line that was not given also takes part, such as the call that leads there.
+    pub involves_own_code: bool,
 }
 
 impl Evidence {
@@ -50,6 +67,7 @@ impl Evidence {
             sources: Vec::new(),
             builds: variants.map(build).collect(),
             cases: Vec::new(),
+            solution_faults: None,
         }
     }
 }
@@ -82,7 +100,7 @@ pub struct SourceFile {
     pub text: String,
 }
 
-/// A line of one of the student's files.
+/// A line of one of the student's files, or of the harness's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Location {
     pub file: String,

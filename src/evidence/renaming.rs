@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Build, CaseRuns, Diagnostic, Evidence, Fault, Kernel, KernelFault, Location, Observed,
-    RemovedApi, Run, Site, ThreadAccess, Trace, Traffic,
+    Build, CaseRuns, Consequence, Diagnostic, Evidence, Fault, Kernel, KernelFault, Location,
+    Observed, Reader, RemovedApi, Run, Site, ThreadAccess, Trace, Traffic, UnwrittenFault,
 };
 
 /// Each new name, by the old one.
@@ -16,8 +16,8 @@ type NewNames<'a> = BTreeMap<&'a str, &'a str>;
 impl Evidence {
     /// Renames the file of every [`Location`].
     pub fn rename_files(&mut self, names: &NewNames) {
-        // The sources already have the student's names.
-        let Evidence { builds, cases, setting: _, sources: _ } = self;
+        // The sources already have the student's names, and the solution's faults are in the starter.
+        let Evidence { builds, cases, setting: _, sources: _, solution_faults: _ } = self;
         builds.rename(names);
         cases.rename(names);
     }
@@ -68,6 +68,8 @@ impl HasLocations for Build {
             has_managed_variables: _,
             ignored_files: _,
             passed_over: _,
+            flag_values: _,
+            log: _,
         } = self;
         diagnostics.iter_mut().for_each(|Diagnostic { location, .. }| location.rename(names));
         removed_apis.iter_mut().for_each(|RemovedApi { location, .. }| location.rename(names));
@@ -104,8 +106,12 @@ impl HasLocations for Trace {
             stopped_in_call: _,
             coverage: _,
             activity: _,
+            harmless_reads,
+            unwritten_uses: _,
+            copies_to_host: _,
         } = self;
         sites.rename(names);
+        harmless_reads.rename(names);
         faults.rename(names);
         traffic.iter_mut().for_each(|Traffic { site, .. }| site.rename(names));
     }
@@ -116,20 +122,26 @@ impl HasLocations for Fault {
         match self {
             // It refers to its sites by number.
             Fault::EarlyUse(_) => {}
-            Fault::Kernel(fault) => {
-                let KernelFault {
-                    access,
-                    other,
-                    kind: _,
-                    kernel: _,
-                    launch: _,
-                    target: _,
-                    digest: _,
-                } = &mut **fault;
-                access.rename(names);
-                other.rename(names);
+            Fault::Kernel(fault) => fault.rename(names),
+            Fault::Unwritten(fault) => {
+                let UnwrittenFault { first_use, consequence, carried_by } = &mut **fault;
+                if let Reader::Kernel(read) = &mut first_use.reader {
+                    read.rename(names);
+                }
+                if let Consequence::Address(access) = consequence {
+                    access.rename(names);
+                }
+                carried_by.rename(names);
             }
         }
+    }
+}
+
+impl HasLocations for KernelFault {
+    fn rename(&mut self, names: &NewNames) {
+        let KernelFault { access, other, kind: _, kernel: _, launch: _, target: _ } = self;
+        access.rename(names);
+        other.rename(names);
     }
 }
 

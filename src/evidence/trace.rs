@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Coverage, Fault, KernelFault, Location, Traffic};
+use super::{Activity, Coverage, Fault, KernelFault, Location, Traffic, UnwrittenUse};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trace {
@@ -24,6 +24,15 @@ pub struct Trace {
     /// What each kernel did on the CPU device, by its symbol.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub activity: BTreeMap<String, Activity>,
+    /// Where kernels read unwritten memory whose value changed nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub harmless_reads: Vec<Site>,
+    /// The workbench turns these into a fault or into harmless reads, before the trace is stored.
+    #[serde(skip)]
+    pub unwritten_uses: Vec<UnwrittenUse>,
+    /// In a run with filled memory, the site of each copy to the host and a hash of its bytes.
+    #[serde(skip)]
+    pub copies_to_host: Vec<(usize, u64)>,
 }
 
 /// One line of the trace as it is written, by the shim or the CPU device.
@@ -41,6 +50,11 @@ pub enum Record {
     },
     StoppedInCall,
     Fault(Fault),
+    UnwrittenUse(Box<UnwrittenUse>),
+    CopyToHost {
+        site: usize,
+        digest: u64,
+    },
     Traffic(Traffic),
     /// All that the kernel of this symbol has done so far.
     Activity(String, Activity),
@@ -84,7 +98,7 @@ impl Trace {
     }
 }
 
-/// One call stack, reduced to the student's own lines.
+/// One call stack, reduced to the student's own lines or, if it has none, to the harness's.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Site {
     pub frames: Vec<Location>,

@@ -8,7 +8,6 @@ pub use validation::weaknesses;
 
 use crate::assignment::Assignment;
 use crate::checks::Review;
-use crate::cuda::source::syntax::Syntax;
 use crate::cuda::toolkit::Version;
 use crate::evidence::Evidence;
 use crate::report::{self, Points, Report, RubricResult, Status};
@@ -24,9 +23,12 @@ pub fn grade(assignment: &Assignment, evidence: &Evidence, student: &str) -> Rep
 }
 
 fn judge(assignment: &Assignment, evidence: &Evidence, student: &str) -> Report {
-    let syntax = Syntax::parse(&evidence.sources);
-    let review = Review::new(assignment.scheme(), evidence, &syntax);
-    let judge = |rubric| score::score(rubric, &review);
+    assignment.scheme().review(evidence, |review| report(assignment, evidence, review, student))
+}
+
+fn report(assignment: &Assignment, evidence: &Evidence, review: &Review, student: &str) -> Report {
+    let findings = summary::findings(review);
+    let judge = |rubric| score::score(rubric, review);
     let rubrics: Vec<RubricResult> = assignment.rubrics.iter().map(judge).collect();
 
     let mut report = Report {
@@ -46,10 +48,11 @@ fn judge(assignment: &Assignment, evidence: &Evidence, student: &str) -> Report 
         wanted_toolkit: unmet_toolkit(assignment, evidence),
         sandbox: evidence.setting.sandbox.clone(),
         rubrics,
-        findings: summary::findings(&review),
+        sources: summary::sources(evidence, &assignment.course, &findings),
+        findings,
         kernels: summary::kernels(evidence),
-        cases: summary::cases(&review),
-        sources: evidence.sources.clone(),
+        cases: summary::cases(review),
+        compiler_log: summary::compiler_log(evidence),
     };
     report.add_up();
     report

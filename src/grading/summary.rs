@@ -2,8 +2,9 @@
 
 use crate::case::matching;
 use crate::checks::{OutputTest, Review, Rubric, RunReview};
-use crate::evidence::{Ending, Evidence};
+use crate::evidence::{Build, Ending, Evidence, SourceFile};
 use crate::report;
+use crate::rules::given::CourseCode;
 use crate::rules::{self, Finding, low_occupancy};
 
 const LONGEST_EXPECTED: usize = 64 << 10;
@@ -68,7 +69,39 @@ pub(super) fn findings(review: &Review) -> Vec<report::ReportedFinding> {
             && finding.location == other.location
             && (is_same_line || is_same_text)
     });
-    found.iter().map(convert).collect()
+    // A rubric with a stricter threshold shows the lines of its rule's own warning already.
+    let is_shown_by_rubric = |seen: &&Occurrence| {
+        let at = seen.finding.location.as_ref().filter(|_| seen.rubric.is_none());
+        let charged = found.iter().filter(|other| other.rubric.is_some() && !other.is_hidden);
+        let mut labels = charged
+            .filter(|other| other.finding.is(seen.finding.rule))
+            .flat_map(|other| &other.finding.labels);
+        at.is_some_and(|at| labels.any(|label| (&label.file, label.line) == (&at.file, at.line)))
+    };
+    found.iter().filter(|seen| !is_shown_by_rubric(seen)).map(convert).collect()
+}
+
+/// The student's files, and then those of the harness that a finding points into.
+pub(super) fn sources(
+    evidence: &Evidence,
+    course: &CourseCode,
+    findings: &[report::ReportedFinding],
+) -> Vec<SourceFile> {
+    let is_shown = |file: &&SourceFile| {
+        let mut labels = findings.iter().flat_map(|finding| &finding.labels);
+        labels.any(|label| label.file == file.name)
+            && evidence.sources.iter().all(|own| own.name != file.name)
+    };
+    evidence.sources.iter().chain(course.harness.iter().filter(is_shown)).cloned().collect()
+}
+
+pub(super) fn compiler_log(evidence: &Evidence) -> Option<String> {
+    let with_heading = |build: &Build| match evidence.builds.len() {
+        1 => build.log.clone(),
+        _ => format!("== variant {} ==\n{}", build.variant, build.log),
+    };
+    let logs = evidence.builds.iter().filter(|build| !build.log.is_empty()).map(with_heading);
+    Some(logs.collect::<String>()).filter(|log| !log.is_empty())
 }
 
 fn convert(

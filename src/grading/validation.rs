@@ -3,13 +3,14 @@
 use crate::assignment::Assignment;
 use crate::case::matching;
 use crate::checks::Review;
-use crate::cuda::source::syntax::Syntax;
 use crate::evidence::Evidence;
 
 /// `evidence` is the solution's, and has a run without kernels for every case that tests output.
 pub fn weaknesses(assignment: &Assignment, evidence: &Evidence) -> Vec<String> {
-    let syntax = Syntax::parse(&evidence.sources);
-    let review = Review::new(assignment.scheme(), evidence, &syntax);
+    assignment.scheme().review(evidence, weaknesses_in)
+}
+
+fn weaknesses_in(review: &Review) -> Vec<String> {
     let mut found = Vec::new();
     for run in review.runs() {
         if run.matched.iter().any(|matched| matching::tolerates_zeros(&matched.expectation)) {

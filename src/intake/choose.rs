@@ -18,6 +18,10 @@ fn folded(path: impl AsRef<Path>) -> String {
     base_name(path).to_lowercase().nfc().collect()
 }
 
+pub(super) fn has_name(path: &Path, name: &str) -> bool {
+    folded(path) == folded(name)
+}
+
 /// Splits a name at its last dot. The extension keeps the dot, and may be empty.
 fn stem_and_extension(name: &str) -> (&str, &str) {
     name.split_at(name.rfind('.').unwrap_or(name.len()))
@@ -62,14 +66,15 @@ fn is_in_starter(path: &Path) -> bool {
 pub(super) fn expected_file<'a>(
     name: &str,
     expected: &[String],
-    entries: &'a [Entry],
+    entries: impl IntoIterator<Item = &'a Entry>,
 ) -> Vec<&'a Entry> {
-    let found = best_named(name, expected, entries.iter().collect());
+    let entries: Vec<&Entry> = entries.into_iter().collect();
+    let found = best_named(name, expected, entries.clone());
     if is_in_starter(name.as_ref()) || !found.iter().any(|entry| is_in_starter(&entry.name)) {
         return found;
     }
     // A handout's starter may have been edited in place, or left as it came.
-    let outside = entries.iter().filter(|entry| !is_in_starter(&entry.name));
+    let outside = entries.into_iter().filter(|entry| !is_in_starter(&entry.name));
     let own = best_named(name, expected, outside.collect());
     let is_plainly_meant = own.first().is_some_and(|entry| is_copy_of(&entry.name, name.as_ref()));
     if is_plainly_meant { own } else { [found, own].concat() }

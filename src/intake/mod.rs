@@ -1,8 +1,8 @@
 //! Finds each student's files, however they were handed in, and reads them as text.
 //!
 //! `layout` splits a class into hand-ins, `listing` and `archive` say what files a hand-in holds,
-//! `notebook` and `cells` add those that its notebooks write, `choose` picks those that the
-//! assignment means, and `reading` makes a [`Submission`] of them.
+//! `notebook` and `cells` add those that its notebooks write, `choose` and `project` pick those
+//! that the assignment means, and `reading` makes a [`Submission`] of them.
 
 mod archive;
 mod cells;
@@ -11,6 +11,7 @@ mod double_byte;
 mod layout;
 mod listing;
 mod notebook;
+mod project;
 mod reading;
 pub mod roster;
 mod time;
@@ -22,6 +23,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 pub use self::layout::{Download, Pattern};
+pub use self::project::Expected;
 pub use self::time::Time;
 
 use self::listing::{Content, Entry};
@@ -92,6 +94,9 @@ pub struct SubmittedFile {
     pub source: SourceFile,
     /// Where it goes in the build: under the name that the assignment expects, if it has another.
     pub role: String,
+    /// Its path from the top of the assignment's project, if it has one.
+    #[serde(default)]
+    pub place: Option<PathBuf>,
     /// Given to the compiler, not just included.
     pub compiled: bool,
     /// For a `%%writefile -a` cell, the index of the file that it continues.

@@ -10,7 +10,7 @@ use super::archive::{self, LARGEST_SOURCE};
 use super::cells;
 use super::choose::{self, base_name};
 use super::listing::{self, Content, Entry};
-use super::{ANY_CUDA_FILE, Handin, Submission, SubmittedFile, double_byte};
+use super::{ANY_CUDA_FILE, Expected, Handin, Submission, SubmittedFile, double_byte};
 use crate::cuda::source::{self, normalize};
 use crate::evidence::{BuildOutcome, SourceFile, UnreadableFile};
 use crate::util::files;
@@ -20,36 +20,41 @@ const MOST_SOURCE_BYTES: usize = 32 << 20;
 const MOST_NAMED: usize = 10;
 
 /// `Err` is why the submission cannot be built.
-type Reading<T> = Result<T, BuildOutcome>;
+pub(super) type Reading<T> = Result<T, BuildOutcome>;
 
 /// A file to read.
 struct Wanted {
     entry: Entry,
     role: PathBuf,
+    place: Option<PathBuf>,
     compiled: bool,
 }
 
 impl Wanted {
     fn unit(entry: Entry) -> Wanted {
-        Wanted { role: entry.name.clone(), entry, compiled: true }
+        Wanted { role: entry.name.clone(), entry, place: None, compiled: true }
     }
 }
 
 impl Handin {
-    /// Reads the files that an assignment expects, or every source file if `expected` is empty,
-    /// along with those that they include.
-    pub fn read(&self, expected: &[String]) -> Submission {
+    /// Reads the expected files, along with those that they include.
+    pub fn read(&self, expected: Expected) -> Submission {
         let mut submission = Submission::default();
         submission.problem = self.read_into(&mut submission, expected).err();
         submission
     }
 
-    fn read_into(&self, submission: &mut Submission, expected: &[String]) -> Reading<()> {
+    fn read_into(&self, submission: &mut Submission, expected: Expected) -> Reading<()> {
         let mut entries = listing::walk(&self.entries, &self.left_out)
             .map_err(|error| unreadable("the submission", &format!("{error:#}")))?;
-        let is_complete = match expected {
+        let is_done = |name: &String| {
+            entries
+                .iter()
+                .any(|entry| entry.name.starts_with(name) && !expected.is_untouched(entry))
+        };
+        let is_complete = match expected.names {
             [] => entries.iter().any(Entry::is_source),
-            _ => expected.iter().all(|name| entries.iter().any(|entry| entry.name == *name)),
+            names => names.iter().all(is_done),
         };
         let has_archive = entries.iter().any(|entry| archive::is_one(&entry.name));
         let _unpacked = (has_archive && (!is_complete || !self.chosen_files.is_empty()))
@@ -60,7 +65,7 @@ impl Handin {
         let (cells, bad_notebooks): (Vec<Entry>, Vec<Entry>) =
             cells::open(&entries).into_iter().partition(|entry| entry.cells().is_some());
 
-        let (queue, missing) = match expected {
+        let (queue, missing) = match expected.names {
             [] => self.whole_program(&entries, &cells)?,
             _ => self.expected_files(expected, &entries, &cells)?,
         };
@@ -88,14 +93,15 @@ impl Handin {
     }
 
     /// Lists the files that look like other versions of an expected file. Exact copies of what was
-    /// read are left out.
+    /// read, or of the starter, are left out.
     fn other_versions(
         &self,
-        expected: &[String],
+        given: Expected,
         entries: &[Entry],
         cells: &[Entry],
         read: &[SubmittedFile],
     ) -> Vec<String> {
+        let (expected, _) = &given.split(entries);
         let is_open =
             |name: &&String| !self.chosen_files.contains_key(*name) && self.chosen_cell.is_none();
         let open: Vec<&String> = expected.iter().filter(is_open).collect();
@@ -108,7 +114,7 @@ impl Handin {
         let mut rivals: Vec<&Entry> = entries.iter().chain(cells).filter(is_rival).collect();
         rivals.extend(likeliest.chain(unnamed));
         let mut seen: HashSet<String> = read.iter().map(|file| file.source.name.clone()).collect();
-        rivals.retain(|entry| seen.insert(entry.shown_name()));
+        rivals.retain(|entry| seen.insert(entry.shown_name()) && !given.is_untouched(entry));
         let differs = |entry: &&Entry| {
             read_text(entry)
                 .is_ok_and(|text| read.iter().all(|file| file.source.text.trim() != text.trim()))
@@ -119,16 +125,25 @@ impl Handin {
     /// Finds the file for each expected name, and lists the names for which there is none.
     fn expected_files(
         &self,
-        expected: &[String],
+        given: Expected,
         entries: &[Entry],
         cells: &[Entry],
     ) -> Reading<(Vec<Wanted>, Vec<String>)> {
-        let (mut queue, mut missing) = (Vec::new(), Vec::new());
+        let (mut queue, mut missing) = (Vec::<Wanted>::new(), Vec::new());
         let in_chosen_cell = self.in_chosen_cell(cells)?;
+        let (expected, groups) = &given.split(entries);
+        let has_edited_file = expected.iter().any(|name| {
+            let found = choose::expected_file(name, expected, entries);
+            matches!(found[..], [entry] if !given.is_untouched(entry))
+        });
         for name in expected {
             let candidates = match self.chosen_files.get(name) {
                 Some(chosen) => staff_choice(chosen, name, entries, cells)?,
-                None => choose::expected_file(name, expected, entries),
+                None => {
+                    let search = |among| choose::expected_file(name, expected, among);
+                    let found = search(entries.iter().collect());
+                    given.prefer_edited(found, has_edited_file, entries, search)
+                }
             };
             let candidates = match &self.chosen_cell {
                 _ if !candidates.is_empty() => candidates,
@@ -145,10 +160,22 @@ impl Handin {
             match settle(name, &candidates)? {
                 Some(entry) => queue.push(Wanted {
                     role: entry.name.with_file_name(base_name(name)),
+                    place: normalize(name.as_ref()),
                     entry,
                     compiled: source::is_compiled(name),
                 }),
                 None => missing.push(name.clone()),
+            }
+        }
+        for name in groups {
+            let members = given.members(name, self.chosen_files.get(name), entries)?;
+            missing.extend(members.is_empty().then(|| name.clone()));
+            for (place, entry) in members {
+                if queue.iter().all(|wanted| wanted.entry.name != entry.name) {
+                    let role = entry.name.with_file_name(base_name(&place));
+                    let compiled = source::is_compiled(&place.to_string_lossy());
+                    queue.push(Wanted { entry: entry.clone(), role, place: Some(place), compiled });
+                }
             }
         }
         Ok((queue, missing))
@@ -210,27 +237,31 @@ impl Handin {
         read: &mut Vec<SubmittedFile>,
     ) -> Reading<()> {
         let (mut included, mut bytes) = (HashSet::new(), 0);
-        while let Some(Wanted { entry, role, compiled }) = queue.get(read.len()) {
+        while let Some(Wanted { entry, role, place, compiled }) = queue.get(read.len()) {
             let saved = read_bytes(entry)?;
             let text = files::decode(&saved);
             bytes += text.len();
-            let headers: Vec<PathBuf> = source::includes(&text)
-                .filter_map(|name| normalize(&role.with_file_name(name)))
-                .filter(|header| included.insert(header.clone()))
+            let beside = |path: &PathBuf, name: &str| normalize(&path.with_file_name(name));
+            let headers: Vec<(PathBuf, Option<PathBuf>)> = source::includes(&text)
+                .filter_map(|name| {
+                    Some((beside(role, name)?, place.as_ref().and_then(|at| beside(at, name))))
+                })
+                .filter(|(header, _)| included.insert(header.clone()))
                 .take(10 * MOST_SOURCE_FILES)
                 .collect();
             let first_cell = entry.cells().and_then(|cells| cells.sources().next());
             let source = first_cell.unwrap_or(SourceFile { name: entry.shown_name(), text });
             let role = role.to_string_lossy().into_owned();
-            read.push(SubmittedFile { source, role, compiled: *compiled, appended_to: None });
+            let (place, compiled) = (place.clone(), *compiled);
+            read.push(SubmittedFile { source, role, place, compiled, appended_to: None });
             if let Some(refusal) = double_byte::refusal(&entry.shown_name(), &saved) {
                 return Err(BuildOutcome::Unreadable(refusal));
             }
             let includer = entry.clone();
-            for role in headers {
+            for (role, place) in headers {
                 if queue.iter().all(|wanted| wanted.role != role) {
                     let entry = self.header(&role, &includer, entries, cells)?;
-                    queue.extend(entry.map(|entry| Wanted { entry, role, compiled: false }));
+                    queue.extend(entry.map(|entry| Wanted { entry, role, place, compiled: false }));
                 }
             }
             if queue.len() > MOST_SOURCE_FILES || bytes > MOST_SOURCE_BYTES {
@@ -253,6 +284,7 @@ impl Handin {
                 read.push(SubmittedFile {
                     source,
                     role,
+                    place: None,
                     compiled: false,
                     appended_to: Some(index),
                 });
@@ -346,7 +378,7 @@ fn settle(wanted: &str, candidates: &[&Entry]) -> Reading<Option<Entry>> {
     Err(BuildOutcome::Ambiguous { wanted: wanted.to_owned(), candidates })
 }
 
-fn read_text(entry: &Entry) -> Reading<String> {
+pub(super) fn read_text(entry: &Entry) -> Reading<String> {
     read_bytes(entry).map(|bytes| files::decode(&bytes))
 }
 

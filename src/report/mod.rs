@@ -49,6 +49,9 @@ pub struct Report {
     pub kernels: Vec<KernelResources>,
     pub cases: Vec<CaseResult>,
     pub sources: Vec<SourceFile>,
+    /// All that the compiler printed, if it printed anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiler_log: Option<String>,
 }
 
 impl Report {

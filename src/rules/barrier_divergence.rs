@@ -6,7 +6,7 @@ pub static RULE: Rule = Rule {
     id: "barrier-divergence",
     severity: Severity::Error,
     page: include_str!("barrier_divergence.md"),
-    detector: Detector::Faults(|context| findings(context, &[FaultKind::Divergence], describe)),
+    detector: Detector::Faults(|context| findings(context, FaultKind::Divergence, describe)),
 };
 
 fn describe(_: &RunContext, fault: &KernelFault) -> Finding {

@@ -34,6 +34,19 @@ const ADVICE: &[(&str, &str)] = &[
     ("'::main' must return", "write `int main`, and end it with `return 0;`"),
     ("undefined reference to `main'", "add `int main() { ... }`"),
     (
+        "multiple definition of `main'",
+        "keep one `main`; if the assignment supplies it, remove yours",
+    ),
+    (
+        "multiple definition of",
+        "define it in one file only; in a header, mark it `inline` or `static`",
+    ),
+    (
+        "relocation truncated",
+        "the global arrays are too large; allocate them with `malloc` or `std::vector`",
+    ),
+    ("No rule to make target", "hand in that file under exactly that name, in the same folder"),
+    (
         "undefined reference to",
         "define that function with exactly those parameters, or hand in its file",
     ),
@@ -118,6 +131,10 @@ fn rejection(build: &Build) -> Option<Finding> {
 }
 
 fn advice(error: &Diagnostic) -> &'static str {
+    if error.is_in_harness && error.location.is_some() && !error.message.starts_with("multiple") {
+        return "this line is the assignment's, and it uses your code; keep the names and parameters \
+                that the starter has, and check that your braces are all closed";
+    }
     if error.message.ends_with("No such file or directory") {
         return "check the name; hand in your own headers too, and include them as `#include \"name.h\"`";
     }

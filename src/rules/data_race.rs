@@ -6,7 +6,7 @@ pub static RULE: Rule = Rule {
     id: "data-race",
     severity: Severity::Error,
     page: include_str!("data_race.md"),
-    detector: Detector::Faults(|context| findings(context, &[FaultKind::Race], describe)),
+    detector: Detector::Faults(|context| findings(context, FaultKind::Race, describe)),
 };
 
 fn describe(context: &RunContext, fault: &KernelFault) -> Finding {

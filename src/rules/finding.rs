@@ -6,6 +6,7 @@ use super::Rule;
 use crate::evidence::Location;
 use crate::util::words::counted;
 
+const CALLER: &str = "called from here";
 /// When the line at fault is in a helper function, this many of its callers are shown.
 const MOST_CALLERS: usize = 2;
 /// Of a mistake that is repeated, how many lines are shown, and how many more are listed.
@@ -41,6 +42,8 @@ pub struct Finding {
     pub help: Option<String>,
     /// Whether this fault lets the program print anything, so that right output proves nothing.
     pub spoils_output: bool,
+    /// No rubric charges for it, even one that names its rule.
+    pub costs_nothing: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +67,7 @@ impl Rule {
             notes: Vec::new(),
             help: None,
             spoils_output: false,
+            costs_nothing: false,
         }
     }
 }
@@ -74,8 +78,14 @@ impl Finding {
         self.location = frames.first().cloned();
         let callers = frames.iter().skip(1).take(MOST_CALLERS);
         callers.fold(self.also(frames, text), |finding, caller| {
-            finding.also(std::slice::from_ref(caller), "called from here")
+            finding.also(std::slice::from_ref(caller), CALLER)
         })
+    }
+
+    /// The lines that take part in the fault. Calling a faulty function is no part of it.
+    pub fn places(&self) -> impl Iterator<Item = Location> {
+        let labels = self.labels.iter().filter(|label| label.text != CALLER);
+        labels.map(|label| Location { file: label.file.clone(), line: label.line })
     }
 
     /// Points at the first place of a repeated mistake, shows the next few and lists the others.
@@ -128,6 +138,17 @@ impl Finding {
     pub fn spoiling_output(mut self, spoils: bool) -> Finding {
         self.spoils_output = spoils;
         self
+    }
+
+    /// Turns it into a warning that is free, and says why.
+    pub fn costing_nothing(self, reason: &str) -> Finding {
+        let finding = self.note(format!("{reason}, so it costs no points"));
+        Finding {
+            severity: Severity::Warning,
+            spoils_output: false,
+            costs_nothing: true,
+            ..finding
+        }
     }
 
     pub fn is(&self, rule: &Rule) -> bool {

@@ -6,10 +6,10 @@ use crate::evidence::{
 };
 use crate::util::words::counted;
 
-/// Describes each fault of these kinds. Any of them lets the program print anything.
+/// Describes the first fault in a kernel, if it is of this kind.
 pub(super) fn findings(
     context: &RunContext,
-    kinds: &[FaultKind],
+    kind: FaultKind,
     describe: fn(&RunContext, &KernelFault) -> Finding,
 ) -> Vec<Finding> {
     let trace = &context.run.trace;
@@ -19,32 +19,39 @@ pub(super) fn findings(
         .faults
         .iter()
         .any(|fault| matches!(fault, Fault::EarlyUse(early) if early.user == User::CopyIn));
-    let first = trace
-        .kernel_faults()
-        .next()
-        .filter(|_| !is_unordered)
-        .filter(|fault| kinds.contains(&fault.kind));
-    let complete = |fault: &KernelFault| {
-        let mut finding = describe(context, fault).spoiling_output(true);
-        if let Some(Target { object: Object::Allocation { site, .. }, .. }) = &fault.target {
-            finding = finding.also(trace.frames(*site), "allocated here");
-        }
-        let launch = fault.launch.map_or(&[][..], |site| trace.frames(site));
-        if finding.location.is_none() {
-            finding.at(launch, "launched here")
-        } else {
-            finding.also(launch, "launched here")
-        }
-    };
-    first.map(complete).into_iter().collect()
+    let first =
+        trace.kernel_faults().next().filter(|_| !is_unordered).filter(|fault| fault.kind == kind);
+    first.map(|fault| complete(context, fault, describe(context, fault))).into_iter().collect()
+}
+
+/// Adds the allocation and the launch. Any fault in a kernel lets the program print anything.
+pub(super) fn complete(context: &RunContext, fault: &KernelFault, finding: Finding) -> Finding {
+    let trace = &context.run.trace;
+    let launch = fault.launch.map_or(&[][..], |site| trace.frames(site));
+    let mut finding = finding.spoiling_output(true);
+    if let Some(Target { object: Object::Allocation { site, .. }, .. }) = &fault.target {
+        finding = finding.also(trace.frames(*site), "allocated here");
+    }
+    if finding.location.is_none() {
+        finding.at(launch, "launched here")
+    } else {
+        finding.also(launch, "launched here")
+    }
 }
 
 pub(super) fn kernel_name(fault: &KernelFault) -> String {
     if fault.kernel.is_empty() {
         "a kernel".to_owned()
+    } else if is_in_library(fault) {
+        "a kernel of Thrust or CUB".to_owned()
     } else {
         format!("`{}`", demangle(&fault.kernel))
     }
+}
+
+/// The names of these kernels run to several lines, and mean nothing to their caller.
+pub(super) fn is_in_library(fault: &KernelFault) -> bool {
+    ["cub::", "thrust::"].iter().any(|library| demangle(&fault.kernel).starts_with(library))
 }
 
 /// Such as "thread 8 of block 3", or "thread (1, 2) of block (0, 4)".
@@ -83,8 +90,11 @@ pub(super) fn element(context: &RunContext, fault: &KernelFault) -> String {
         Object::Variable(name) | Object::Shared(Some(name)) => {
             format!("element {index} of `{name}`, which has {}", counted(size, "element"))
         }
+        // The compiler merges neighbouring accesses here, so the width may not be an element's.
         Object::Shared(None) => format!(
-            "element {index} of dynamic shared memory, which has {}",
+            "bytes {} to {} of dynamic shared memory, which has {}",
+            target.offset,
+            target.offset.saturating_add_unsigned(width - 1),
             counted(target.bytes, "byte")
         ),
         Object::Local => "past the end of a local array".to_owned(),

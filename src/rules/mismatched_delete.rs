@@ -23,7 +23,7 @@ fn describe(syntax: &Syntax, release: &WrittenCall) -> Option<Finding> {
     // The last assignment before it, in the same function.
     let made = syntax.calls.iter().rfind(|call| {
         call.assigned_to.as_deref() == Some(variable)
-            && call.function == release.function
+            && (&call.location.file, &call.function) == (&release.location.file, &release.function)
             && call.location <= release.location
     })?;
     let (_, right) =

@@ -18,7 +18,7 @@ const WAITS: &[&str] =
 fn detect(context: &RunContext) -> Vec<Finding> {
     let early_uses = context.run.trace.faults.iter().filter_map(|fault| match fault {
         Fault::EarlyUse(early) => Some(used_early(context, early)),
-        Fault::Kernel(_) => None,
+        Fault::Kernel(_) | Fault::Unwritten(_) => None,
     });
     let early_uses: Vec<Finding> = early_uses.collect();
     // The wait that fixes an early use also fixes an exit without a wait.

@@ -4,6 +4,7 @@
 //! whether a finding costs points.
 
 mod finding;
+pub mod given;
 mod history;
 mod kernel_fault;
 mod pasted_text;
@@ -26,6 +27,7 @@ pub mod missing_sync;
 pub mod out_of_bounds;
 pub mod output_limit;
 pub mod partial_copy;
+pub mod protected_edit;
 pub mod register_spill;
 pub mod removed_api;
 pub mod result_ignores_gpu;
@@ -42,6 +44,7 @@ use std::collections::HashSet;
 pub use finding::{Finding, Label, Severity};
 pub use history::{AllocationHistory, History};
 
+use self::given::GivenLines;
 use crate::case::{Case, Limits};
 use crate::cuda::source::syntax::{Syntax, WrittenCall};
 use crate::evidence::{Activity, Build, Call, Ending, Gap, Kernel, Location, Op, Run};
@@ -51,6 +54,7 @@ pub static ALL: &[&Rule] = &[
     &ambiguous_file::RULE,
     &unreadable_file::RULE,
     &compile_error::RULE,
+    &protected_edit::RULE,
     &out_of_bounds::RULE,
     &barrier_divergence::RULE,
     &data_race::RULE,
@@ -95,6 +99,8 @@ pub enum Detector {
     BuildAndText(fn(&Build, &Syntax) -> Vec<Finding>),
     /// It reads only the source.
     Text(fn(&Syntax) -> Vec<Finding>),
+    /// It compares the source with the starter.
+    Starter(fn(&GivenLines) -> Vec<Finding>),
     /// It needs to know only how a run ended.
     Ending(fn(&RunContext) -> Vec<Finding>),
     /// It needs every CUDA call of a run, and is not used if some are missing.
@@ -108,7 +114,10 @@ pub enum Detector {
 impl Detector {
     pub fn needs_no_run(&self) -> bool {
         match self {
-            Detector::Build(_) | Detector::BuildAndText(_) | Detector::Text(_) => true,
+            Detector::Build(_)
+            | Detector::BuildAndText(_)
+            | Detector::Text(_)
+            | Detector::Starter(_) => true,
             Detector::Ending(_) | Detector::Trace(_) | Detector::Faults(_) | Detector::Check => {
                 false
             }
@@ -117,6 +126,18 @@ impl Detector {
 }
 
 impl Rule {
+    /// The other rules explain a failure that costs points whatever they say.
+    pub fn can_be_waived(&self) -> bool {
+        match self.detector {
+            Detector::Trace(_) | Detector::Faults(_) | Detector::Text(_) => true,
+            Detector::Build(_) => self.severity == Severity::Warning,
+            Detector::BuildAndText(_)
+            | Detector::Starter(_)
+            | Detector::Ending(_)
+            | Detector::Check => false,
+        }
+    }
+
     pub fn summary(&self) -> String {
         self.page.split("\n\n").next().unwrap_or_default().replace('\n', " ")
     }
@@ -134,6 +155,7 @@ pub struct RunContext<'a> {
     pub has_assignment: bool,
     pub build: &'a Build,
     pub syntax: &'a Syntax,
+    pub given: &'a GivenLines<'a>,
     pub run: &'a Run,
     pub history: History<'a>,
 }
@@ -174,9 +196,9 @@ impl RunContext<'_> {
                 "the program ended before one of its kernels did, so that kernel was not fully \
                  checked; add `cudaDeviceSynchronize();` after its launch",
             ),
-            Gap::SharedReadUnjudged => Some(
-                "a kernel reads shared memory that it has not written, and cugrade's second run, \
-                 which shows whether that matters, failed; try again",
+            Gap::UnwrittenUnjudged => Some(
+                "the program uses memory that nothing has written, and cugrade's further runs, \
+                 which show whether that matters, failed; try again",
             ),
         })
     }
@@ -220,11 +242,12 @@ impl RunContext<'_> {
     }
 }
 
-pub fn check_build(build: &Build, syntax: &Syntax) -> Vec<Finding> {
+pub fn check_build(build: &Build, syntax: &Syntax, given: &GivenLines) -> Vec<Finding> {
     let check = |rule: &&Rule| match rule.detector {
         Detector::Build(detect) => detect(build),
         Detector::BuildAndText(detect) => detect(build, syntax),
         Detector::Text(detect) => detect(syntax),
+        Detector::Starter(detect) => detect(given),
         Detector::Ending(_) | Detector::Trace(_) | Detector::Faults(_) | Detector::Check => {
             Vec::new()
         }
@@ -240,6 +263,7 @@ pub fn check_run(context: &RunContext) -> Vec<Finding> {
         | Detector::Build(_)
         | Detector::BuildAndText(_)
         | Detector::Text(_)
+        | Detector::Starter(_)
         | Detector::Check => Vec::new(),
     };
     ALL.iter().flat_map(check).collect()

@@ -1,4 +1,4 @@
-use super::kernel_fault::{element, findings, kernel_name, thread, verb};
+use super::kernel_fault::{element, findings, is_in_library, kernel_name, thread, verb};
 use super::{Detector, Finding, Rule, RunContext, Severity};
 use crate::evidence::{FaultKind, KernelFault, Object};
 
@@ -6,7 +6,7 @@ pub static RULE: Rule = Rule {
     id: "out-of-bounds",
     severity: Severity::Error,
     page: include_str!("out_of_bounds.md"),
-    detector: Detector::Faults(|context| findings(context, &[FaultKind::OutOfBounds], describe)),
+    detector: Detector::Faults(|context| findings(context, FaultKind::OutOfBounds, describe)),
 };
 
 fn describe(context: &RunContext, fault: &KernelFault) -> Finding {
@@ -15,13 +15,16 @@ fn describe(context: &RunContext, fault: &KernelFault) -> Finding {
             "free it only after the last launch that uses it"
         }
         Some(Object::Shared(None)) => {
-            "the third launch parameter is in bytes: `<<<blocks, threads, threads * sizeof(float)>>>`"
+            "make the third launch parameter cover the highest index; it is in bytes, as in `<<<blocks, threads, count * sizeof(float)>>>`"
         }
         Some(Object::Shared(_) | Object::Local) => {
             "check that the index is below the array's size, and that the array is large enough for the block"
         }
         Some(Object::Nothing) => {
             "pass the kernel pointers from `cudaMalloc`, not host pointers, and check each index"
+        }
+        _ if is_in_library(fault) => {
+            "check the ranges that you pass: each must begin and end inside its allocation"
         }
         _ => {
             "guard the access with `if (i < n)`, and check that the allocation has `n * sizeof(element)` bytes"

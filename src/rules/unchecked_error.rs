@@ -27,6 +27,8 @@ fn detect(context: &RunContext) -> Vec<Finding> {
     for at in unpolled.iter().filter(is_unchecked).filter_map(|call| context.frames(call).first()) {
         lines.extend((!lines.contains(&at)).then_some(at));
     }
+    lines.retain(|at| !context.given.is_in_harness(at));
+    lines.sort_by_key(|at| !context.given.is_own(at));
     // A program that was cut short may not have reached its check.
     let Some(&first) = lines.first().filter(|_| context.ended_normally()) else {
         return Vec::new();
@@ -37,7 +39,7 @@ fn detect(context: &RunContext) -> Vec<Finding> {
         .help(HELP);
     vec![match lines.len() as u64 - 1 {
         0 => finding,
-        others => finding.note(format!("the same mistake is on {}", counted(others, "later line"))),
+        others => finding.note(format!("the same mistake is on {}", counted(others, "other line"))),
     }]
 }
 

@@ -1,7 +1,12 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::{Detector, Finding, Rule, RunContext, Severity};
-use crate::evidence::{Location, Traffic};
+use crate::cuda::source::syntax::Syntax;
+use crate::evidence::{Launch, Location, Traffic};
+use crate::util::words::counted;
 
 pub static RULE: Rule = Rule {
     id: "uncoalesced-access",
@@ -14,6 +19,8 @@ pub static RULE: Rule = Rule {
 const LOW: f64 = 0.6;
 /// A line that moves less than this, 32 KiB, is too cheap to be worth fixing.
 const LEAST_SECTORS: u128 = 1024;
+/// Threads that are further apart than this many bytes are taken to be in different rows.
+const LARGEST_STRUCT: u64 = 96;
 
 /// One line's reads, or its writes, of global memory.
 pub struct LineTraffic<'a> {
@@ -23,14 +30,16 @@ pub struct LineTraffic<'a> {
     touched: u128,
 }
 
-/// The lines that carry at least a hundredth of their kernel's traffic.
+/// The student's lines that carry at least a hundredth of their kernel's traffic.
 pub fn lines<'a>(context: &RunContext<'a>) -> Vec<LineTraffic<'a>> {
     let all = &context.run.trace.traffic;
     let mut totals: BTreeMap<(&Location, bool), (&Traffic, u128, u128)> = BTreeMap::new();
+    let random_states = random_state_lines(context.syntax);
     for (traffic, at) in all
         .iter()
         .filter(|traffic| !traffic.site.in_library)
         .filter_map(|traffic| Some((traffic, traffic.site.frames.first()?)))
+        .filter(|(_, at)| !context.given.is_in_harness(at) && !random_states.contains(at))
     {
         let (_, needed, touched) = totals.entry((at, traffic.is_write)).or_insert((traffic, 0, 0));
         *needed += u128::from(traffic.needed);
@@ -55,17 +64,68 @@ pub fn lines<'a>(context: &RunContext<'a>) -> Vec<LineTraffic<'a>> {
 }
 
 fn detect(context: &RunContext) -> Vec<Finding> {
-    lines(context)
-        .iter()
-        .filter(|line| line.efficiency < LOW && line.touched >= LEAST_SECTORS)
-        .map(finding)
-        .collect()
+    let mut lines = lines(context);
+    lines.retain(|line| line.efficiency < LOW && line.touched >= LEAST_SECTORS);
+    findings(context, &lines)
 }
 
-pub fn finding(line: &LineTraffic) -> Finding {
-    let verb = if line.first.is_write { "writes" } else { "reads" };
-    RULE.finding(format!("these {verb} of global memory are {:.0}% efficient", line.efficiency * 100.0))
-        .at(&line.first.site.frames, "neighbouring threads use addresses that are far apart")
-        .note("the GPU moves memory in 32-byte segments, so the bytes that no thread uses are wasted")
-        .help("make `threadIdx.x` the fastest-changing part of the index, as in `a[row * width + threadIdx.x]`")
+/// One finding for each kernel, since its lines nearly always share one index or one layout.
+pub fn findings(context: &RunContext, wasteful: &[LineTraffic]) -> Vec<Finding> {
+    let mut by_kernel: BTreeMap<&str, Vec<&LineTraffic>> = BTreeMap::new();
+    wasteful.iter().for_each(|line| by_kernel.entry(&line.first.kernel).or_default().push(line));
+    by_kernel.values().map(|lines| describe(context, lines)).collect()
+}
+
+fn describe(context: &RunContext, lines: &[&LineTraffic]) -> Finding {
+    let LineTraffic { first, efficiency, .. } = lines[0];
+    let verb = if first.is_write { "writes" } else { "reads" };
+    let is_narrow = |launch: &Launch| {
+        launch.kernel == first.kernel && launch.block[0] < 8 && launch.block[1] > 1
+    };
+    let narrow = context.run.trace.launches().find(|(_, launch)| is_narrow(launch));
+    let (label, help) = match (narrow, first.stride_bytes) {
+        (Some((_, launch)), _) => (
+            format!("each row of the block has only {}", counted(launch.block[0].into(), "thread")),
+            "make the block 16 or 32 threads wide in x, and let `threadIdx.x` choose the column",
+        ),
+        (None, Some(bytes @ ..=LARGEST_STRUCT)) => (
+            format!("neighbouring threads use addresses that are {bytes} bytes apart"),
+            "make neighbouring threads use neighbouring elements; if these are fields of a struct, \
+             give each field its own array, as in `x[i]` for `points[i].x`",
+        ),
+        (None, _) => (
+            "neighbouring threads use addresses that are far apart".to_owned(),
+            "make `threadIdx.x` the fastest-changing part of the index, as in `a[row * width + threadIdx.x]`",
+        ),
+    };
+    let finding = RULE
+        .finding(format!("these {verb} of global memory are {:.0}% efficient", efficiency * 100.0))
+        .at(&first.site.frames, &label)
+        .note(
+            "the GPU moves memory in 32-byte segments, so the bytes that no thread uses are wasted",
+        )
+        .help(help);
+    let others = lines[1..].iter().map(|line| &line.first.site.frames);
+    let finding =
+        others.fold(finding, |finding, frames| finding.also(frames, "the same happens here"));
+    finding.also(narrow.map_or(&[], |(call, _)| context.frames(call)), "launched here")
+}
+
+/// The lines that copy cuRAND's states, whose layout is not the student's to choose.
+fn random_state_lines(syntax: &Syntax) -> Vec<Location> {
+    static POINTER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"curandState\w*\s*\*\s*(?:__restrict__\s+)?(\w+)").expect("a valid pattern")
+    });
+    let mut found = Vec::new();
+    for source in syntax.sources() {
+        let names: HashSet<&str> =
+            POINTER.captures_iter(&source.text).map(|found| found.extract::<1>().1[0]).collect();
+        for (text, line) in source.text.lines().zip(1..).filter(|_| !names.is_empty()) {
+            let mut words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+            if words.any(|word| names.contains(word)) {
+                found.push(Location { file: source.name.clone(), line });
+            }
+        }
+    }
+    found
 }

@@ -96,7 +96,10 @@ pub enum Streams {
         stdin: Vec<u8>,
     },
     /// The job reads and writes the grader's own standard streams, without an output limit.
-    Inherited,
+    Inherited {
+        /// Input to use in place of the grader's.
+        stdin: Option<Vec<u8>>,
+    },
 }
 
 pub struct Job {
@@ -168,7 +171,11 @@ impl Sandbox {
                 supervisor = supervisor.stdin_bytes(stdin);
                 supervisor = supervisor.stdout_file(stdout_writer).stderr_file(stderr_writer);
             }
-            Streams::Inherited => drop((stdout_writer, stderr_writer)),
+            Streams::Inherited { stdin } => {
+                drop((stdout_writer, stderr_writer));
+                supervisor =
+                    stdin.into_iter().fold(supervisor, |job, stdin| job.stdin_bytes(stdin));
+            }
         }
         let handle = supervisor.start().context("cannot start the sandbox")?;
         // The expression owns the job's ends of the pipes, which would never close otherwise.

@@ -84,7 +84,7 @@ fn compile(toolkit: &Toolkit, sandbox: &Sandbox, workshop: &Path) -> Result<()> 
     // of its time goes into system calls.
     let options = format!(
         "-shared -std=c++17 -cudart none -nodlink --threads {} \
-         -Xcompiler -fPIC,-fvisibility=hidden,-pthread,-U_FORTIFY_SOURCE \
+         -Xcompiler -fPIC,-fno-exceptions,-pipe,-fvisibility=hidden,-pthread,-U_FORTIFY_SOURCE \
          -Xlinker -soname={LIBRARY} {} forwarders.cpp -ldl -o {LIBRARY}",
         units.len() + 1,
         units.join(" ")

@@ -167,11 +167,11 @@ impl Entry<'_> {
     }
 
     /// The program goes first, so that it is there whenever the value is.
-    pub fn store(&self, value: &impl Serialize, program: Option<&Path>) {
+    pub fn store(&self, value: &impl Serialize, program: Option<&[u8]>) {
         let path = self.cache.root.join(self.key.name());
         let store = || -> Result<()> {
             if let Some(program) = program {
-                self.cache.write(&path.with_extension("program"), &fs::read(program)?, 0o755)?;
+                self.cache.write(&path.with_extension("program"), program, 0o600)?;
             }
             self.cache.write(&path.with_extension("json"), &serde_json::to_vec(value)?, 0o600)
         };

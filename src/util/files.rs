@@ -18,6 +18,11 @@ pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
+/// Whether [`decode`] loses nothing of it.
+pub fn is_text(bytes: &[u8]) -> bool {
+    !encoding_rs::UTF_8.decode(bytes).2
+}
+
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }

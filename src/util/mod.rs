@@ -6,6 +6,7 @@ pub mod files;
 pub mod fuzz;
 pub mod interrupt;
 pub mod invalid;
+pub mod patterns;
 pub mod scratch;
 pub mod words;
 pub mod yaml;

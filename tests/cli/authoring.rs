@@ -159,6 +159,23 @@ fn a_technique_counts_only_in_a_kernel_that_ran() {
 }
 
 #[test]
+fn ragged_rows_and_random_states_are_not_striding_and_an_array_of_structs_is_one_mistake() {
+    let kernels = "#include <curand_kernel.h>\n\
+        struct Point { float x, y, z; };\n\
+        __global__ void rows(float *a) { int x = blockIdx.x * 16 + threadIdx.x, y = blockIdx.y * 16 + threadIdx.y; if (x < 257) a[y * 257 + x] += 1; }\n\
+        __global__ void seed(curandState *states) { curandState own = {}; states[blockIdx.x * 256 + threadIdx.x] = own; }\n\
+        __global__ void push(Point *all) { Point &p = all[blockIdx.x * 256 + threadIdx.x];\n\
+        p.x += 1;\np.y += 2;\np.z += 3; }";
+    let body = "cudaMalloc(&d, 1 << 20); cudaMemset(d, 0, 1 << 20); rows<<<dim3(17, 16), dim3(16, 16)>>>((float *)d); \
+        seed<<<32, 256>>>((curandState *)d); push<<<32, 256>>>((Point *)d); cudaFree(d);";
+    let task = "rules: { unchecked-error: off }\n\
+        rubrics: [{ uses: coalesces, points: 1, with: { kernel: rows, min_efficiency: 1 } }]";
+    let report = Project::new().file("a.cu", program(kernels, body)).assignment(task).check_task();
+    assert_eq!(report.0["score"], 1);
+    assert_eq!(report.findings("warning"), ["uncoalesced-access@9"]);
+}
+
+#[test]
 fn a_copy_at_stride_two_is_half_efficient() {
     let kernel = "__global__ void k(const float *in, float *out) { int i = threadIdx.x; out[i] = in[2 * i]; }";
     let body = "float *p; cudaMalloc(&p, 4096); cudaMemset(p, 0, 4096); k<<<1, 256>>>(p, p + 512); cudaFree(p);";
@@ -225,7 +242,7 @@ fn occupancy_equals_cudas_own_on_a_gpu() {
 fn a_gpu_finds_kernel_faults_where_the_cpu_device_cannot_run() {
     let kernels = [
         ("p[t + 1] = 1;", Some("out-of-bounds@4")),
-        ("p[t] += 1;", Some("uninitialized-read@4")),
+        ("printf(\"%d\", p[t]);", Some("uninitialized-read@9")),
         ("__shared__ int s[256]; s[t] = t; p[t] = s[255 - t];", Some("data-race@4")),
         (
             "if (t % 2) { __syncthreads(); p[0] = 1; } p[t] = 2; __syncthreads();",

@@ -6,3 +6,4 @@ pub mod output_test;
 pub mod review;
 pub mod rubric;
 pub mod verdict;
+pub mod waivers;

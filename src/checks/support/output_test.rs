@@ -26,10 +26,11 @@ impl<'a> RunReview<'a> {
         let exit_finding = self.findings.iter().position(|finding| finding.is(&crash::RULE));
         let chose_to_fail = matches!(run.ending, Ending::Exited(_)) && exit_finding.is_some();
         // Output that was cut short is wrong for a reason that another finding already gives.
-        if self.output_spoiler().is_some() || !(self.context.ended_normally() || chose_to_fail) {
+        if !(self.context.ended_normally() || chose_to_fail) {
             return;
         }
         let mut tests = self.output_tests();
+        tests.retain(|(rubric, _)| self.output_spoiler(rubric).is_none());
         // A matcher shows the first difference, which helps more than a checker's refusal.
         tests.sort_by_key(|(_, test)| matches!(test, OutputTest::Checker));
         for (rubric, test) in tests {

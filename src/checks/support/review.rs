@@ -1,11 +1,15 @@
 //! Everything that the rules and the checks have found in a submission, before any points are given.
 
+use std::collections::BTreeMap;
+
 use super::output_test::MatchedOutput;
+use super::waivers::{RuleLevel, Waivers};
 use crate::case::{Case, Limits};
 use crate::checks::{self, Rubric, Verdict, rubrics_for};
 use crate::cuda::source::syntax::Syntax;
-use crate::evidence::{Build, BuildOutcome, CaseRuns, DeviceKind, Evidence};
-use crate::rules::{self, Finding, History, RunContext, wrong_output};
+use crate::evidence::{Build, BuildOutcome, CaseRuns, DeviceKind, Evidence, GivenFault};
+use crate::rules::given::{CourseCode, GivenLines};
+use crate::rules::{self, Finding, History, RunContext, Severity, wrong_output};
 
 /// The parts of an assignment that decide how evidence is judged.
 #[derive(Clone, Copy)]
@@ -13,12 +17,25 @@ pub struct Scheme<'a> {
     pub cases: &'a [Case],
     pub rubrics: &'a [Rubric],
     pub limits: &'a Limits,
+    pub course: &'a CourseCode,
+    pub rule_levels: &'a BTreeMap<String, RuleLevel>,
     /// This is false when `cugrade check` was given only a program.
     pub has_assignment: bool,
 }
 
+impl Scheme<'_> {
+    /// Reviews the evidence, and hands the review to `read`.
+    pub fn review<T>(self, evidence: &Evidence, read: impl FnOnce(&Review) -> T) -> T {
+        let syntax = Syntax::parse(&evidence.sources);
+        let given = GivenLines::new(self.course, &evidence.sources);
+        read(&Review::new(self, evidence, &syntax, &given))
+    }
+}
+
 pub struct Review<'a> {
     pub rubrics: &'a [Rubric],
+    pub syntax: &'a Syntax,
+    pub given: &'a GivenLines<'a>,
     pub builds: Vec<BuildReview<'a>>,
     pub cases: Vec<CaseReview<'a>>,
     /// The warnings from reading the source, which are given only when no case ran.
@@ -28,6 +45,7 @@ pub struct Review<'a> {
 pub struct BuildReview<'a> {
     pub build: &'a Build,
     pub findings: Vec<Finding>,
+    in_given_code: Vec<(GivenFault, Finding)>,
 }
 
 pub struct CaseReview<'a> {
@@ -43,6 +61,7 @@ pub struct RunReview<'a> {
     pub(super) rubrics: Vec<&'a Rubric>,
     /// The findings that belong to no one rubric. Any rubric may charge for them.
     pub findings: Vec<Finding>,
+    in_given_code: Vec<(GivenFault, Finding)>,
     /// The findings that came from one rubric's own parameters, each with that rubric.
     pub charged: Vec<(&'a Rubric, Finding)>,
     pub matched: Vec<MatchedOutput<'a>>,
@@ -62,9 +81,18 @@ pub struct GpuUse {
 }
 
 impl<'a> Review<'a> {
-    pub fn new(scheme: Scheme<'a>, evidence: &'a Evidence, syntax: &'a Syntax) -> Review<'a> {
-        let review_build =
-            |build| BuildReview { build, findings: rules::check_build(build, syntax) };
+    fn new(
+        scheme: Scheme<'a>,
+        evidence: &'a Evidence,
+        syntax: &'a Syntax,
+        given: &'a GivenLines<'a>,
+    ) -> Review<'a> {
+        let solution_faults = evidence.solution_faults.as_deref();
+        let waivers = Waivers { levels: scheme.rule_levels, given, solution_faults };
+        let review_build = |build| {
+            let mut findings = rules::check_build(build, syntax, given);
+            BuildReview { build, in_given_code: waivers.apply(&mut findings), findings }
+        };
         let builds: Vec<BuildReview> = evidence.builds.iter().map(review_build).collect();
         let review_run = |case: &'a Case| {
             let not_run = || Verdict::not_checked("a case was not run");
@@ -88,16 +116,18 @@ impl<'a> Review<'a> {
                 has_assignment: scheme.has_assignment,
                 build,
                 syntax,
+                given,
                 run,
                 history: History::of(&run.trace),
             };
-            Ok(RunReview::new(context, runs, scheme.rubrics))
+            Ok(RunReview::new(context, runs, scheme.rubrics, &waivers))
         };
         let cases: Vec<CaseReview> =
             scheme.cases.iter().map(|case| CaseReview { case, run: review_run(case) }).collect();
         let nothing_ran = !cases.is_empty() && cases.iter().all(|case| case.run.is_err());
-        let advice = if nothing_ran { rules::advise(syntax) } else { Vec::new() };
-        let mut review = Review { rubrics: scheme.rubrics, builds, cases, advice };
+        let mut advice = if nothing_ran { rules::advise(syntax) } else { Vec::new() };
+        advice.retain(|finding| scheme.rule_levels.get(finding.rule.id) != Some(&RuleLevel::Off));
+        let mut review = Review { rubrics: scheme.rubrics, syntax, given, builds, cases, advice };
         review.mark_idle_kernels();
         review.review_runs_together();
         review
@@ -106,6 +136,16 @@ impl<'a> Review<'a> {
     /// The reviews of the cases that ran.
     pub fn runs(&self) -> impl Iterator<Item = &RunReview<'a>> {
         self.cases.iter().flat_map(|case| &case.run)
+    }
+
+    /// The faults in given code, each with whether it would be an error or cost points.
+    pub fn given_faults(&self) -> impl Iterator<Item = (&GivenFault, bool)> {
+        let in_builds = self.builds.iter().flat_map(|build| &build.in_given_code);
+        let all = in_builds.chain(self.runs().flat_map(|run| &run.in_given_code));
+        all.map(|(fault, finding)| {
+            let is_charged = self.rubrics.iter().any(|rubric| rubric.charges_for(finding));
+            (fault, is_charged || finding.severity == Severity::Error)
+        })
     }
 
     fn runs_mut(&mut self) -> impl Iterator<Item = &mut RunReview<'a>> {
@@ -135,16 +175,26 @@ impl<'a> Review<'a> {
 impl<'a> BuildReview<'a> {
     /// The build if it worked, or else the verdict of every rubric that depends on it.
     pub fn built(&self) -> Result<&'a Build, Verdict> {
+        self.built_or(Verdict::skipped("the program does not compile"))
+    }
+
+    /// `if_rejected` is the verdict if the build failed through the student's fault.
+    pub fn built_or(&self, if_rejected: Verdict) -> Result<&'a Build, Verdict> {
         match self.build.outcome.why_untried() {
             Some(reason) => Err(Verdict::not_checked(reason)),
             None if self.build.outcome == BuildOutcome::Built => Ok(self.build),
-            None => Err(Verdict::skipped("the program does not compile")),
+            None => Err(if_rejected),
         }
     }
 }
 
 impl<'a> RunReview<'a> {
-    fn new(context: RunContext<'a>, runs: &'a CaseRuns, rubrics: &'a [Rubric]) -> RunReview<'a> {
+    fn new(
+        context: RunContext<'a>,
+        runs: &'a CaseRuns,
+        rubrics: &'a [Rubric],
+        waivers: &Waivers,
+    ) -> RunReview<'a> {
         let case = context.case;
         // When cugrade made a call fail on purpose, the faults that follow are not the student's.
         let findings = if case.fail.is_some() { Vec::new() } else { rules::check_run(&context) };
@@ -153,6 +203,7 @@ impl<'a> RunReview<'a> {
             runs,
             rubrics: rubrics_for(rubrics, case).collect(),
             findings,
+            in_given_code: Vec::new(),
             charged: Vec::new(),
             matched: Vec::new(),
             untested: Vec::new(),
@@ -162,6 +213,7 @@ impl<'a> RunReview<'a> {
         for rubric in review.rubrics.clone() {
             rubric.check.review_run(rubric, &mut review);
         }
+        review.in_given_code = waivers.apply(&mut review.findings);
         review.test_output();
         review
     }
@@ -175,9 +227,17 @@ impl<'a> RunReview<'a> {
         self.charged.iter().any(|(payer, _)| payer.id == rubric.id)
     }
 
-    /// The finding of a fault that lets the program print anything, if there is one.
-    pub fn output_spoiler(&self) -> Option<&Finding> {
-        self.findings.iter().find(|finding| finding.spoils_output)
+    /// The finding of a fault that lets the program print anything, if the rubric minds that.
+    pub fn output_spoiler(&self, rubric: &Rubric) -> Option<&Finding> {
+        let found = self.findings.iter().find(|finding| finding.spoils_output);
+        found.filter(|_| !rubric.check.ignores_faults(self.context.case))
+    }
+
+    fn is_output_spoilt(&self) -> bool {
+        let tests = self.output_tests();
+        let has_spoiler = self.findings.iter().any(|finding| finding.spoils_output);
+        let minds = |(rubric, _): &(&Rubric, _)| self.output_spoiler(rubric).is_some();
+        has_spoiler && (tests.is_empty() || tests.iter().any(minds))
     }
 
     pub fn has_wrong_output(&self) -> bool {
@@ -200,7 +260,7 @@ impl<'a> RunReview<'a> {
     pub fn require_right_output(&self) -> Result<(), Verdict> {
         if self.ignores_gpu()
             || self.has_wrong_output()
-            || self.output_spoiler().is_some()
+            || self.is_output_spoilt()
             || !self.context.ended_normally()
         {
             return Err(Verdict::skipped("the output is not right yet"));

@@ -28,13 +28,20 @@ impl Rubric {
         self.check.subject() == Subject::Cases(case.kind()) && self.selects(case)
     }
 
+    /// A timed case earns no output points, but its output must be right, so the rubrics that test
+    /// output look at it too.
+    pub fn looks_at(&self, case: &Case) -> bool {
+        self.covers(case)
+            || (case.timed && self.selects(case) && self.check.output_test(case).is_some())
+    }
+
     pub fn covers_variant(&self, variant: &str) -> bool {
         self.variants.is_empty() || self.variants.iter().any(|name| name == variant)
     }
 
     /// Whether a finding like this one costs the rubric's points.
     pub fn charges_for(&self, finding: &Finding) -> bool {
-        self.check.charges_for().iter().any(|rule| finding.is(rule))
+        !finding.costs_nothing && self.check.charges_for().iter().any(|rule| finding.is(rule))
     }
 
     /// Whether a machine with no GPU leaves this rubric for later.
@@ -52,11 +59,6 @@ impl Rubric {
     }
 }
 
-/// The rubrics that look at this case. A timed case earns no output points, but its output must be
-/// right, so the rubrics that test output look at it too.
 pub fn rubrics_for<'a>(rubrics: &'a [Rubric], case: &'a Case) -> impl Iterator<Item = &'a Rubric> {
-    rubrics.iter().filter(|rubric| {
-        rubric.covers(case)
-            || (case.timed && rubric.selects(case) && rubric.check.output_test(case).is_some())
-    })
+    rubrics.iter().filter(|rubric| rubric.looks_at(case))
 }

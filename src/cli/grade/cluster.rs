@@ -25,7 +25,7 @@ pub(super) fn grade(args: &Args, assignment: &Assignment, batch: &Batch) -> Resu
     ));
     let mut by_name: BTreeMap<String, Vec<&Handin>> = BTreeMap::new();
     for handin in &batch.handins {
-        let submission = handin.read(&assignment.files);
+        let submission = handin.read(assignment.expected());
         let name = Key::of((fingerprint, machine, &submission)).name();
         spool.put_submission(&name, &submission)?;
         if args.setup.rerun {

@@ -93,7 +93,7 @@ fn grade_here(args: &Args, assignment: &Assignment, batch: &Batch) -> Result<Vec
         &batch.handins,
         args.jobs.map_or(workbench.usual_jobs(), usize::from),
         |handin| {
-            let evidence = workbench.gather(assignment, &handin.read(&assignment.files))?;
+            let evidence = workbench.gather(assignment, &handin.read(assignment.expected()))?;
             Ok(progress.count(batch.record(handin, &evidence)?))
         },
     )

@@ -8,6 +8,7 @@ mod activity;
 mod body;
 mod computation;
 mod decode;
+mod flags;
 mod instruction;
 mod operation;
 mod parser;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 pub use activity::CallGraph;
 pub use computation::*;
+pub use flags::flag_values;
 pub use instruction::{Instruction, Mnemonic, Operand, SpecialRegister};
 pub use operation::*;
 pub use parser::parse;

@@ -84,6 +84,21 @@ fn switch_off_skipped_code(text: &[u8], parts: &mut [Part]) {
     }
 }
 
+/// Each line without its comments and spaces, for comparing two versions of a file.
+pub fn bare_lines(text: &str) -> Vec<String> {
+    let parts = parts(text.as_bytes());
+    let mut lines = vec![String::new()];
+    for (index, letter) in text.char_indices() {
+        let is_comment = matches!(parts[index], Part::LineComment | Part::Inert);
+        if letter == '\n' {
+            lines.push(String::new());
+        } else if !is_comment && !letter.is_whitespace() {
+            lines.last_mut().expect("there is a first line").push(letter);
+        }
+    }
+    lines
+}
+
 /// Each line without its `\n`, beside its parts.
 pub fn lines<'a>(
     text: &'a [u8],

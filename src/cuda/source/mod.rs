@@ -21,6 +21,19 @@ pub fn is_compiled(name: &str) -> bool {
     ["cu", "c", "cc", "cpp", "cxx"].contains(&extension(name).as_str())
 }
 
+/// Whether make or CMake reads a file of this name.
+pub fn is_build_script(name: &str) -> bool {
+    let base_name = name.rsplit('/').next().unwrap_or_default().to_lowercase();
+    ["makefile", "gnumakefile", "cmakelists.txt"].contains(&base_name.as_str())
+        || ["mk", "cmake"].contains(&extension(name).as_str())
+}
+
+/// Whether this is a source file, a header or a build script.
+pub fn is_code(name: &str) -> bool {
+    const HEADERS: [&str; 9] = ["h", "hh", "hpp", "hxx", "cuh", "inl", "inc", "ipp", "tpp"];
+    is_compiled(name) || HEADERS.contains(&extension(name).as_str()) || is_build_script(name)
+}
+
 /// Some browsers add an ending to a notebook that they download.
 pub fn is_notebook(name: &str) -> bool {
     let name = name.to_lowercase();

@@ -2,6 +2,7 @@
 //!
 //! There is no preprocessor and there are no types, so this is a sketch. It tolerates any text.
 
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -26,8 +27,16 @@ pub struct WrittenCall {
     pub location: Location,
 }
 
+#[derive(Debug)]
+pub struct WrittenFunction {
+    pub name: String,
+    pub file: String,
+    pub lines: RangeInclusive<u32>,
+}
+
 #[derive(Debug, Default)]
 pub struct Syntax {
+    pub functions: Vec<WrittenFunction>,
     pub calls: Vec<WrittenCall>,
     /// The text of every `#define`, which the parser does not look into.
     pub macro_bodies: Vec<String>,
@@ -66,8 +75,7 @@ impl Syntax {
                 discards_result: is_statement,
                 function: function.to_owned(),
                 in_loop,
-                assigned_to: target
-                    .map(|name: &str| name.trim_start_matches(['*', ' ']).to_owned()),
+                assigned_to: target.map(str::to_owned),
                 location: Location {
                     file: source.name.clone(),
                     line: node.start_position().row as u32 + 1,
@@ -75,7 +83,7 @@ impl Syntax {
             };
             match node.kind() {
                 "new_expression" => self.calls.push(call(
-                    if field("declarator").is_some() { "new[]" } else { "new" },
+                    if is_array_new(&source.text[node.start_byte()..]) { "new[]" } else { "new" },
                     Vec::new(),
                 )),
                 "delete_expression" => {
@@ -88,6 +96,12 @@ impl Syntax {
                 "function_definition" => {
                     let declarator = field("declarator").map_or("", text);
                     function = declarator.split('(').next().unwrap_or_default().trim();
+                    let [first, last] = [node.start_position(), node.end_position()];
+                    self.functions.push(WrittenFunction {
+                        name: function.trim_start_matches(['*', '&', ' ']).to_owned(),
+                        file: source.name.clone(),
+                        lines: first.row as u32 + 1..=last.row as u32 + 1,
+                    });
                 }
                 "for_statement" | "for_range_loop" | "while_statement" | "do_statement" => {
                     in_loop = true
@@ -103,7 +117,10 @@ impl Syntax {
                 _ => {}
             }
             target = match node.kind() {
-                "init_declarator" => field("declarator").map(text),
+                // In `int *p = ...` the value goes into `p`, but in `*p = ...` it does not.
+                "init_declarator" => {
+                    field("declarator").map(|name| text(name).trim_start_matches(['*', ' ']))
+                }
                 "assignment_expression" => field("left").map(text),
                 kind => target.filter(|_| kind == "cast_expression"),
             };
@@ -122,6 +139,10 @@ impl Syntax {
         self.calls.iter().find(|call| call.location == *location && call.name == name)
     }
 
+    pub fn sources(&self) -> &[SourceFile] {
+        &self.sources
+    }
+
     /// For the mistakes that leave no tree to look at.
     pub fn code_lines(&self) -> Vec<CodeLine<'_>> {
         self.sources.iter().flat_map(lexing::code_lines).collect()
@@ -130,6 +151,15 @@ impl Syntax {
     pub fn a_macro_mentions(&self, word: &str) -> bool {
         self.macro_bodies.iter().any(|body| body.contains(word))
     }
+}
+
+/// The grammar does not see the brackets after a pointer type, as in `new int *[n]`.
+fn is_array_new(from_new: &str) -> bool {
+    static ARRAY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(?:::)?new\s*(?:\([^;()]*\))?(?:[\w\s:*]|<[^;()]*>|\([\w\s:]*\*\s*\))*\[")
+            .expect("a valid pattern")
+    });
+    ARRAY.is_match(from_new)
 }
 
 fn children(node: Node) -> Vec<Node> {
@@ -164,6 +194,21 @@ mod tests {
             (launch.name.as_str(), launch.function.as_str(), launch.location.line),
             ("k", "main", 3)
         );
+    }
+
+    #[test]
+    fn tells_an_array_from_one_object_whatever_the_type() {
+        let made = |statement: &str| {
+            let text = format!("void f() {{ {statement} }}");
+            let syntax = Syntax::parse(&[SourceFile { name: "a.cu".into(), text }]);
+            let call = syntax.calls.iter().find(|call| call.name.starts_with("new")).unwrap();
+            format!("{} {}", call.name, call.assigned_to.as_deref().unwrap_or("?"))
+        };
+        for kind in ["int", "int *", "float**", "std::pair<int, int>", "(std::nothrow) char *"] {
+            assert!(made(&format!("auto **m = new {kind}[n];")).starts_with("new[] "), "{kind}");
+        }
+        assert_eq!(made("int *p = new int(a[0]);"), "new p");
+        assert_eq!(made("*p = new int[2];"), "new[] *p");
     }
 
     #[test]

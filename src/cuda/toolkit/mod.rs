@@ -92,7 +92,7 @@ pub struct Toolkit {
     pub runtime: PathBuf,
     /// Absent if nvcc chooses its own.
     pub host_compiler: Option<PathBuf>,
-    library_folders: Vec<PathBuf>,
+    pub library_folders: Vec<PathBuf>,
     prefixes: Vec<PathBuf>,
     /// Makes a compiler that was replaced in place another toolkit to the cache.
     compiler_dates: [Option<(i64, i64)>; 2],
@@ -193,6 +193,42 @@ impl Toolkit {
         })
     }
 
+    /// What a build script may look for in an installation, each with its usual path there.
+    pub fn parts(&self) -> impl Iterator<Item = (String, PathBuf)> {
+        let in_prefixes = |name: &str| {
+            self.prefixes.iter().map(move |prefix| prefix.join(name)).collect::<Vec<_>>()
+        };
+        let beside_libraries =
+            self.library_folders.iter().map(|folder| folder.with_file_name("include"));
+        let mut headers = in_prefixes("include").into_iter().chain(beside_libraries);
+        let headers = headers.find(|folder| folder.join("cuda_runtime.h").exists());
+        let folders = [
+            ("include", headers),
+            ("nvvm", in_prefixes("nvvm").into_iter().find(|path| path.exists())),
+        ];
+        let folders = folders.into_iter().filter_map(|(name, path)| Some((name.to_owned(), path?)));
+        let stubs = self.library_folders.iter().map(|folder| folder.join("stubs"));
+        let files = self
+            .library_folders
+            .iter()
+            .cloned()
+            .chain(stubs)
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten();
+        let libraries = files.filter_map(|file| {
+            let name = file.file_name().into_string().ok()?;
+            // pip installs no plain `.so` links.
+            let name =
+                name.split_once(".so.").map_or(name.clone(), |(stem, _)| format!("{stem}.so"));
+            ["libcu", "libnv", "libnpp"]
+                .iter()
+                .any(|start| name.starts_with(start))
+                .then(|| (format!("lib64/{name}"), file.path()))
+        });
+        folders.chain(libraries)
+    }
+
     pub fn sanitizer(&self) -> Option<PathBuf> {
         // The one in `bin` is often only a script that starts the other.
         let places = ["compute-sanitizer/compute-sanitizer", "bin/compute-sanitizer"];
@@ -214,8 +250,13 @@ impl Toolkit {
     }
 
     /// `LD_LIBRARY_PATH` for a built program.
-    pub fn library_path(&self, shim_folder: &Path) -> String {
-        let own = [vec![shim_folder.to_owned()], self.library_folders.clone()].concat();
+    pub fn library_path(&self, shim_folder: &Path, program_folder: &Path) -> String {
+        let own = [
+            vec![shim_folder.to_owned()],
+            self.library_folders.clone(),
+            vec![program_folder.to_owned()],
+        ]
+        .concat();
         search_path(&[own, inherited_library_folders()].concat())
     }
 

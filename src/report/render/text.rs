@@ -42,6 +42,10 @@ pub(super) fn render(report: &Report) -> String {
     {
         lines.push(format!("{DIM}For an example, run `cugrade explain {}`.{DIM:#}", finding.rule));
     }
+    if report.compiler_log.is_some() && report.cases.is_empty() && report.kernels.is_empty() {
+        let hint = "For all that the compiler printed, add `--compiler-log` to `cugrade check`.";
+        lines.push(format!("{DIM}{hint}{DIM:#}"));
+    }
     lines.push(format!("{BOLD}{}{BOLD:#}\n", headline(report)));
     lines.join("\n")
 }

@@ -10,7 +10,7 @@ use std::ops::Range;
 use anyhow::Result;
 use memmap2::{MmapMut, MmapOptions, UncheckedAdvice};
 
-use crate::evidence::Space;
+use crate::evidence::{Filler, Space};
 use crate::shim::protocol::{MEMORY_BASE as BASE, MEMORY_BYTES as SIZE};
 
 /// The bytes that one `u128` of flags stands for.
@@ -51,6 +51,8 @@ pub struct Allocation {
     /// One bit for each byte that has been written, kept while some have not.
     written: Vec<u128>,
     unwritten_bytes: u64,
+    /// What it held when it was new.
+    filler: Filler,
 }
 
 impl Allocation {
@@ -62,7 +64,7 @@ impl Allocation {
         matches!(self.origin, Origin::Variable { is_constant: true, .. })
     }
 
-    /// Also true of memory whose writes we cannot see, such as managed memory.
+    /// Also true of memory that is not followed, such as pinned memory and variables.
     pub fn is_initialized(&self) -> bool {
         self.unwritten_bytes == 0
     }
@@ -71,6 +73,23 @@ impl Allocation {
     pub fn has_written(&self, address: u64, bytes: u64) -> bool {
         let line = self.written.get(((address - self.range.start) / LINE) as usize);
         line.is_some_and(|line| line >> (address % LINE) & ((1 << bytes) - 1) != 0)
+    }
+
+    /// The longest stretch of unwritten bytes in a part of it. Shorter ones may be a struct's padding.
+    pub fn longest_unwritten(&self, part: Range<u64>) -> Option<Range<u64>> {
+        let (mut longest, mut start, mut at) = (0..0, part.start, part.start);
+        while at < part.end {
+            let line = self.written.get(((at - self.range.start) / LINE) as usize);
+            let bits = line.copied().unwrap_or(0) >> (at % LINE);
+            let alike = if bits & 1 == 0 { bits.trailing_zeros() } else { bits.trailing_ones() };
+            at = part.end.min(at + u64::from(alike).min(LINE - at % LINE));
+            if bits & 1 != 0 {
+                start = at;
+            } else if at - start > longest.end - longest.start {
+                longest = start..at;
+            }
+        }
+        Some(longest).filter(|longest| !longest.is_empty())
     }
 
     fn mark(&mut self, line_address: u64, bytes: u128) {
@@ -128,7 +147,7 @@ impl Memory {
         };
         let first = (self.next_chunk..CHUNKS).chain(0..self.next_chunk).find(fits)?;
         let (id, start) = (self.allocations.len(), BASE + first as u64 * CHUNK + MARGIN);
-        let is_tracked = space == Space::Device && matches!(origin, Origin::Call { .. });
+        let is_tracked = space != Space::Pinned && matches!(origin, Origin::Call { .. });
         let (written, unwritten_bytes) = (Vec::new(), if is_tracked { bytes } else { 0 });
         self.allocations.push(Allocation {
             id,
@@ -138,12 +157,34 @@ impl Memory {
             is_live: true,
             written,
             unwritten_bytes,
+            filler: Filler::default(),
         });
         self.owners[first..first + count].fill(id as u32 + 1);
         self.next_chunk = first + count;
         self.live.insert(id);
         self.managed.extend((space == Space::Managed).then_some(id));
         Some(start)
+    }
+
+    /// Replaces the zeros of the new allocation at this address. It still counts as unwritten.
+    pub fn fill_fresh(&mut self, address: u64, filler: Filler) {
+        if let Some((id, range)) = self.at(address).map(|found| (found.id, found.range.clone())) {
+            self.allocations[id].filler = filler;
+            filler.write(0, self.bytes_mut(range));
+        }
+    }
+
+    /// The host writes managed memory directly, which shows only if it changed the bytes.
+    #[inline]
+    pub fn host_has_written(&self, allocation: &Allocation, element: Range<u64>) -> bool {
+        allocation.is_host_visible() && {
+            let (mut fresh, offset) = ([0; 32], element.start - allocation.range.start);
+            let bytes = self.bytes(element);
+            if allocation.filler != Filler::default() {
+                allocation.filler.write(offset, &mut fresh[..bytes.len()]);
+            }
+            *bytes != fresh[..bytes.len()]
+        }
     }
 
     pub fn free(&mut self, id: usize) {

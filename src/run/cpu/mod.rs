@@ -26,7 +26,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::build::SourceMap;
-use crate::evidence::Kernel;
+use crate::evidence::{Filling, Kernel};
 use crate::shim::protocol::{MEMORY_FD, TRACE_FD};
 
 pub const SUBCOMMAND: &str = "__cpu-device";
@@ -49,8 +49,8 @@ pub struct Settings {
     pub memory_limit: u64,
     /// Whether to look for faults in kernels.
     pub inspects: bool,
-    /// What shared memory holds before a block writes it.
-    pub leftover_byte: u8,
+    /// What fresh memory holds, in a run that shows whether that matters.
+    pub filling: Option<Filling>,
     pub map: SourceMap,
 }
 

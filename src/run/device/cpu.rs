@@ -45,8 +45,11 @@ impl Device for Cpu {
             kernels,
             seconds: request.limits.seconds.get(),
             memory_limit: request.limits.device_memory_bytes(),
-            inspects: matches!(request.mode, Mode::Inspected | Mode::Poisoned),
-            leftover_byte: if request.mode == Mode::Poisoned { 0x5a } else { 0 },
+            inspects: matches!(request.mode, Mode::Inspected | Mode::Filled(_)),
+            filling: match request.mode {
+                Mode::Filled(filling) => Some(filling.clone()),
+                _ => None,
+            },
             map: request.program.map.clone(),
         };
         std::io::Write::write_all(&mut settings, &serde_json::to_vec(&contents)?)?;

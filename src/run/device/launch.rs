@@ -14,7 +14,9 @@ use super::{Device, trace_reader};
 use crate::build::Program;
 use crate::case::{Case, InjectedCall, Limits};
 use crate::cuda::toolkit::Toolkit;
-use crate::evidence::{Build, DeviceKind, Ending, Gap, KernelCoverage, Limit, Run, Unobserved};
+use crate::evidence::{
+    Build, DeviceKind, Ending, Filling, FreshMemory, Gap, KernelCoverage, Limit, Run, Unobserved,
+};
 use crate::sandbox::{Command, Job, Level, Sandbox, Streams};
 use crate::shim::Shim;
 use crate::shim::protocol::{self, TRACE_FD};
@@ -25,6 +27,7 @@ const SANITIZER_SLOWDOWN: f64 = 6.0;
 /// The room for the processes that compute-sanitizer starts beside the program.
 const SANITIZER_PROCESSES: usize = 4;
 const MOST_OUTPUT_FILE_BYTES: u64 = 64 << 20;
+const MOST_NEW_FILES: usize = 16;
 
 /// How cugrade changes or watches a run in order to learn about the program.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -36,8 +39,9 @@ pub enum Mode<'a> {
     SmallerGrid(&'a str),
     /// The CPU device looks for faults in kernels. A GPU runs as usual.
     Inspected,
-    /// The same as `Inspected`, but shared memory starts with other bytes in it.
-    Poisoned,
+    /// The same as `Inspected`, but some memory starts with other bytes in it. So that two such runs
+    /// can be compared, clocks and seeds repeat, and every file that the program wrote is read back.
+    Filled(&'a Filling),
     /// Each launch and copy is timed on the GPU.
     Timed,
     /// The program runs under one of compute-sanitizer's tools.
@@ -122,11 +126,12 @@ impl Launcher<'_> {
             let log = read_back(folder, Path::new(sanitizer::LOG_NAME)).unwrap_or_default();
             trace.faults.extend(tool.read(&log, &request.program.map)?);
         }
-        let files = request
-            .outputs
-            .iter()
-            .filter_map(|name| Some((name.clone(), read_back(folder, name)?)))
-            .collect();
+        let mut outputs = request.outputs.to_vec();
+        if matches!(request.mode, Mode::Filled(_)) {
+            outputs.extend(new_files(folder, request.case));
+        }
+        let with_text = |name: PathBuf| read_back(folder, &name).map(|text| (name, text));
+        let files = outputs.into_iter().filter_map(with_text).collect();
         Ok(Run {
             files,
             opinions: Default::default(),
@@ -140,7 +145,10 @@ impl Launcher<'_> {
     fn job(&self, request: &Request, folder: &Path) -> Result<Job> {
         let mut command = Command::new(request.program.path())
             .args(&request.case.args)
-            .env("LD_LIBRARY_PATH", self.toolkit.library_path(&self.shim.folder))
+            .env(
+                "LD_LIBRARY_PATH",
+                self.toolkit.library_path(&self.shim.folder, &request.program.library_folder()),
+            )
             .env(protocol::ENV_RUNTIME, self.toolkit.runtime.display())
             .env(protocol::ENV_MEMORY_LIMIT, request.limits.device_memory_bytes());
         command.name = Some(request.program.name.clone());
@@ -161,7 +169,17 @@ impl Launcher<'_> {
         }
         let mut limits = request.limits.for_running();
         let command = match request.mode {
-            Mode::Plain | Mode::Inspected | Mode::Poisoned => command,
+            Mode::Plain | Mode::Inspected => command,
+            Mode::Filled(Filling { filler, memories }) => {
+                let site = |memory: &FreshMemory| match memory {
+                    FreshMemory::Allocations(site) => Some(format!(" {site} ")),
+                    FreshMemory::Shared { .. } => None,
+                };
+                let sites: String = memories.iter().filter_map(site).collect();
+                command
+                    .env(protocol::ENV_FILLER, filler.word)
+                    .env(protocol::ENV_FILLED_SITES, sites)
+            }
             Mode::WithoutKernels => command.env(protocol::ENV_SKIP_KERNELS, 1),
             Mode::SmallerGrid(kernels) => command.env(protocol::ENV_SHRINK, kernels),
             // Otherwise a kernel is loaded during its first launch, and that would be timed.
@@ -191,13 +209,26 @@ impl Launcher<'_> {
         };
         let mut job = Job::new(command, folder, limits);
         job.grants = self.toolkit.grants();
-        job.grants.readable.extend([self.shim.folder.clone(), request.program.path()]);
+        job.grants.readable.extend([
+            self.shim.folder.clone(),
+            request.program.path(),
+            request.program.library_folder(),
+        ]);
+        let stdin = request.case.stdin.contents.clone().into_bytes();
         job.streams = match request.interactive_in {
-            Some(_) => Streams::Inherited,
-            None => Streams::Captured { stdin: request.case.stdin.contents.clone().into_bytes() },
+            Some(_) => Streams::Inherited { stdin: Some(stdin).filter(|stdin| !stdin.is_empty()) },
+            None => Streams::Captured { stdin },
         };
         Ok(job)
     }
+}
+
+fn new_files(folder: &Path, case: &Case) -> impl Iterator<Item = PathBuf> {
+    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_file());
+    let names =
+        files.filter_map(move |entry| Some(entry.path().strip_prefix(folder).ok()?.to_owned()));
+    names.filter(|name| !case.files.contains(name)).take(MOST_NEW_FILES)
 }
 
 /// Reads a file that the program wrote, unless it is a pipe or a link that leaves the folder.

@@ -16,12 +16,11 @@ pub enum Tool {
     Memory,
     Barriers,
     Races,
-    Initialization,
 }
 
 impl Tool {
     /// A fault that one tool finds can cause faults for those after it, so they run in this order.
-    pub const ALL: [Tool; 4] = [Tool::Memory, Tool::Barriers, Tool::Races, Tool::Initialization];
+    pub const ALL: [Tool; 3] = [Tool::Memory, Tool::Barriers, Tool::Races];
 
     pub fn arguments(self) -> Vec<String> {
         let own = match self {
@@ -29,7 +28,6 @@ impl Tool {
             Tool::Barriers => "synccheck",
             // It reports only at an explicit synchronisation, which a program need not have.
             Tool::Races => "racecheck --racecheck-report analysis --force-synchronization-limit 1",
-            Tool::Initialization => "initcheck --check-api-memory-access no",
         };
         let common = "--report-api-errors no --show-backtrace device --print-limit 5 --demangle no --require-cuda-init no";
         format!("--tool {own} {common} --log-file {LOG_NAME}")
@@ -52,7 +50,6 @@ impl Tool {
             Tool::Memory => (FaultKind::OutOfBounds, "Invalid __"),
             Tool::Barriers => (FaultKind::Divergence, "Barrier error detected. Divergent thread"),
             Tool::Races => (FaultKind::Race, "Error: Race reported"),
-            Tool::Initialization => (FaultKind::Uninitialized, "Uninitialized __global__"),
         };
         let lines: Vec<&str> =
             log.lines().map(|line| line.trim_start_matches('=').trim()).collect();
@@ -103,7 +100,6 @@ impl Tool {
                 access,
                 other: accesses.next_back(),
                 target: None,
-                digest: 0,
             });
         Ok(fault.map(|fault| Fault::Kernel(Box::new(fault))))
     }

@@ -78,6 +78,8 @@ impl Records {
             }
             Record::StoppedInCall => self.trace.stopped_in_call = true,
             Record::Fault(fault) => self.trace.faults.push(fault),
+            Record::UnwrittenUse(used) => self.trace.unwritten_uses.push(*used),
+            Record::CopyToHost { site, digest } => self.trace.copies_to_host.push((site, digest)),
             Record::Traffic(traffic) => self.trace.traffic.push(traffic),
             Record::Activity(kernel, activity) => _ = self.trace.activity.insert(kernel, activity),
             Record::QueueEmptied => self.emptied_queue = true,

@@ -1,16 +1,19 @@
 //! Builds a submission, or takes the same build from the cache.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::thread;
 
 use anyhow::Result;
 
 use super::Workbench;
 use super::keys::BUILD_VERSION;
-use crate::assignment::{Assignment, Variant};
-use crate::build::{Builder, Program, Recipe, SourceMap};
+use crate::assignment::{Assignment, Layout, Variant};
+use crate::build::{Builder, Part, Prebuilt, Program, Recipe, SourceMap};
 use crate::evidence::{Build, BuildOutcome};
 use crate::intake::Submission;
 use crate::util::cache::Key;
+use crate::util::files;
 
 /// What the compiler said, and the program if there is one.
 pub struct Built {
@@ -19,9 +22,26 @@ pub struct Built {
     pub(super) key: Key,
 }
 
+/// A build, and for its program the map of its files and the names of its shared libraries.
+type StoredBuild = (Build, Option<(SourceMap, Vec<String>)>);
+
 impl Workbench {
-    /// If cugrade itself fails, the build's outcome is `NotChecked`.
+    /// If cugrade or the assignment is at fault, the build's outcome is `NotChecked`.
     pub fn build(
+        &self,
+        assignment: &Assignment,
+        submission: &Submission,
+        variant: &Variant,
+    ) -> Built {
+        let mut built = self.build_as_it_is(assignment, submission, variant);
+        if let Some(reason) = self.instructors_error(assignment, variant, &built.build) {
+            built.build.outcome = BuildOutcome::NotChecked(reason);
+        }
+        built
+    }
+
+    /// Like [`Workbench::build`], without asking whose fault a compile error is.
+    pub(super) fn build_as_it_is(
         &self,
         assignment: &Assignment,
         submission: &Submission,
@@ -36,21 +56,41 @@ impl Workbench {
             return unbuilt(problem.clone());
         }
         let recipe = self.recipe(assignment, variant);
+        let parts = |part: Part, layout| self.recall_part(assignment, variant, part, layout);
         let compile = || {
             let (build, program) = thread::scope(|scope| {
                 // The known-good program is tried beside the first build, so that it adds no wait.
                 if self.proof.get().is_none() {
                     scope.spawn(|| drop(self.prove()));
                 }
-                self.builder().build(submission, &recipe)
+                self.builder().build(submission, &recipe, &parts)
             })?;
-            if program.is_none() {
-                self.prove_compiler()?;
+            if program.is_some() {
+                self.note_that_compiler_works();
+            } else if build.outcome.why_untried().is_none() {
+                self.prove_compiler(&build)?;
             }
             Ok((build, program))
         };
         self.recall_build(assignment, submission, variant, compile)
             .unwrap_or_else(|error| unbuilt(BuildOutcome::NotChecked(error.into())))
+    }
+
+    fn build_key(
+        &self,
+        assignment: &Assignment,
+        variant: &Variant,
+        source: impl serde::Serialize,
+    ) -> Result<Key> {
+        let recipe = self.digests.recipe(assignment, variant)?;
+        // Without a sandbox, a build can include files that it could not otherwise.
+        let machine = (
+            self.toolkit.key(),
+            self.shim.folder.as_os_str(),
+            self.sandbox.level(),
+            self.device.arch().map(|arch| arch.0),
+        );
+        Ok(Key::of(("build", BUILD_VERSION, machine, recipe, source)))
     }
 
     pub(super) fn recall_build(
@@ -60,35 +100,59 @@ impl Workbench {
         variant: &Variant,
         compile: impl FnOnce() -> Result<(Build, Option<Program>)>,
     ) -> Result<Built> {
-        let recipe = self.digests.recipe(assignment, variant)?;
-        // Without a sandbox, a build can include files that it could not otherwise.
-        let machine = (
-            self.toolkit.key(),
-            self.shim.folder.as_os_str(),
-            self.sandbox.level(),
-            self.device.arch().map(|arch| arch.0),
-        );
-        let key = Key::of(("build", BUILD_VERSION, machine, recipe, &submission.files));
+        let key = self.build_key(assignment, variant, &submission.files)?;
         let entry = self.cache.claim(key);
-        let recalled =
-            entry.load().and_then(|(build, map): (Build, Option<SourceMap>)| match map {
-                Some(map) => Some((
-                    build,
-                    Some(Program::adopt(&entry.program()?, map, &assignment.build).ok()?),
-                )),
-                None => Some((build, None)),
-            });
-        let (build, program) = match recalled {
-            Some(known) => known,
-            None => {
-                let (build, program) = compile()?;
-                let (map, path) =
-                    program.as_ref().map(|program| (&program.map, program.path())).unzip();
-                entry.store(&(&build, map), path.as_deref());
-                (build, program)
+        let library_entry = |name: &str| self.cache.claim(Key::of((key, name)));
+        let recalled = entry.load().and_then(|(build, program): StoredBuild| {
+            let Some((map, names)) = program else { return Some((build, None)) };
+            let with_bytes = |name: String| {
+                let bytes = files::read(&library_entry(&name).program()?).ok()?;
+                Some((name, bytes))
+            };
+            let libraries: BTreeMap<_, _> =
+                names.into_iter().map(with_bytes).collect::<Option<_>>()?;
+            let binary = files::read(&entry.program()?).ok()?;
+            Some((build, Some(Program::new(&binary, &libraries, map, &assignment.build).ok()?)))
+        });
+        if let Some((build, program)) = recalled {
+            return Ok(Built { build, program, key });
+        }
+        let (build, program) = compile()?;
+        if let Some(program) = &program {
+            for name in &program.libraries {
+                library_entry(name)
+                    .store(&(), Some(&files::read(&program.library_folder().join(name))?));
             }
-        };
+            let binary = files::read(&program.path())?;
+            entry.store(&(&build, Some((&program.map, &program.libraries))), Some(&binary));
+        } else if build.outcome.why_untried().is_none() {
+            entry.store(&(&build, None::<()>), None);
+        }
         Ok(Built { build, program, key })
+    }
+
+    /// A part that cannot be built alone is remembered too, since it then is built with each student.
+    fn recall_part(
+        &self,
+        assignment: &Assignment,
+        variant: &Variant,
+        part: Part,
+        layout: Layout,
+    ) -> Result<Option<Prebuilt>> {
+        let entry = self.cache.claim(self.build_key(assignment, variant, (part, layout))?);
+        let recalled = entry.load().and_then(|root: Option<PathBuf>| match root {
+            Some(root) => {
+                Some(Some(Prebuilt { root, bytes: files::read(&entry.program()?).ok()? }))
+            }
+            None => Some(None),
+        });
+        if let Some(known) = recalled {
+            return Ok(known);
+        }
+        let made = self.builder().prebuild(part, &self.recipe(assignment, variant), layout)?;
+        let (root, bytes) = made.as_ref().map(|made| (&made.root, &*made.bytes)).unzip();
+        entry.store(&root, bytes);
+        Ok(made)
     }
 
     pub(super) fn builder(&self) -> Builder<'_> {

@@ -93,6 +93,10 @@ impl CaseRunner<'_> {
         runs
     }
 
+    pub fn main_run_alone(&self) -> CaseRuns {
+        CaseRuns::single(&self.case.name, self.main_run().map(|examined| examined.run))
+    }
+
     /// Only an ordinary case is searched for faults in its kernels.
     fn main_run(&self) -> Observed<Examined> {
         match self.case.kind() {

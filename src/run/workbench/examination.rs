@@ -8,12 +8,12 @@ use std::thread;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fresh, Workbench};
+use super::{Fresh, Workbench, unwritten};
 use crate::evidence::{
-    Call, DeviceKind, Ending, Fault, FaultKind, Gap, KernelCoverage, KernelFault, Launch, Observed,
-    Op, Run, Status, Trace, Unobserved,
+    Call, DeviceKind, Ending, Filling, Gap, KernelCoverage, Launch, Observed, Op, Run, Status,
+    Unobserved,
 };
-use crate::run::device::{Cpu, Mode, Request, Tool};
+use crate::run::device::{Cpu, Device, Mode, Request, Tool};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Examined {
@@ -23,9 +23,9 @@ pub(super) struct Examined {
 }
 
 impl Examined {
-    /// Lets the cache keep the run, unless one of the reruns that judge shared memory failed.
+    /// Lets the cache keep the run, unless one of the reruns that judge unwritten memory failed.
     fn finished(run: Run, cpu_agrees: bool) -> Fresh<Examined> {
-        match run.trace.coverage.gaps.contains(&Gap::SharedReadUnjudged) {
+        match run.trace.coverage.gaps.contains(&Gap::UnwrittenUnjudged) {
             true => Fresh::WorthRetrying(Examined { run, cpu_agrees }),
             false => Fresh::Repeatable(Examined { run, cpu_agrees }),
         }
@@ -36,7 +36,7 @@ impl Workbench {
     pub(super) fn examine(&self, request: &Request) -> Observed<Fresh<Examined>> {
         let request = &Request { mode: Mode::Inspected, ..*request };
         if self.device.info().kind == DeviceKind::Cpu {
-            let run = self.without_harmless_reads(self.run(request)?, request);
+            let run = self.with_unwritten_judged(&Cpu, self.run(request)?, request);
             return Ok(Examined::finished(run, false));
         }
         let (on_gpu, on_cpu) = thread::scope(|scope| {
@@ -54,7 +54,7 @@ impl Workbench {
         if (has_every_call && !run.trace.ran_a_kernel()) || was_stopped_on_host {
             return Examined::finished(run, false);
         }
-        let on_cpu = on_cpu.map(|on_cpu| self.without_harmless_reads(on_cpu, request));
+        let on_cpu = on_cpu.map(|on_cpu| self.with_unwritten_judged(&Cpu, on_cpu, request));
         let cpu_did_its_best = on_cpu.as_ref().err().is_none_or(Unobserved::is_permanent);
         match on_cpu {
             Ok(on_cpu) if !on_cpu.trace.faults.is_empty() => {
@@ -68,6 +68,7 @@ impl Workbench {
                 run.trace.coverage.kernels = KernelCoverage::CpuDevice;
                 run.trace.coverage.gaps = on_cpu.trace.coverage.gaps;
                 run.trace.traffic = on_cpu.trace.traffic;
+                run.trace.harmless_reads = on_cpu.trace.harmless_reads;
                 if made_same_launches && has_every_call {
                     run.trace.activity = on_cpu.trace.activity;
                     return Examined::finished(run, printed_the_same);
@@ -78,6 +79,10 @@ impl Workbench {
         }
         if !is_stuck_in_kernel {
             self.sanitize(&mut run, request);
+        }
+        if run.trace.coverage.kernels == KernelCoverage::Sanitizer && run.trace.faults.is_empty() {
+            unwritten::suspect_every_allocation(&mut run.trace);
+            run = self.with_unwritten_judged(&*self.device, run, request);
         }
         if cpu_did_its_best && (run.trace.coverage.has_checked_kernels() || is_stuck_in_kernel) {
             Examined::finished(run, false)
@@ -105,50 +110,13 @@ impl Workbench {
         run.trace.coverage.add_sanitizer();
     }
 
-    /// Many correct kernels read shared memory that they never wrote, and discard the value. Such a
-    /// read stays a fault only if other starting values there change what the kernel writes.
-    fn without_harmless_reads(&self, mut run: Run, request: &Request) -> Run {
-        if run.trace.kernel_faults().all(|fault| fault.kind != FaultKind::UninitializedShared) {
-            return run;
-        }
-        let rerun = |mode| self.run_on(&Cpu, &Request { mode, ..*request }).map(|run| run.trace);
-        drop_harmless_reads(&mut run.trace, rerun);
+    fn with_unwritten_judged(&self, device: &dyn Device, mut run: Run, request: &Request) -> Run {
+        let rerun = |filling: &Filling| {
+            self.run_on(device, &Request { mode: Mode::Filled(filling), ..*request })
+        };
+        unwritten::judge(&mut run, request.build, &rerun);
         run
     }
-}
-
-fn drop_harmless_reads(trace: &mut Trace, rerun: impl Fn(Mode<'static>) -> Observed<Trace>) {
-    let is_shared_read = |fault: &KernelFault| fault.kind == FaultKind::UninitializedShared;
-    let repeats = |other: &Trace, fault: &KernelFault| {
-        other
-            .kernel_faults()
-            .any(|again| again.kernel == fault.kernel && again.digest == fault.digest)
-    };
-    let find_harmful = || -> Observed<Vec<String>> {
-        let poisoned = match rerun(Mode::Poisoned) {
-            // The other starting values led the kernel somewhere that the first run never went.
-            Err(reason) if reason.is_permanent() => Trace::default(),
-            result => result?,
-        };
-        let mut changed: Vec<&KernelFault> = trace
-            .kernel_faults()
-            .filter(|fault| is_shared_read(fault) && !repeats(&poisoned, fault))
-            .collect();
-        if !changed.is_empty() {
-            // A program that seeds itself from the clock differs anyway, and so cannot be judged.
-            let again = rerun(Mode::Inspected)?;
-            changed.retain(|fault| repeats(&again, fault));
-        }
-        Ok(changed.into_iter().map(|fault| fault.kernel.clone()).collect())
-    };
-    let harmful = find_harmful().unwrap_or_else(|_| {
-        trace.coverage.gaps.push(Gap::SharedReadUnjudged);
-        Vec::new()
-    });
-    trace.faults.retain(|fault| match fault {
-        Fault::Kernel(fault) if is_shared_read(fault) => harmful.contains(&fault.kernel),
-        _ => true,
-    });
 }
 
 /// A call that, together with the program's input, decides which memory the kernels touch.
@@ -180,44 +148,4 @@ fn launch_sequence(run: &Run) -> impl Iterator<Item = LaunchStep<'_>> {
         }
         _ => status.is_sticky().then_some(LaunchStep::KernelFailure { api }),
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::evidence::{Site, ThreadAccess};
-
-    fn reading_leftovers(digest: u64) -> Trace {
-        let access =
-            ThreadAccess { site: Site::default(), thread: [0; 3], block: [0; 3], is_write: false };
-        let fault = KernelFault {
-            kind: FaultKind::UninitializedShared,
-            kernel: "k".into(),
-            launch: None,
-            access,
-            other: None,
-            target: None,
-            digest,
-        };
-        Trace { faults: vec![Fault::Kernel(Box::new(fault))], ..Trace::default() }
-    }
-
-    #[test]
-    fn a_rerun_that_fails_proves_neither_guilt_nor_innocence() {
-        let judge = |poisoned: Option<u64>, again: Option<u64>| {
-            let mut trace = reading_leftovers(1);
-            drop_harmless_reads(&mut trace, |mode| {
-                let digest = if mode == Mode::Poisoned { poisoned } else { again };
-                digest
-                    .map(reading_leftovers)
-                    .ok_or_else(|| Unobserved::Failed("the disk is full".into()))
-            });
-            (trace.faults.len(), trace.coverage.gaps)
-        };
-        assert_eq!(judge(Some(1), None), (0, vec![]));
-        assert_eq!(judge(Some(2), Some(1)), (1, vec![]));
-        assert_eq!(judge(Some(2), Some(3)), (0, vec![]));
-        assert_eq!(judge(None, Some(1)), (0, vec![Gap::SharedReadUnjudged]));
-        assert_eq!(judge(Some(2), None), (0, vec![Gap::SharedReadUnjudged]));
-    }
 }

@@ -6,6 +6,7 @@
 
 use std::path::Path;
 
+use super::blame::recorded_faults;
 use super::memo::Memo;
 use super::solution::recorded_output;
 use crate::assignment::{Assignment, BuildOptions, Variant};
@@ -39,17 +40,20 @@ impl Digests {
             libraries,
             harness,
             compile_only,
+            prepare,
             command,
             program,
             tools,
             harness_files,
+            library_files,
+            layouts,
         } = &assignment.build;
         let Variant { name, flags: variant_flags } = variant;
         let headers: Vec<Key> =
             include.iter().map(|folder| self.tree(folder)).collect::<Observed<_>>()?;
         Ok(Key::of((
-            (headers, harness, harness_files),
-            (flags, libraries, compile_only, command, program, tools),
+            (headers, harness, harness_files, library_files, layouts),
+            (flags, libraries, compile_only, prepare, command, program, tools),
             (name, variant_flags),
             (assignment.arch.0, assignment.limits.compile_seconds),
         )))
@@ -115,6 +119,11 @@ pub fn fingerprint(assignment: &Assignment) -> Observed<Key> {
     let digests = Digests::default();
     let toolkit = assignment.toolkit.as_ref().map(ToString::to_string);
     let mut parts = vec![Key::of((BUILD_VERSION, RUN_VERSION, toolkit))];
+    // These decide which faults are the course's own.
+    if let Some(folder) = &assignment.folder {
+        let paths = [folder.join("starter"), folder.join("solution"), recorded_faults(folder)];
+        parts.push(Key::of(paths.map(|path| digests.tree(&path).ok())));
+    }
     for variant in &assignment.variants {
         parts.push(digests.recipe(assignment, variant)?);
     }

@@ -1,6 +1,7 @@
 //! Turns a submission into evidence: builds it, and runs every case as often as the rubrics need.
 //! Whatever was done before, for the same inputs, comes from the cache.
 
+mod blame;
 mod builds;
 mod cases;
 mod checker;
@@ -9,6 +10,7 @@ mod keys;
 mod memo;
 mod proof;
 mod solution;
+mod unwritten;
 
 use std::sync::OnceLock;
 use std::thread;
@@ -17,6 +19,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::blame::recorded_faults;
 pub use self::builds::Built;
 pub use self::keys::fingerprint;
 pub use self::solution::recorded_output;
@@ -46,7 +49,6 @@ pub struct Workbench {
     digests: keys::Digests,
     solution: solution::Solution,
     proof: OnceLock<Observed<()>>,
-    compiler_proof: proof::LastSuccess,
 }
 
 /// A result that was just made, and whether the cache may keep it.
@@ -71,7 +73,6 @@ impl Workbench {
             digests: Default::default(),
             solution: Default::default(),
             proof: OnceLock::new(),
-            compiler_proof: Default::default(),
         })
     }
 
@@ -114,11 +115,17 @@ impl Workbench {
         }
         builds[0].ignored_files.clone_from(&submission.ignored);
         builds[0].passed_over.clone_from(&submission.passed_over);
-        let mut evidence =
-            Evidence { setting: self.setting(), sources: submission.sources(), builds, cases };
+        let mut evidence = Evidence {
+            setting: self.setting(),
+            sources: submission.sources(),
+            builds,
+            cases,
+            solution_faults: None,
+        };
         let names =
             submission.files.iter().map(|file| (file.role.as_str(), file.source.name.as_str()));
         evidence.rename_files(&names.collect());
+        self.add_solution_faults(assignment, &mut evidence);
         Ok(evidence)
     }
 

@@ -1,7 +1,6 @@
 //! A known-good program, which must work before any new result counts.
 
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 
@@ -12,21 +11,23 @@ use crate::case::Case;
 use crate::evidence::{Build, SourceFile, Unobserved};
 use crate::intake::{Submission, SubmittedFile};
 use crate::run::device::Request;
+use crate::util::cache::{Entry, Key};
 
 const SOURCE: &str = include_str!("canary.cu");
 const OUTPUT: &str = "kernel\n1 4 9 16\n";
 /// How long the compiler is trusted after it was seen to work.
 const TRUST: Duration = Duration::from_secs(10);
 
-/// When the compiler last built the known-good program.
-#[derive(Default)]
-pub(super) struct LastSuccess(Mutex<Option<Instant>>);
-
 fn canary() -> (Assignment, Submission) {
     // No student's file can have this name, so no submission shares its cache entry.
     let source = SourceFile { name: "/canary.cu".to_owned(), text: SOURCE.to_owned() };
-    let file =
-        SubmittedFile { role: "canary.cu".to_owned(), source, compiled: true, appended_to: None };
+    let file = SubmittedFile {
+        role: "canary.cu".to_owned(),
+        source,
+        place: None,
+        compiled: true,
+        appended_to: None,
+    };
     (
         Assignment::bare(Case::from_args(Vec::new())),
         Submission { files: vec![file], ..Submission::default() },
@@ -41,30 +42,40 @@ impl Workbench {
     }
 
     /// A compiler that has lost a header or its disk refuses correct programs too, so a refusal
-    /// counts only if it has just compiled ours.
-    pub(super) fn prove_compiler(&self) -> Result<()> {
-        let last = *self.compiler_proof.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if last.is_none_or(|last| last.elapsed() > TRUST) {
+    /// counts only if it has just compiled something. That is enough if every error is in the
+    /// student's own lines. Otherwise it must compile the known-good program now.
+    pub(super) fn prove_compiler(&self, refusal: &Build) -> Result<()> {
+        let is_recent = |last: SystemTime| last.elapsed().is_ok_and(|age| age < TRUST);
+        let mut errors = refusal.diagnostics.iter().filter(|found| found.is_error);
+        let is_in_own_lines = errors.all(|error| error.location.is_some() && !error.is_in_harness);
+        if !(is_in_own_lines && self.last_success().load().is_some_and(is_recent)) {
             self.compile_canary()?;
         }
         Ok(())
     }
 
+    pub(super) fn note_that_compiler_works(&self) {
+        self.last_success().store(&SystemTime::now(), None);
+    }
+
+    fn last_success(&self) -> Entry<'_> {
+        self.cache.claim(Key::of(("compiled", self.toolkit.key(), self.sandbox.level())))
+    }
+
     fn compile_canary(&self) -> Result<(Build, Option<Program>)> {
         let (assignment, submission) = canary();
-        let reason = match self
-            .builder()
-            .build(&submission, &self.recipe(&assignment, &assignment.variants[0]))
-        {
+        let reason = match self.builder().build(
+            &submission,
+            &self.recipe(&assignment, &assignment.variants[0]),
+            &|_, _| Ok(None),
+        ) {
             Ok(built @ (_, Some(_))) => {
-                *self.compiler_proof.0.lock().unwrap_or_else(PoisonError::into_inner) =
-                    Some(Instant::now());
+                self.note_that_compiler_works();
                 return Ok(built);
             }
-            Ok((build, None)) => match build.diagnostics.first() {
-                Some(diagnostic) => diagnostic.message.clone(),
-                None => format!("{:?}", build.outcome),
-            },
+            Ok((build, None)) => (build.outcome.why_untried())
+                .or_else(|| Some(build.diagnostics.first()?.message.clone()))
+                .unwrap_or_else(|| format!("{:?}", build.outcome)),
             Err(error) => format!("{error:#}"),
         };
         bail!(

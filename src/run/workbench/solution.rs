@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::blame::reference;
 use super::cases::CaseRunner;
 use super::memo::Memo;
 use super::{Built, Workbench};
-use crate::assignment::Assignment;
+use crate::assignment::{Assignment, Variant};
 use crate::case::Case;
-use crate::evidence::{BuildOutcome, Ending, Observed, Run, Times, Trace, Unobserved};
-use crate::intake::Handin;
+use crate::evidence::{BuildOutcome, Ending, GivenFault, Observed, Run, Times, Trace, Unobserved};
 use crate::run::device::Mode;
 use crate::util::files;
 
@@ -18,6 +18,7 @@ pub(super) struct Solution {
     builds: Memo<Observed<Arc<Built>>>,
     runs: Memo<Observed<Run>>,
     times: Memo<Observed<Times>>,
+    pub faults: Memo<Observed<Option<Vec<GivenFault>>>>,
 }
 
 /// Where a handout keeps what the solution printed, in place of the solution.
@@ -41,31 +42,34 @@ fn broken(reason: &str) -> Unobserved {
 }
 
 impl Workbench {
+    /// Fails unless the solution builds.
+    pub(super) fn built_solution(
+        &self,
+        assignment: &Assignment,
+        variant: &Variant,
+    ) -> Observed<Arc<Built>> {
+        self.solution.builds.get(&variant.name, || {
+            let solution = reference(assignment, "solution")
+                .ok_or_else(|| broken("the assignment has no solution to compare with"))?;
+            let built = self.build(assignment, &solution, variant);
+            match &built.build.outcome {
+                BuildOutcome::Built => Ok(Arc::new(built)),
+                BuildOutcome::NotChecked(reason) => Err(reason.clone()),
+                outcome => Err(broken(outcome.why_untried().as_deref().unwrap_or(
+                    "the assignment's solution does not compile; run `cugrade validate`",
+                ))),
+            }
+        })
+    }
+
     fn with_solution<T>(
         &self,
         assignment: &Assignment,
         case: &Case,
         work: impl FnOnce(&CaseRunner) -> Observed<T>,
     ) -> Observed<T> {
-        let built = self.solution.builds.get(case.variant_name(), || {
-            let folder = case.folder.join("solution");
-            let handin = Handin::from_paths(&[folder])
-                .map_err(|_| broken("the assignment has no solution to compare with"))?;
-            Ok(Arc::new(self.build(
-                assignment,
-                &handin.read(&assignment.files),
-                assignment.variant(case),
-            )))
-        })?;
-        match (self.runner(assignment, &built, case), &built.build.outcome) {
-            (Some(runner), _) => work(&runner),
-            (None, BuildOutcome::NotChecked(reason)) => Err(reason.clone()),
-            (None, outcome) => {
-                Err(broken(outcome.why_untried().as_deref().unwrap_or(
-                    "the assignment's solution does not compile; run `cugrade validate`",
-                )))
-            }
-        }
+        let built = self.built_solution(assignment, assignment.variant(case))?;
+        work(&self.runner(assignment, &built, case).expect("the solution was built"))
     }
 
     pub fn solution_run(&self, assignment: &Assignment, case: &Case) -> Observed<Run> {

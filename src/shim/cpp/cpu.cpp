@@ -158,22 +158,24 @@ protocol::Reader from_device = {[](void *data, size_t size) {
     immortal<Connection>().receive(static_cast<char *>(data), size);
 }};
 
-void post(uint32_t kind, const std::string &body) {
+void post(const Parcel &parcel) {
     Connection &device = immortal<Connection>();
     std::lock_guard<std::recursive_mutex> hold(device.lock);
-    uint32_t site = message_site, size = body.size();
-    device.unsent += encode(protocol::MessageHeader{protocol::MESSAGE_MARK, kind, site, size});
-    device.unsent += body;
+    protocol::Writer header, body;
+    parcel.write(parcel.message, body);
+    uint32_t site = message_site, size = body.bytes.size();
+    header(protocol::MessageHeader{protocol::MESSAGE_MARK, parcel.kind, site, size});
+    device.unsent.append(header.bytes).append(body.bytes);
 }
 
-cudaError_t exchange(uint32_t kind, const std::string &body, Work read_reply) {
+cudaError_t exchange(const Parcel &parcel) {
     Connection &device = immortal<Connection>();
     std::lock_guard<std::recursive_mutex> hold(device.lock);
     int saved_errno = errno;
-    post(kind, body);
+    post(parcel);
     device.flush();
     cudaError_t status = carry_out_tasks();
-    if (status == cudaSuccess) read_reply();
+    if (status == cudaSuccess) parcel.read(parcel.reply);
     errno = saved_errno;
     return status;
 }

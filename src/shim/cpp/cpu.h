@@ -5,7 +5,8 @@
 #include "shim.h"
 
 // A wrapper's work on the CPU device, when that is one message. The arguments are those of `ask`.
-#define ASK(...) [&] { return shim::ask(protocol::__VA_ARGS__); }
+#define ASK(...)                                                                                   \
+    LAMBDA { return shim::ask(protocol::__VA_ARGS__); }
 
 namespace shim {
 
@@ -14,40 +15,47 @@ bool is_device_address(uint64_t address);
 // The site of the call that this thread is making, which goes with each message.
 extern thread_local int message_site;
 
-// Queues a message. It is sent with the next one that has a reply.
-void post(uint32_t kind, const std::string &body);
+// A message, and a reply to fill in, without their types.
+struct Parcel {
+    uint32_t kind;
+    const void *message;
+    void (*write)(const void *message, protocol::Writer &writer);
+    void *reply;
+    void (*read)(void *reply);
+};
 
-// Sends a message, does the device's tasks, and calls `read_reply` if the call succeeded.
-cudaError_t exchange(uint32_t kind, const std::string &body, Work read_reply);
+// Queues a message. It is sent with the next one that has a reply.
+void post(const Parcel &parcel);
+
+// Sends a message, does the device's tasks, and reads the reply if the call succeeded.
+cudaError_t exchange(const Parcel &parcel);
 extern protocol::Reader from_device;
 
-template <typename Message> std::string encode(const Message &message) {
-    protocol::Writer writer;
-    writer(message);
-    return std::move(writer.bytes);
+template <typename Message> void encode(const void *message, protocol::Writer &writer) {
+    writer(*static_cast<const Message *>(message));
 }
 
+template <typename Reply> void decode(void *reply) { from_device(*static_cast<Reply *>(reply)); }
+
 // Sends a message that has no reply, and does not wait.
-template <typename Message> void tell(const Message &message) {
+template <typename Message> INLINE void tell(const Message &message) {
     static_assert(std::is_void_v<typename Message::Reply>, "use ask for this message");
-    post(Message::KIND, encode(message));
+    post({Message::KIND, &message, encode<Message>, nullptr, nullptr});
 }
 
 template <typename Message>
-cudaError_t ask(const Message &message, typename Message::Reply &reply) {
-    return exchange(Message::KIND, encode(message), [&] {
-        from_device(reply);
-        return cudaSuccess;
-    });
+INLINE cudaError_t ask(const Message &message, typename Message::Reply &reply) {
+    using Reply = typename Message::Reply;
+    return exchange({Message::KIND, &message, encode<Message>, &reply, decode<Reply>});
 }
 
-template <typename Message> cudaError_t ask(const Message &message) {
+template <typename Message> INLINE cudaError_t ask(const Message &message) {
     protocol::Nothing nothing;
     return ask(message, nothing);
 }
 
 // Writes a result where the program asked for it.
-template <typename Result, typename Value> cudaError_t give(Result *result, Value value) {
+template <typename Result, typename Value> INLINE cudaError_t give(Result *result, Value value) {
     if (!result) return cudaErrorInvalidValue;
     *result = (Result)value;
     return cudaSuccess;
@@ -55,7 +63,7 @@ template <typename Result, typename Value> cudaError_t give(Result *result, Valu
 
 // Gives the reply to the program, as a number, an address or a handle.
 template <typename Message, typename Result>
-cudaError_t ask(const Message &message, Result *result) {
+INLINE cudaError_t ask(const Message &message, Result *result) {
     typename Message::Reply reply{};
     cudaError_t status = ask(message, reply);
     return status == cudaSuccess ? give(result, reply) : status;

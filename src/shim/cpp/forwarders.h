@@ -3,6 +3,9 @@
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
+// The shim's time to compile grows with the number of its functions, so small templates make none.
+#define INLINE __attribute__((always_inline)) inline
+
 namespace shim {
 
 // The forwarders that the grader generates, one for each function that has no wrapper, pass on

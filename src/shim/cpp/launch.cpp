@@ -11,39 +11,39 @@ using shim::word;
 
 namespace {
 
-struct RegisteredKernel {
-    std::string name;
-    // The size of each parameter. Only the CPU device needs these.
-    std::vector<uint64_t> parameter_bytes;
-};
+// Only the CPU device needs the sizes of the parameters.
+using RegisteredKernel = protocol::KernelSignature;
 
 struct Kernels {
-    std::mutex lock;
+    std::recursive_mutex lock;
     // By the address of the host stub, and by the handle that CUDA 13 trades it for.
-    std::map<const void *, RegisteredKernel> registered;
-    // What the CPU device found in each library, by the library's handle.
-    std::map<uint64_t, std::vector<protocol::KernelSignature>> libraries;
+    std::map<const void *, const RegisteredKernel *> registered;
+    // What the CPU device found in each library, by `signature_key`.
+    std::map<std::string, const RegisteredKernel *> signatures;
 };
 
-RegisteredKernel find_kernel(const void *kernel) {
+std::string signature_key(uint64_t library, const std::string &name) {
+    return std::to_string(library) + name;
+}
+
+const RegisteredKernel &find_kernel(const void *kernel) {
     Kernels &kernels = shim::immortal<Kernels>();
-    std::lock_guard<std::mutex> hold(kernels.lock);
-    return kernels.registered[kernel];
+    std::lock_guard<std::recursive_mutex> hold(kernels.lock);
+    const RegisteredKernel *found = kernels.registered[kernel];
+    return found ? *found : shim::immortal<RegisteredKernel>();
 }
 
 void add_kernel(const void *kernel, const RegisteredKernel &found) {
     Kernels &kernels = shim::immortal<Kernels>();
-    std::lock_guard<std::mutex> hold(kernels.lock);
-    kernels.registered[kernel] = found;
+    std::lock_guard<std::recursive_mutex> hold(kernels.lock);
+    kernels.registered[kernel] = &found;
 }
 
-std::vector<uint64_t> parameter_bytes(void **library, const char *name) {
+const RegisteredKernel &signature(void **library, const char *name) {
     Kernels &kernels = shim::immortal<Kernels>();
-    std::lock_guard<std::mutex> hold(kernels.lock);
-    for (const protocol::KernelSignature &signature : kernels.libraries[word(library)]) {
-        if (signature.name == name) return signature.parameter_bytes;
-    }
-    return {};
+    std::lock_guard<std::recursive_mutex> hold(kernels.lock);
+    const RegisteredKernel *found = kernels.signatures[signature_key(word(library), name)];
+    return found ? *found : *new RegisteredKernel{name, {}};
 }
 
 // What nvcc passes to `__cudaRegisterFatBinary`.
@@ -84,13 +84,11 @@ struct Configuration {
 struct Pushed {
     Configuration configuration;
     int site;
+    Pushed *below;
 };
 
 // A stack, because working out a kernel's arguments may launch another.
-std::vector<Pushed> &pushed() {
-    thread_local auto *stack = new std::vector<Pushed>();
-    return *stack;
-}
+thread_local Pushed *pushed = nullptr;
 
 // The launch itself is made from a stub that claims the kernel's line, not that of the `<<<`.
 thread_local int bracket_site = -1;
@@ -115,7 +113,7 @@ cudaError_t launch(const char *api, const void *kernel, void **arguments,
                    Configuration configuration, bool cooperative, shim::Work on_gpu) {
     Call call(api, "launch", bracket_site >= 0 ? bracket_site : shim::current_site());
     bracket_site = -1;
-    RegisteredKernel registered = find_kernel(kernel);
+    const RegisteredKernel &registered = find_kernel(kernel);
     dim3 grid = configuration.grid, block = configuration.block;
     call.text("kernel", registered.name)
         .dimensions("grid", grid)
@@ -137,12 +135,14 @@ cudaError_t launch(const char *api, const void *kernel, void **arguments,
 
 EXPORT void **__cudaRegisterFatBinary(void *wrapper) {
     if (!shim::settings().on_cpu) return REAL(__cudaRegisterFatBinary)(wrapper);
-    protocol::LoadedLibrary library{};
+    auto &library = *new protocol::LoadedLibrary{};
     shim::ask(protocol::RegisterLibrary{containers_of(*static_cast<FatBinaryWrapper *>(wrapper))},
               library);
     Kernels &kernels = shim::immortal<Kernels>();
-    std::lock_guard<std::mutex> hold(kernels.lock);
-    kernels.libraries[library.handle] = library.kernels;
+    std::lock_guard<std::recursive_mutex> hold(kernels.lock);
+    for (const RegisteredKernel &kernel : library.kernels) {
+        kernels.signatures[signature_key(library.handle, kernel.name)] = &kernel;
+    }
     return reinterpret_cast<void **>(library.handle);
 }
 
@@ -161,9 +161,8 @@ EXPORT char __cudaInitModule(void **library) {
 EXPORT void __cudaRegisterFunction(void **library, const char *stub, char *function,
                                    const char *name, int thread_limit, uint3 *thread, uint3 *block,
                                    dim3 *block_size, dim3 *grid_size, int *warp_size) {
-    RegisteredKernel kernel{name, parameter_bytes(library, name)};
     // Every file that uses a kernel template registers it, and some may have no PTX for it.
-    if (find_kernel(stub).parameter_bytes.empty()) add_kernel(stub, kernel);
+    if (find_kernel(stub).parameter_bytes.empty()) add_kernel(stub, signature(library, name));
     if (shim::settings().on_cpu) {
         return shim::tell(protocol::RegisterKernel{word(library), word(stub), name});
     }
@@ -194,15 +193,16 @@ EXPORT void __cudaRegisterManagedVar(void **library, void **pointer, char *addre
 
 EXPORT unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes,
                                             cudaStream_t stream) {
-    pushed().push_back({{grid, block, shared_bytes, stream}, shim::current_site()});
+    pushed = new Pushed{{grid, block, shared_bytes, stream}, shim::current_site(), pushed};
     return 0;
 }
 
 EXPORT cudaError_t __cudaPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared_bytes,
                                               cudaStream_t *stream) {
-    if (pushed().empty()) return shim::own_last_error = cudaErrorMissingConfiguration;
-    Pushed last = pushed().back();
-    pushed().pop_back();
+    if (!pushed) return shim::own_last_error = cudaErrorMissingConfiguration;
+    Pushed last = *pushed;
+    delete pushed;
+    pushed = last.below;
     *grid = last.configuration.grid;
     *block = last.configuration.block;
     *shared_bytes = last.configuration.shared_bytes;

@@ -47,6 +47,7 @@ cudaError_t allocate(const char *api, Space space, void **result, uint64_t bytes
     if (status == cudaSuccess) {
         account().sizes[*result] = bytes;
         account().total += bytes;
+        if (space == Space::Device) shim::fill_if_chosen(*result, bytes, call.site);
     }
     return status;
 }

@@ -18,7 +18,9 @@
 #define QUOTE(text) #text
 // The headers rename some functions, so the name is expanded before it is quoted.
 #define REAL(name) reinterpret_cast<decltype(&::name)>(shim::real_symbol(QUOTE(name)))
-#define FORWARD(name, ...) [&] { return REAL(name)(__VA_ARGS__); }
+#define LAMBDA [&]() __attribute__((always_inline))
+#define FORWARD(name, ...)                                                                         \
+    LAMBDA { return REAL(name)(__VA_ARGS__); }
 
 namespace shim {
 
@@ -27,7 +29,9 @@ template <typename T> T &immortal() {
     return *value;
 }
 
-template <typename T> uint64_t word(T *pointer) { return reinterpret_cast<uint64_t>(pointer); }
+template <typename T> INLINE uint64_t word(T *pointer) {
+    return reinterpret_cast<uint64_t>(pointer);
+}
 
 // Finds the C library's own version of a function that the shim replaces.
 template <typename Function> Function *next_definition(const char *name) {
@@ -39,12 +43,14 @@ template <typename Function> Function *next_definition(const char *name) {
 class Work {
   public:
     template <typename Lambda>
-    Work(const Lambda &lambda)
-        : closure(&lambda),
-          call([](const void *held) { return (*static_cast<const Lambda *>(held))(); }) {}
+    INLINE Work(const Lambda &lambda) : closure(&lambda), call(invoke<Lambda>) {}
     cudaError_t operator()() const { return call(closure); }
 
   private:
+    template <typename Lambda> static cudaError_t invoke(const void *held) {
+        return (*static_cast<const Lambda *>(held))();
+    }
+
     const void *closure;
     cudaError_t (*call)(const void *);
 };
@@ -62,6 +68,9 @@ struct Settings {
     uint64_t failing_nth;
     // The kernels whose grids are cut down, each between spaces.
     const char *shrunk_kernels;
+    // These are set in a run that shows whether the contents of unwritten memory matter.
+    const char *filler;
+    const char *filled_sites;
 };
 inline const Settings &settings() { return immortal<Settings>(); }
 
@@ -84,6 +93,7 @@ uint64_t stream_number(cudaStream_t stream);
 extern thread_local bool clock_is_news;
 bool should_fail(const char *op);
 cudaError_t time_on_gpu(Work work, cudaStream_t stream, float *milliseconds);
+void fill_if_chosen(void *allocation, uint64_t bytes, int site);
 
 // The calling stack's number in the trace.
 int current_site();
@@ -101,7 +111,7 @@ class Call {
     Call &stream(cudaStream_t stream);
 
     // Says where the call puts the address or handle that it makes, so that the trace has it.
-    template <typename T> Call &makes(T **result) {
+    template <typename T> INLINE Call &makes(T **result) {
         made = reinterpret_cast<void **>(result);
         return *this;
     }
@@ -114,13 +124,14 @@ class Call {
     cudaError_t answer(cudaError_t status);
     cudaError_t refuse_over_limit();
 
+    const int site;
+
   private:
     Call &field(const char *name, const std::string &json);
     cudaError_t record(cudaError_t status, const char *extra = "");
 
     const char *api;
     const char *op;
-    int site;
     std::string fields;
     void **made = nullptr;
     cudaStream_t in_stream = nullptr;

@@ -15,7 +15,6 @@
 #include <cstring>
 #include <map>
 #include <utility>
-#include <vector>
 
 namespace shim {
 
@@ -31,7 +30,8 @@ std::atomic<int> calls_in_progress{0};
 
 struct Trace {
     std::recursive_mutex lock;
-    std::map<std::vector<uintptr_t>, int> sites;
+    // Each site's number plus one, by the bytes of its stack.
+    std::map<std::string, int> sites;
     std::string last_poll;
 };
 
@@ -91,10 +91,12 @@ void emit_stack(const char *opening, const uintptr_t *offsets, int count, const 
 int site_of(const uintptr_t *offsets, int count) {
     Trace &trace = immortal<Trace>();
     std::lock_guard<std::recursive_mutex> hold(trace.lock);
-    int next = trace.sites.size();
-    auto entry = trace.sites.emplace(std::vector<uintptr_t>(offsets, offsets + count), next);
-    if (entry.second) emit_stack("{\"site\":[", offsets, count, "]}\n");
-    return entry.first->second;
+    int &entry = trace.sites[{reinterpret_cast<const char *>(offsets), count * sizeof *offsets}];
+    if (!entry) {
+        entry = trace.sites.size();
+        emit_stack("{\"site\":[", offsets, count, "]}\n");
+    }
+    return entry - 1;
 }
 
 // The main thread's stack starts about here.
@@ -162,6 +164,8 @@ Settings::Settings() {
     failing_op = getenv(protocol::ENV_FAIL);
     failing_nth = failing_op ? strtoull(getenv(protocol::ENV_FAIL_NTH), nullptr, 10) : 0;
     shrunk_kernels = getenv(protocol::ENV_SHRINK);
+    filler = getenv(protocol::ENV_FILLER);
+    filled_sites = getenv(protocol::ENV_FILLED_SITES);
 }
 
 void fail(const char *reason) {
@@ -185,7 +189,7 @@ int current_site() {
     return site_of(offsets, program_frames(offsets, false));
 }
 
-Call::Call(const char *api, const char *op, int site) : api(api), op(op), site(site) {}
+Call::Call(const char *api, const char *op, int site) : site(site), api(api), op(op) {}
 
 Call &Call::field(const char *name, const std::string &json) {
     fields += (fields.empty() ? "\"" : ",\"") + std::string(name) + "\":" + json;

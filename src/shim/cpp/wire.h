@@ -1,6 +1,8 @@
 // How values are laid out on the socket to the CPU device. protocol/wire.rs is the other half.
 #pragma once
 
+#include "forwarders.h"
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -15,7 +17,7 @@ template <typename T> constexpr bool IS_NUMBER = std::is_arithmetic_v<T> || std:
 struct Writer {
     std::string bytes;
 
-    template <typename T> void operator()(const T &value) {
+    template <typename T> INLINE void operator()(const T &value) {
         if constexpr (IS_NUMBER<T>) {
             bytes.append(reinterpret_cast<const char *>(&value), sizeof value);
         } else {
@@ -53,7 +55,7 @@ struct Reader {
         return value;
     }
 
-    template <typename T> void operator()(T &value) {
+    template <typename T> INLINE void operator()(T &value) {
         if constexpr (IS_NUMBER<T>) {
             receive(&value, sizeof value);
         } else {

@@ -36,6 +36,10 @@ constants! {
     ENV_SKIP_KERNELS: &str = "CUGRADE_SKIP_KERNELS";
     /// Holds the kernels to launch with fewer blocks, each between spaces.
     ENV_SHRINK: &str = "CUGRADE_SHRINK";
+    /// Holds the word that fills new allocations on a GPU. If set, clocks and seeds also repeat.
+    ENV_FILLER: &str = "CUGRADE_FILLER";
+    /// Holds the sites of the allocations to fill, each between spaces.
+    ENV_FILLED_SITES: &str = "CUGRADE_FILLED_SITES";
     /// If set, launches and copies on a GPU are timed.
     ENV_TIMED: &str = "CUGRADE_TIMED";
     /// Holds the kind of call that must fail, by its name in the trace.

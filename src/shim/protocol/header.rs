@@ -86,7 +86,7 @@ impl CppHeader {
         self.declared.insert(name);
         self.text += &format!(
             "struct {name} {{\n{members}    template <typename Self, typename Visitor>\n    \
-             static void visit({parameters}) {{{visits} }}\n}};\n\n"
+             INLINE static void visit({parameters}) {{{visits} }}\n}};\n\n"
         );
     }
 }

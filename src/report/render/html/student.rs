@@ -32,6 +32,7 @@ pub(super) struct StudentPage<'a> {
     listings: Few<Listing<'a>>,
     cases: Few<CaseView<'a>>,
     performance: Performance<'a>,
+    compiler_log: Option<&'a str>,
 }
 
 impl StudentPage<'_> {
@@ -57,6 +58,7 @@ impl StudentPage<'_> {
             fixes,
             cases: cases::wrong_ones_first(&report.cases),
             performance: Performance::new(report),
+            compiler_log: report.compiler_log.as_deref(),
         }
     }
 }

@@ -138,7 +138,7 @@ impl Block {
         self.turn = 0;
         self.round_polled = false;
         self.forget_snapshots();
-        self.shared.fill(launch.leftover_byte);
+        self.shared.copy_from_slice(launch.fresh_shared);
         self.shadow.iter_mut().for_each(|shadow| shadow.start_block(&launch.shared));
         self.barriers = Barriers::default();
         for warp in &mut self.warps {

@@ -7,15 +7,14 @@
 //! Kernels whose blocks talk to each other run one worker at a time instead, and gain a worker
 //! whenever the others seem to be waiting.
 
-use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Mutex;
 
 use rayon::prelude::*;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::block::{Block, BlockProgress};
-use super::inspect::{FoundFault, GlobalShadow};
+use super::inspect::{FoundFault, GlobalShadow, SectorCount, UnwrittenPlace};
 use super::{Effects, GridLaunch, Stop};
 use crate::evidence::Activity;
 use crate::run::cpu::accounting::{EmulationCost, RunBudget, Ticks};
@@ -48,10 +47,9 @@ pub struct LaunchOutcome {
     pub ticks: Ticks,
     pub longest_warp: Ticks,
     pub found: Vec<FoundFault>,
-    /// For each site, the sectors that its accesses needed and those that they touched.
-    pub sectors: FxHashMap<usize, (u64, u64)>,
-    /// A hash of all that it wrote and printed, if it is inspected and has shared memory.
-    pub digest: u64,
+    pub unwritten_reads: Vec<(UnwrittenPlace, FoundFault)>,
+    /// The global memory traffic of each site.
+    pub sectors: FxHashMap<usize, SectorCount>,
 }
 
 #[derive(Default)]
@@ -133,13 +131,12 @@ pub fn run(launch: &GridLaunch, memory: &mut Memory, budget: &mut RunBudget) -> 
         outcome.touched.extend(effects.touched);
         outcome.activity |= effects.activity;
         outcome.found.extend(effects.observations.found);
-        for (site, (needed, touched)) in effects.observations.sectors {
-            let totals = outcome.sectors.entry(site).or_default();
-            *totals = (totals.0 + needed, totals.1 + touched);
+        outcome.unwritten_reads.extend(effects.observations.unwritten_reads);
+        for (site, count) in effects.observations.sectors {
+            outcome.sectors.entry(site).or_default().add(count);
         }
     }
     printed.sort_by_key(|(block, _)| *block);
-    outcome.digest ^= FxBuildHasher.hash_one(&printed);
     LaunchOutcome {
         stop,
         printed: printed.into_iter().flat_map(|(_, text)| text).collect(),
@@ -236,13 +233,8 @@ impl Grid<'_> {
                 workers.iter_mut().map(|worker| &mut worker.effects.observations),
             );
         }
-        let has_shared =
-            !self.launch.kernel.shared.is_empty() || self.launch.shared.dynamic_bytes > 0;
         let mut changed = false;
         for writes in workers.iter_mut().map(|worker| &mut worker.effects.writes) {
-            if self.launch.inspects && has_shared {
-                self.outcome.digest = self.outcome.digest.wrapping_add(writes.digest());
-            }
             changed |= writes.commit(self.memory, self.launch.inspects);
         }
         changed

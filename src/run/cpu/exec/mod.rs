@@ -48,7 +48,7 @@ pub struct GridLaunch<'a> {
     /// Whether to look for faults.
     pub inspects: bool,
     /// What shared memory holds before a block writes it.
-    pub leftover_byte: u8,
+    pub fresh_shared: &'a [u8],
 }
 
 impl GridLaunch<'_> {

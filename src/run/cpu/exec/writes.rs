@@ -1,9 +1,8 @@
 //! A worker's writes to global memory, held back until the end of the epoch.
 
-use std::hash::BuildHasher;
 use std::ops::Range;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use crate::run::cpu::memory::{self, Memory};
 
@@ -100,13 +99,6 @@ impl WriteBuffer {
         pieces(address, bytes).any(|(line, part, _)| {
             self.find(line).is_some_and(|index| self.lines[index].written & bits(&part) != 0)
         })
-    }
-
-    pub fn digest(&self) -> u64 {
-        self.lines
-            .iter()
-            .map(|line| FxBuildHasher.hash_one((line.address, line.bytes)))
-            .fold(0, u64::wrapping_add)
     }
 
     /// Empties the buffer into memory, and says whether that changed anything.

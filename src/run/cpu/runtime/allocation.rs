@@ -30,6 +30,7 @@ impl Handler<AllocateMemory> for Runtime {
         let origin = Origin::Call { site: self.call_site, is_pooled: stream.is_some(), flags };
         let address = self.allocate(origin, space, bytes)?;
         self.allocated_bytes += bytes;
+        self.fill_allocation(address, bytes)?;
         Ok(address)
     }
 }

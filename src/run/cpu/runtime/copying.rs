@@ -202,8 +202,14 @@ impl Runtime {
         Ok(TransferSide { start, pitch, space })
     }
 
-    pub(super) fn run_transfer(&mut self, copy: &Transfer) -> Answer {
+    pub(super) fn run_transfer(&mut self, copy: &Transfer, site: usize) -> Answer {
         let Transfer { to, from, row_bytes, rows } = *copy;
+        if self.settings.inspects && from.space.is_some() {
+            copy.rows_of(from).try_for_each(|row| self.inspect_copied_row(row, site))?;
+            if to.space != Some(Space::Device) {
+                self.report_copy_to_host(copy.rows_of(from), site)?;
+            }
+        }
         if to.space.is_some() {
             copy.rows_of(to).for_each(|row| self.memory.mark_written(row));
         }

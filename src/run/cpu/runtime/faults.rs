@@ -17,13 +17,19 @@ use crate::run::cpu::memory::Origin;
 /// What is known about each kernel from its launches so far.
 #[derive(Default)]
 pub(super) struct KernelLog {
-    /// The kernels that have a fault in the trace, each with whether that fault is a read of
-    /// unwritten shared memory. Only the first is reported, since later ones tend to follow from it.
-    reported: HashSet<(String, bool)>,
+    /// The kernels that have a fault in the trace. Only the first fault of each is reported, since
+    /// later ones tend to follow from it.
+    reported: HashSet<String>,
     /// What each kernel has done in all its launches so far.
     activity: HashMap<String, Activity>,
     /// The global memory traffic of each access, by its kernel and its index in that kernel.
     traffic: BTreeMap<(String, usize), Traffic>,
+}
+
+impl KernelLog {
+    pub fn has_fault(&self) -> bool {
+        !self.reported.is_empty()
+    }
 }
 
 impl Runtime {
@@ -33,10 +39,10 @@ impl Runtime {
         queued: &QueuedKernel,
         launch_site: usize,
     ) -> Answer {
-        let QueuedKernel { name, code, launch, .. } = queued;
+        let QueuedKernel { name, code, .. } = queued;
         self.report_activity(name, outcome.activity)?;
         let site = |site: usize| self.settings.map.site(code.source_lines(site));
-        for (&index, &(needed, touched)) in &outcome.sectors {
+        for (&index, count) in &outcome.sectors {
             let is_write = code.sites[index].kind == AccessKind::Write;
             let fresh = || Traffic {
                 kernel: name.to_string(),
@@ -44,31 +50,41 @@ impl Runtime {
                 is_write,
                 needed: 0,
                 touched: 0,
+                stride_bytes: None,
             };
             let traffic =
                 self.kernel_log.traffic.entry((name.to_string(), index)).or_insert_with(fresh);
-            traffic.needed += needed;
-            traffic.touched += touched;
+            traffic.needed += count.needed;
+            traffic.touched += count.touched;
+            traffic.stride_bytes = traffic.stride_bytes.or(count.stride_bytes);
         }
         // CUB and Thrust do on purpose what would be a fault in coursework.
         let is_students = |found: &&FoundFault| {
             found.kind == FaultKind::OutOfBounds || !site(found.thread.site).in_library
         };
-        let Some(found) = outcome
-            .found
-            .iter()
-            .filter(is_students)
-            .min_by_key(|found| (found.kind, found.thread.block))
-        else {
-            return Ok(());
-        };
+        let faults = outcome.found.iter().filter(is_students);
+        if let Some(found) = faults.min_by_key(|found| (found.kind, found.thread.block))
+            && self.kernel_log.reported.insert(name.to_string())
+        {
+            let fault = self.describe_fault(found, queued, launch_site);
+            self.record(&Record::Fault(Fault::Kernel(Box::new(fault))))?;
+        }
+        self.report_unwritten_reads(outcome, queued, launch_site)
+    }
+
+    pub(super) fn describe_fault(
+        &self,
+        found: &FoundFault,
+        QueuedKernel { name, code, launch, .. }: &QueuedKernel,
+        launch_site: usize,
+    ) -> KernelFault {
         let describe = |at: ThreadAtSite| ThreadAccess {
-            site: site(at.site),
+            site: self.settings.map.site(code.source_lines(at.site)),
             thread: coordinates(at.thread as u64, launch.block),
             block: coordinates(at.block, launch.grid),
             is_write: code.sites[at.site].kind != AccessKind::Read,
         };
-        let fault = KernelFault {
+        KernelFault {
             kind: found.kind,
             kernel: name.to_string(),
             launch: Some(launch_site),
@@ -77,17 +93,7 @@ impl Runtime {
             target: found.bytes.map(|(address, bytes)| {
                 self.target(address, bytes, &SharedLayout::new(code, launch.shared_bytes))
             }),
-            digest: outcome.digest,
-        };
-        // A read of unwritten shared memory may prove harmless, so it must not hide another fault.
-        if self
-            .kernel_log
-            .reported
-            .insert((name.to_string(), found.kind == FaultKind::UninitializedShared))
-        {
-            self.record(&Record::Fault(Fault::Kernel(Box::new(fault))))?;
         }
-        Ok(())
     }
 
     fn report_activity(&mut self, kernel: &str, activity: Activity) -> Answer {

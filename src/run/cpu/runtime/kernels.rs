@@ -168,11 +168,13 @@ impl Runtime {
         } else {
             0
         };
+        let shared = SharedLayout::new(&queued.code, queued.launch.shared_bytes);
+        let fresh_shared = self.fresh_shared_memory(&queued.name, &shared);
         let launch = GridLaunch {
             kernel: &queued.code,
             grid: queued.launch.grid,
             block: queued.launch.block,
-            shared: SharedLayout::new(&queued.code, queued.launch.shared_bytes),
+            shared,
             parameters: &queued.parameters,
             grid_barrier,
             resident_blocks: queued.resident_blocks,
@@ -180,7 +182,7 @@ impl Runtime {
             heap: &self.registry.heap,
             watches: &Watches::new(watches),
             inspects: self.settings.inspects,
-            leftover_byte: self.settings.leftover_byte,
+            fresh_shared: &fresh_shared,
         };
         let outcome = exec::run(&launch, &mut self.memory, &mut self.budget);
         if let Some(id) = self.memory.at(grid_barrier).map(|allocation| allocation.id) {

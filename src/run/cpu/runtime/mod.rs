@@ -15,6 +15,7 @@ mod registry;
 mod streams;
 #[cfg(test)]
 mod tests;
+mod unwritten;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -25,6 +26,7 @@ use self::faults::KernelLog;
 use self::queue::WorkQueue;
 use self::registry::Registry;
 use self::streams::StreamTable;
+use self::unwritten::UnwrittenLog;
 use super::Settings;
 use super::accounting::RunBudget;
 use super::memory::Memory;
@@ -93,6 +95,7 @@ struct Runtime {
     queue: WorkQueue,
     streams: StreamTable,
     kernel_log: KernelLog,
+    unwritten: UnwrittenLog,
     budget: RunBudget,
     /// The size of each range that the program pinned with `cudaHostRegister`, by its start.
     pinned_in_place: BTreeMap<u64, u64>,
@@ -121,6 +124,7 @@ pub(super) fn serve(
         queue: WorkQueue::default(),
         streams: StreamTable::default(),
         kernel_log: KernelLog::default(),
+        unwritten: UnwrittenLog::default(),
         pinned_in_place: BTreeMap::new(),
         limits: HashMap::new(),
         sticky_error: None,

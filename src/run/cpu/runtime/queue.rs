@@ -196,7 +196,7 @@ impl Runtime {
         let touched = match &queued.work {
             QueuedWork::Kernel(kernel) => self.run_kernel(kernel, queued.site, watches)?,
             QueuedWork::Transfer(copy) => {
-                self.run_transfer(copy)?;
+                self.run_transfer(copy, queued.site)?;
                 watches.into_iter().position(|watch| copy.conflicts_with(watch))
             }
             QueuedWork::Fill(fill) => {

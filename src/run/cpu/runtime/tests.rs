@@ -41,7 +41,7 @@ fn converse(input: &[u8]) -> (Vec<u8>, String) {
         seconds: 1,
         memory_limit: 1 << 20,
         inspects: true,
-        leftover_byte: 0,
+        filling: None,
         map: SourceMap::default(),
     };
     let shim = ShimConnection::new(from_shim, to_shim.try_clone().unwrap());

@@ -9,7 +9,8 @@ fn fault(blocks: u32, body: &str) -> Option<(FaultKind, u32)> {
     let body = format!("mov.u32 %t0, tile; mad.lo.u32 %t0, %tid.x, 4, %t0; .loc 1 7 1\n{body}");
     let Finished { outcome, code, .. } =
         Trial { top, blocks, threads: 64, ..Trial::of(&body) }.run();
-    let found = outcome.found.iter().min_by_key(|found| found.kind)?;
+    let unwritten = outcome.unwritten_reads.iter().map(|(_, read)| read);
+    let found = outcome.found.iter().chain(unwritten).min_by_key(|found| found.kind)?;
     Some((found.kind, code.source_lines(found.thread.site).next().unwrap().1))
 }
 
@@ -19,7 +20,7 @@ fn each_fault_is_found_on_its_own_line() {
         (1, "ld.global.u64 %w2, [%own+32];", OutOfBounds),
         (1, "st.shared.u32 [%t0+4], 1;", OutOfBounds),
         (1, "ld.global.u64 %w2, [%own+24];", Uninitialized),
-        (1, "ld.shared.u32 %r, [%t0];", UninitializedShared),
+        (1, "ld.shared.u32 %r, [%t0];", Uninitialized),
         (1, "st.shared.u32 [%t0], %i; ld.shared.u32 %r, [tile];", Race),
         (2, "ld.global.u32 %r, [total]; add.u32 %r, %r, %i; st.global.u32 [total], %r;", Race),
         (1, "setp.lt.u32 %q, %i, 32; @%q bar.sync 0; @!%q bar.sync 0;", Divergence),

@@ -101,7 +101,7 @@ impl<'a> Trial<'a> {
             heap: &Mutex::default(),
             watches: &Watches::new([].iter()),
             inspects: true,
-            leftover_byte: 0,
+            fresh_shared: &vec![0; SharedLayout::new(&code, 0).bytes],
         };
         let outcome = exec::run(&launch, &mut memory, &mut budget);
         let words = memory.bytes(start..start + bytes).as_chunks().0;
@@ -115,6 +115,7 @@ impl<'a> Trial<'a> {
         let Finished { outputs, outcome, .. } = self.run();
         assert_eq!(outcome.stop, None, "{}", self.body);
         assert!(outcome.found.is_empty(), "{}: {:?}", self.body, outcome.found);
+        assert!(outcome.unwritten_reads.is_empty(), "{}", self.body);
         outputs
     }
 }

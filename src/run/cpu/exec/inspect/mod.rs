@@ -5,12 +5,14 @@
 mod barriers;
 mod global;
 mod races;
+mod sectors;
 mod shared;
 
 use rustc_hash::FxHashMap;
 
 pub(super) use self::barriers::check_barrier;
 pub(super) use self::global::GlobalShadow;
+pub use self::sectors::SectorCount;
 pub(super) use self::shared::SharedShadow;
 
 use self::global::Log;
@@ -21,7 +23,7 @@ use super::code::AccessKind;
 use super::registers::{ALL_LANES, LANES, LaneRow, Mask, lanes, row_of};
 use crate::evidence::FaultKind;
 
-const SECTOR_BYTES: u64 = 32;
+const MOST_UNWRITTEN_READS: usize = 64;
 
 /// One thread at one of the kernel's sites.
 #[derive(Clone, Copy, Debug)]
@@ -40,17 +42,31 @@ pub struct FoundFault {
     pub bytes: Option<(u64, u64)>,
 }
 
+/// An allocation by its id, or a shared variable by its index.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UnwrittenPlace {
+    Global(usize),
+    Shared(usize),
+}
+
 #[derive(Default)]
 pub struct Observations {
     pub found: Vec<FoundFault>,
-    /// For each site, the sectors that its accesses needed and those that they touched.
-    pub sectors: FxHashMap<usize, (u64, u64)>,
+    /// The first read of unwritten bytes in each place. Whether it is a fault is decided later.
+    pub unwritten_reads: Vec<(UnwrittenPlace, FoundFault)>,
+    /// The global memory traffic of each site.
+    pub sectors: FxHashMap<usize, SectorCount>,
     pub(super) log: Log,
 }
 
 impl Observations {
     fn has(&self, kind: FaultKind) -> bool {
         self.found.iter().any(|found| found.kind == kind)
+    }
+
+    fn watches_for_unwritten(&self, place: UnwrittenPlace) -> bool {
+        self.unwritten_reads.len() < MOST_UNWRITTEN_READS
+            && self.unwritten_reads.iter().all(|(known, _)| *known != place)
     }
 
     fn add(&mut self, found: FoundFault) {
@@ -129,6 +145,8 @@ impl WarpContext<'_> {
             MemoryKind::Global(allocation) => {
                 if visit.kind != AccessKind::Write
                     && !self.memory.allocation(allocation).is_initialized()
+                    && (self.effects.observations)
+                        .watches_for_unwritten(UnwrittenPlace::Global(allocation))
                 {
                     self.check_initialized(allocation, access);
                 }
@@ -152,49 +170,41 @@ impl WarpContext<'_> {
     }
 
     /// An element counts as written if any of its bytes is, since a struct may have padding.
-    fn check_initialized(&mut self, allocation: usize, access: &Access) {
-        let allocation = self.memory.allocation(allocation);
-        let writes = &mut self.effects.writes;
+    fn check_initialized(&mut self, id: usize, access: &Access) {
+        let (memory, writes) = (self.memory, &mut self.effects.writes);
+        let allocation = memory.allocation(id);
         let is_fresh = |&lane: &usize| {
             let address = access.addresses[lane];
             !allocation.has_written(address, access.bytes)
+                && !memory.host_has_written(allocation, address..address + access.bytes)
                 && !writes.holds(address, access.bytes as usize)
         };
         if let Some(lane) = lanes(access.lanes).find(is_fresh) {
-            let bytes = Some((access.addresses[lane], access.bytes));
-            self.effects.observations.add(FoundFault {
-                kind: FaultKind::Uninitialized,
-                thread: self.thread(lane),
-                other: None,
-                bytes,
-            });
+            let place = UnwrittenPlace::Global(id);
+            self.note_unwritten_read(place, lane, access.addresses[lane], access.bytes);
+        }
+    }
+
+    #[cold]
+    fn note_unwritten_read(
+        &mut self,
+        place: UnwrittenPlace,
+        lane: usize,
+        address: u64,
+        bytes: u64,
+    ) {
+        let (kind, thread) = (FaultKind::Uninitialized, self.thread(lane));
+        let found = FoundFault { kind, thread, other: None, bytes: Some((address, bytes)) };
+        let observations = &mut self.effects.observations;
+        if observations.watches_for_unwritten(place) {
+            observations.unwritten_reads.push((place, found));
         }
     }
 
     fn count_sectors(&mut self, allocation: usize, access: &Access) {
-        if self.memory.allocation(allocation).is_constant() {
-            return;
-        }
-        let needed = (u64::from(access.lanes.count_ones()) * access.bytes).div_ceil(SECTOR_BYTES);
-        let touched = match access.is_dense {
-            true => needed + u64::from(!access.addresses[0].is_multiple_of(SECTOR_BYTES)),
-            false => distinct_sectors(access),
-        };
-        let totals = self.effects.observations.sectors.entry(self.site).or_default();
-        // Lanes that share an address need less than their sizes add up to.
-        *totals = (totals.0 + needed.min(touched), totals.1 + touched);
-    }
-}
-
-fn distinct_sectors(access: &Access) -> u64 {
-    let (mut sectors, mut count) = ([0; LANES], 0);
-    for lane in lanes(access.lanes) {
-        let sector = access.addresses[lane] / SECTOR_BYTES;
-        if count == 0 || sectors[count - 1] != sector {
-            sectors[count] = sector;
-            count += 1;
+        if !self.memory.allocation(allocation).is_constant() {
+            let count = sectors::count(access, self.warp.index * LANES, self.launch.block[0]);
+            self.effects.observations.sectors.entry(self.site).or_default().add(count);
         }
     }
-    sectors[..count].sort_unstable();
-    sectors[..count].chunk_by(u64::eq).count() as u64
 }

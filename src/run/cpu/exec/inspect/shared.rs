@@ -4,8 +4,7 @@
 //! entered word by word only if a write follows.
 
 use super::races::{self, WordAccess, WordHistory};
-use super::{FoundFault, Observations};
-use crate::evidence::FaultKind;
+use super::{Observations, UnwrittenPlace};
 use crate::run::cpu::exec::access::SHARED_WINDOW;
 use crate::run::cpu::exec::code::AccessKind;
 use crate::run::cpu::exec::registers::{LaneRow, Mask, lanes};
@@ -148,13 +147,8 @@ impl WarpContext<'_> {
             }
         }
         if let Some(lane) = fresh_lane {
-            let bytes = Some((SHARED_WINDOW + u64::from(offsets[lane]), bytes.into()));
-            self.effects.observations.add(FoundFault {
-                kind: FaultKind::UninitializedShared,
-                thread: self.thread(lane),
-                other: None,
-                bytes,
-            });
+            let address = SHARED_WINDOW + u64::from(offsets[lane]);
+            self.note_unwritten_read(UnwrittenPlace::Shared(variable), lane, address, bytes.into());
         }
     }
 }

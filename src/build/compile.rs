@@ -1,0 +1,240 @@
+//! Runs nvcc, or the assignment's own command, until it succeeds or nothing more can be added.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail};
+use regex::Regex;
+
+use super::stage::{LIBRARY_FOLDER, Stage};
+use super::{Builder, PROGRAM, Recipe, custom, diagnostics, legacy, libraries, prebuilt};
+use crate::cuda::toolkit::Arch;
+use crate::evidence::{Build, BuildOutcome, Ending, RemovedApi, Unobserved};
+use crate::intake::Submission;
+use crate::sandbox::{Command, Job, Outcome};
+use crate::util::files;
+
+/// With less free space than this, a failed build is blamed on a full disk. It is more than zero
+/// because the compiler removes its files when it fails.
+const ROOM_TO_COMPILE: usize = 8 << 20;
+
+/// Flags of every build. The trace needs host line tables, and frames that tail calls would hide.
+/// The PTX is left uncompressed so that we can read it back out of the program.
+const FLAGS: &str = "-cudart shared -lineinfo -Xfatbin -compress=false -Wno-deprecated-gpu-targets \
+                     -Xcompiler -g1,-gz=none,-fno-optimize-sibling-calls";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Goal {
+    Program,
+    /// The stage's one unit, as an object file.
+    Object,
+    /// Whatever the assignment's `prepare` command makes.
+    Prepared,
+}
+
+/// What earlier attempts showed that this source needs.
+#[derive(Clone, Default, PartialEq)]
+struct Additions {
+    legacy_definitions: BTreeSet<&'static str>,
+    libraries: BTreeSet<String>,
+    /// The build asks for an older C++ than this toolkit's Thrust accepts.
+    newer_standard: bool,
+}
+
+impl Builder<'_> {
+    /// The result says what the compiler said, and nothing yet about the program.
+    pub(super) fn compile(
+        &self,
+        stage: &Stage,
+        submission: &Submission,
+        recipe: &Recipe,
+        goal: Goal,
+    ) -> Result<Build> {
+        let mut build = Build::new(&recipe.variant.name, BuildOutcome::Built);
+        let (flags, arch) = self.choose_arch(recipe, &mut build.removed_apis)?;
+        build.arch = arch.0;
+        let mut additions = Additions::default();
+        additions.libraries.extend(recipe.options.libraries.iter().cloned());
+        let line = match goal {
+            Goal::Prepared => &recipe.options.prepare,
+            Goal::Program | Goal::Object => &recipe.options.command,
+        };
+
+        // Old spellings and NVIDIA's libraries are added only once the compiler has asked for
+        // them, so that they cannot change the meaning of any other program.
+        loop {
+            let flags = self.all_flags(stage, recipe, &flags, arch, &additions)?;
+            let command = match line {
+                Some(line) => {
+                    custom::command(line, &flags, recipe.options, self.toolkit, stage, arch)
+                }
+                None => self.nvcc_command(stage, recipe, flags, &additions, goal)?,
+            };
+            let outcome = self.run(command, stage, recipe)?;
+            build.diagnostics = diagnostics::parse(&outcome.stderr, &stage.map);
+            build.log = log_of(&outcome, stage);
+            let before = additions.clone();
+            for found in legacy::recognize(&mut build.diagnostics, submission) {
+                additions.legacy_definitions.insert(found.definition);
+                if !build.removed_apis.contains(&found.api) {
+                    build.removed_apis.push(found.api);
+                }
+            }
+            additions.libraries.extend(libraries::wanted(&build.diagnostics));
+            additions.newer_standard |= outcome.stderr.contains("requires at least C++");
+            let dropped = custom::dropped_arch(&outcome.stderr, self.toolkit, arch);
+            build.removed_apis.extend(dropped.filter(|api| !build.removed_apis.contains(api)));
+            if outcome.ending == Ending::Exited(0) {
+                return Ok(build);
+            } else if additions == before {
+                build.outcome = judge_failure(&outcome, &build);
+                return Ok(build);
+            }
+        }
+    }
+
+    /// Separates the architecture from the assignment's other flags. If CUDA has dropped that
+    /// architecture, the oldest one that it still has is used.
+    pub(super) fn choose_arch(
+        &self,
+        recipe: &Recipe,
+        removed: &mut Vec<RemovedApi>,
+    ) -> Result<(Vec<String>, Arch)> {
+        let (flags, flagged) =
+            legacy::split_arch(&[&recipe.options.flags[..], &recipe.variant.flags].concat());
+        let wanted = flagged.unwrap_or(recipe.arch);
+        let arch = self.toolkit.at_least(wanted).ok_or_else(|| {
+            Unobserved::Unsupported(format!(
+                "CUDA {} cannot build for {wanted}; use a newer toolkit",
+                self.toolkit.version
+            ))
+        })?;
+        if arch != wanted {
+            let (name, replacement) = (format!("-arch={wanted}"), format!("-arch={arch}"));
+            removed.push(RemovedApi { name, replacement, location: None });
+        }
+        Ok((flags, arch))
+    }
+
+    /// The flags of every use of nvcc, whether we start it or the assignment's command does.
+    fn all_flags(
+        &self,
+        stage: &Stage,
+        recipe: &Recipe,
+        flags: &[String],
+        arch: Arch,
+        additions: &Additions,
+    ) -> Result<Vec<String>> {
+        let mut args: Vec<String> = FLAGS.split_whitespace().map(String::from).collect();
+        // The source is compiled as the assignment's architecture sees it, so that every machine
+        // takes the same branches, and then assembled for the card. The driver can assemble the
+        // PTX for a card that is newer than the toolkit.
+        args.push(format!("-gencode=arch=compute_{0},code=compute_{0}", arch.0));
+        if let Some(card) = recipe.device_arch.filter(|card| self.toolkit.archs.contains(card)) {
+            args.push(format!("-gencode=arch=compute_{},code={card}", arch.min(card).0));
+        }
+        if !additions.legacy_definitions.is_empty() {
+            args.extend(["-include".to_owned(), stage.add("legacy.h", legacy::HEADER)?]);
+            args.extend(additions.legacy_definitions.iter().map(|name| format!("-D{name}")));
+        }
+        args.push(format!("-L{}", stage.link("shim", &self.shim.folder)?));
+        args.push(format!("-L{LIBRARY_FOLDER}"));
+        args.extend(stage.include_folders.iter().map(|folder| format!("-I{folder}")));
+        args.extend(flags.iter().cloned());
+        args.extend(additions.newer_standard.then(|| "-std=c++17".to_owned()));
+        Ok(args)
+    }
+
+    fn nvcc_command(
+        &self,
+        stage: &Stage,
+        recipe: &Recipe,
+        mut args: Vec<String>,
+        additions: &Additions,
+        goal: Goal,
+    ) -> Result<Command> {
+        let links_device_code =
+            |flag: &String| flag.contains("rdc") || flag.contains("relocatable");
+        let needs_device_link = args.iter().any(links_device_code);
+        // A library needs no `main`, and still holds the PTX.
+        args.extend(recipe.options.compile_only.then(|| "-Xcompiler=-fPIC".to_owned()));
+        // The host's and the device's steps then overlap. Several files' errors would come in any order.
+        let sources = stage.units.iter().filter(|unit| !unit.ends_with(".o"));
+        args.extend((sources.count() == 1).then(|| "--threads=2".to_owned()));
+        args.extend(stage.units.iter().cloned());
+        if goal == Goal::Object {
+            return Ok(self.toolkit.nvcc_command().args(args).args(["-c", "-o", prebuilt::OBJECT]));
+        }
+        if !needs_device_link {
+            args.extend(["-nodlink", "-cudadevrt", "none"].map(String::from));
+        }
+        args.extend(recipe.options.compile_only.then(|| "-shared".to_owned()));
+        for file in &stage.linked {
+            // nvcc does not know a name such as `libsupport.so.1`.
+            let is_shared = !file.ends_with(".a") && !file.ends_with(".o");
+            args.push(if is_shared {
+                file.replace(&format!("{LIBRARY_FOLDER}/"), "-l:")
+            } else {
+                file.clone()
+            });
+        }
+        for name in &additions.libraries {
+            match self.toolkit.library(name) {
+                // The shim stands in for the runtime.
+                _ if name.starts_with("cudart") => continue,
+                Some(path) => drop(stage.link(&format!("lib{name}.so"), &path)?),
+                None if libraries::is_nvidia_library(name) => {
+                    bail!(libraries::not_installed(&format!("lib{name}")))
+                }
+                None => {}
+            }
+            args.extend(["-L.cugrade".to_owned(), format!("-l{name}")]);
+        }
+        Ok(self.toolkit.nvcc_command().args(args).args(["-o", PROGRAM]))
+    }
+
+    pub(super) fn run(&self, command: Command, stage: &Stage, recipe: &Recipe) -> Result<Outcome> {
+        let mut job = Job::new(command, stage.path(), recipe.limits.for_compiling());
+        job.grants = self.toolkit.grants();
+        job.grants
+            .readable
+            .extend(recipe.options.include.iter().chain([&self.shim.folder]).cloned());
+        job.grants.readable.extend(custom::tool_grants(recipe.options));
+        let outcome = self.sandbox.run(job)?;
+        if !matches!(outcome.ending, Ending::Exited(0) | Ending::Stopped(_)) {
+            files::require_room(stage.path(), ROOM_TO_COMPILE)?;
+        }
+        Ok(outcome)
+    }
+}
+
+/// What a job printed, without the names that differ from one build to the next.
+pub(super) fn log_of(outcome: &Outcome, stage: &Stage) -> String {
+    static PASSING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"tmpxft_[0-9a-f_]+(?:-[0-9]+_)?|(?m:^cugrade dropped .*\n)")
+            .expect("a valid pattern")
+    });
+    let printed = outcome.stdout.clone() + &outcome.stderr;
+    stage.map.restore_names(&PASSING.replace_all(&printed, ""))
+}
+
+/// The outcome of a compiler's run that failed. It is not checked if the fault is not the student's.
+pub(super) fn judge_failure(outcome: &Outcome, build: &Build) -> BuildOutcome {
+    let failed = |reason: String| BuildOutcome::NotChecked(Unobserved::Failed(reason));
+    if let Some(reason) = build.first_error().and_then(libraries::lacking_here) {
+        return BuildOutcome::NotChecked(reason);
+    }
+    match (outcome.ending, diagnostics::own_failure(&outcome.stderr), build.first_error()) {
+        (Ending::Stopped(limit), _, None) => BuildOutcome::Stopped(limit),
+        (_, Some(line), _) => failed(format!("the compiler could not do its work: {line}")),
+        (_, None, Some(_)) => BuildOutcome::Rejected,
+        (_, None, None) => {
+            let lines: Vec<&str> = build.log.trim().lines().collect();
+            let step = if build.log.contains("ld returned") { "linker" } else { "build" };
+            failed(format!(
+                "the {step} failed: {}",
+                lines[lines.len().saturating_sub(8)..].join("\n")
+            ))
+        }
+    }
+}

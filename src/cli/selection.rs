@@ -1,0 +1,84 @@
+//! The options by which `check` and `run` choose an assignment and its cases.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use super::discovery;
+use super::setup::open_assignment;
+use crate::assignment::Assignment;
+use crate::case::Case;
+use crate::cuda::toolkit::Arch;
+use crate::intake::Handin;
+use crate::util::invalid::Invalid;
+
+#[derive(clap::Args)]
+pub(super) struct Selection {
+    /// An assignment's folder or a built-in name [default: the one in the repository, if any]
+    #[arg(long, short, value_name = "NAME|DIR")]
+    pub assignment: Option<PathBuf>,
+    /// Look for no assignment, and take the files as a whole program
+    #[arg(long, conflicts_with = "assignment")]
+    pub no_assignment: bool,
+    /// Use this one of the assignment's cases, with its arguments, input and data
+    #[arg(long = "case", value_name = "NAME", conflicts_with_all = ["args", "no_assignment", "arch"])]
+    pub cases: Vec<String>,
+    /// The architecture to compile for, when there is no assignment [default: sm_75]
+    #[arg(long, conflicts_with = "assignment")]
+    arch: Option<Arch>,
+    /// The program's arguments, in place of the assignment's cases
+    #[arg(last = true)]
+    pub args: Vec<String>,
+}
+
+impl Selection {
+    fn may_search(&self) -> bool {
+        !self.no_assignment && self.arch.is_none()
+    }
+
+    fn bare(&self) -> Assignment {
+        let case = Case::from_args(self.args.clone());
+        Assignment { arch: self.arch.unwrap_or_default(), ..Assignment::bare(case) }
+    }
+
+    /// The assignment with its own cases and rubrics, or with those that `--case` leaves.
+    pub fn whole(
+        &self,
+        paths: &[PathBuf],
+        handin: &Handin,
+        shows_hidden: bool,
+    ) -> Result<Assignment> {
+        let found = match &self.assignment {
+            Some(name) => Some(open_assignment(name)?),
+            None if self.may_search() => discovery::find(paths, handin)?,
+            None => None,
+        };
+        if found.is_none() && !self.cases.is_empty() {
+            bail!(Invalid("`--case` needs an assignment; name one with `--assignment`".to_owned()));
+        }
+        let mut assignment = found.unwrap_or_else(|| self.bare());
+        if shows_hidden {
+            assignment.reveal_hidden_cases();
+        }
+        if !self.cases.is_empty() {
+            assignment.keep_cases(&self.cases)?;
+        }
+        Ok(assignment)
+    }
+
+    /// One case with the user's own arguments, built as the assignment says if there is one.
+    pub fn with_own_args(&self, paths: &[PathBuf], handin: &Handin) -> Result<Assignment> {
+        let found = match &self.assignment {
+            Some(name) => Some(open_assignment(name)?),
+            None if self.may_search() => discovery::find_for_building(paths, handin),
+            None => None,
+        };
+        if found.as_ref().is_some_and(|assignment| assignment.build.compile_only) {
+            bail!(Invalid(
+                "this assignment is only compiled, so there is nothing to run".to_owned()
+            ));
+        }
+        let with_args = |found: Assignment| found.with_own_case(Case::from_args(self.args.clone()));
+        Ok(found.map_or_else(|| self.bare(), with_args))
+    }
+}
