@@ -18,10 +18,10 @@ use crate::util::files;
 /// because the compiler removes its files when it fails.
 const ROOM_TO_COMPILE: usize = 8 << 20;
 
-/// Flags of every build. The trace needs host line tables, and frames that tail calls would hide.
+/// Flags of every build. The trace needs host lines and variables, and frames that tail calls would hide.
 /// The PTX is left uncompressed so that we can read it back out of the program.
 const FLAGS: &str = "-cudart shared -lineinfo -Xfatbin -compress=false -Wno-deprecated-gpu-targets \
-                     -Xcompiler -g1,-gz=none,-fno-optimize-sibling-calls";
+                     -Xcompiler -g2,-gz=none,-fno-optimize-sibling-calls";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Goal {

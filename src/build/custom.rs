@@ -33,10 +33,10 @@ done
 PATH=$CUGRADE_PATH exec "$CUGRADE_NVCC" "$@"
 "#;
 
-/// Host files may call CUDA too, so they need its headers and the line tables of every build.
+/// Host files may call CUDA too, so they need its headers and the debugging data of every build.
 const HOST_WRAPPER: &str = r#"#!/bin/sh
 case ${0##*/} in *++) compiler=$CUGRADE_CXX ;; *) compiler=gcc ;; esac
-PATH=$CUGRADE_PATH exec "$compiler" -L"$CUDA_HOME/lib64" "$@" -g1 -gz=none -fno-optimize-sibling-calls \
+PATH=$CUGRADE_PATH exec "$compiler" -L"$CUDA_HOME/lib64" "$@" -g2 -gz=none -fno-optimize-sibling-calls \
     -idirafter "$CUDA_HOME/include" -idirafter "$CUDA_HOME/include/cccl"
 "#;
 

@@ -12,6 +12,7 @@ mod resources;
 mod shared_libraries;
 mod source_map;
 mod stage;
+mod variables;
 
 use anyhow::{Result, bail};
 

@@ -9,8 +9,9 @@ use object::{Object, ObjectSection};
 use tempfile::TempDir;
 
 use super::SourceMap;
+use super::variables::{self, Section};
 use crate::assignment::BuildOptions;
-use crate::evidence::Site;
+use crate::evidence::{HostObject, Site};
 use crate::util::{files, scratch};
 
 pub struct Program {
@@ -55,8 +56,8 @@ impl Program {
         self.folder.path().join("program")
     }
 
-    /// Turns call stacks, given as offsets into the program, into the student's lines.
-    pub fn sites(&self, stacks: &[Vec<u64>]) -> Result<Vec<Site>> {
+    /// Lets `read` ask about the program's addresses, which are given as offsets into it.
+    pub fn with_debug_info<T>(&self, read: impl FnOnce(&DebugInfo) -> T) -> Result<T> {
         let bytes = files::read(&self.path())?;
         let file = object::File::parse(&*bytes)?;
         let dwarf = gimli::Dwarf::load(|id| {
@@ -65,16 +66,41 @@ impl Program {
             data.map(|data| EndianSlice::new(data, LittleEndian))
         })?;
         let lines = addr2line::Context::from_dwarf(dwarf)?;
-        let resolve = |stack: &Vec<u64>| {
-            let mut places = Vec::new();
-            for &offset in stack {
-                let Ok(mut frames) = lines.find_frames(offset).skip_all_loads() else { continue };
-                while let Ok(Some(frame)) = frames.next() {
-                    places.extend(frame.location.and_then(|at| at.file.zip(at.line)));
-                }
+        Ok(read(&DebugInfo { file, lines, map: &self.map }))
+    }
+}
+
+pub struct DebugInfo<'a> {
+    file: object::File<'a>,
+    lines: addr2line::Context<Section<'a>>,
+    map: &'a SourceMap,
+}
+
+impl DebugInfo<'_> {
+    /// Turns a call stack into the student's lines.
+    pub fn site(&self, stack: &[u64]) -> Site {
+        let mut places = Vec::new();
+        for &offset in stack {
+            let Ok(mut frames) = self.lines.find_frames(offset).skip_all_loads() else { continue };
+            while let Ok(Some(frame)) = frames.next() {
+                places.extend(frame.location.and_then(|at| at.file.zip(at.line)));
             }
-            self.map.site(places)
-        };
-        Ok(stacks.iter().map(resolve).collect())
+        }
+        self.map.site(places)
+    }
+
+    /// How many bytes of the object lie at and after the pointer, if that is known.
+    pub fn room(&self, object: HostObject) -> Option<u64> {
+        match object {
+            HostObject::Heap { room } => Some(room),
+            HostObject::Static { offset } => variables::room_in_static(&self.file, offset),
+            HostObject::Stack { code, below_base } => {
+                let mut frames = self.lines.find_frames(code).skip_all_loads().ok()?;
+                // The functions that were inlined share the frame of the outermost.
+                let outermost = std::iter::from_fn(|| frames.next().ok()?).last()?;
+                let unit = self.lines.find_dwarf_and_unit(code).skip_all_loads()?;
+                variables::room_in_frame(unit, outermost.dw_die_offset?, code, below_base)
+            }
+        }
     }
 }

@@ -102,6 +102,9 @@ fn parse(output: &str) -> Vec<Kernel> {
                 "smem" => kernel.shared_bytes = number,
                 "cumulative stack size" => kernel.stack_bytes = number,
                 "stack frame" if is_own => kernel.stack_bytes = number,
+                "stack frame" if number > 0 && !(1..number).contains(&kernel.call_bytes) => {
+                    kernel.call_bytes = number
+                }
                 "spill stores" if is_own => kernel.spill_store_bytes = number,
                 "spill loads" if is_own => kernel.spill_load_bytes = number,
                 bank if bank.starts_with("cmem[") => kernel.constant_bytes += number,

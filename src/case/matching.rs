@@ -1,6 +1,6 @@
 //! Compares what a program printed with what was expected, and finds the first difference.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -10,6 +10,7 @@ use super::{Expectation, Stream};
 use crate::evidence::{Observed, Run};
 
 const LONGEST_QUOTE: usize = 160;
+const NOTHING: &str = "(nothing like it)";
 const END: &str = "(the end of the output)";
 
 /// The first place where the output differs from what was expected.
@@ -18,6 +19,31 @@ pub struct Difference {
     pub summary: String,
     pub expected: String,
     pub printed: String,
+    /// How many characters of `printed` come before the first that differs, if it is a near miss.
+    pub column: Option<usize>,
+}
+
+impl Difference {
+    fn new(summary: impl Into<String>, expected: String, printed: String) -> Difference {
+        Difference { summary: summary.into(), expected, printed, column: None }
+    }
+
+    /// Marks where the printed line stops matching. With `anywhere`, the match may start inside it.
+    fn marked(self, anywhere: bool) -> Difference {
+        let printed: Vec<char> = self.printed.chars().collect();
+        let expected = &self.expected;
+        let pairs = |start: usize| expected.chars().zip(&printed[start..]);
+        let starts = 0..if anywhere { printed.len() } else { 1 };
+        let start = starts.rev().max_by_key(|&start| {
+            pairs(start).filter(|(wanted, found)| wanted.eq_ignore_ascii_case(found)).count()
+        });
+        let column = start.map(|start| {
+            start + pairs(start).take_while(|(wanted, found)| wanted == *found).count()
+        });
+        let is_text =
+            [expected, &self.printed].iter().all(|side| ![END, NOTHING].contains(&side.as_str()));
+        Difference { column: column.filter(|_| is_text && *expected != self.printed), ..self }
+    }
 }
 
 /// The lines that an expectation looks at, without spaces at their ends or blank lines after them.
@@ -124,15 +150,13 @@ fn compile(expectation: &Expectation, pattern: &str) -> Regex {
 pub fn compare<'a>(expectation: &Expectation, run: &'a Run) -> Result<Vec<&'a str>, Difference> {
     if let (Some(name), None) = (&expectation.output_file, text(expectation, run)) {
         let expected = format!("a file named {}", name.display());
-        return Err(Difference {
-            summary: "the program did not write its result".to_owned(),
-            expected,
-            printed: "(no such file)".to_owned(),
-        });
+        let summary = "the program did not write its result";
+        return Err(Difference::new(summary, expected, "(no such file)".to_owned()));
     }
     let printed = lines(expectation, run);
+    let whole = text(expectation, run).unwrap_or_default();
     let comparison =
-        OutputComparison { expectation, printed: &printed, text: printed.join("\n") + "\n" };
+        OutputComparison { expectation, printed: &printed, text: printed.join("\n") + "\n", whole };
     let mut used = vec![false; printed.len()];
     for wanted in &expectation.contains {
         used[comparison.contains(wanted)?].fill(true);
@@ -173,9 +197,27 @@ struct OutputComparison<'a> {
     expectation: &'a Expectation,
     printed: &'a [&'a str],
     text: String,
+    /// The output before `select` chose from it.
+    whole: &'a str,
 }
 
 impl OutputComparison<'_> {
+    /// The line that the student most likely meant as `wanted`. A slip in it may have kept it from
+    /// being selected, so the other lines count too.
+    fn nearest(&self, wanted: &str, lines: &[&str]) -> String {
+        let wanted = brief(wanted).to_lowercase();
+        let likeness = |line: &str| strsim::sorensen_dice(&wanted, &brief(line).to_lowercase());
+        let selected: HashSet<&str> = self.printed.iter().copied().collect();
+        let others = self
+            .whole
+            .lines()
+            .map(str::trim_end)
+            .filter(|line| !selected.contains(line) && likeness(line) > 0.5);
+        let scored = lines.iter().copied().chain(others).map(|line| (likeness(line), line));
+        let best = scored.rev().max_by(|left, right| left.0.total_cmp(&right.0));
+        best.map_or(NOTHING.to_owned(), |(_, line)| brief(line))
+    }
+
     fn fold(&self, text: &str) -> String {
         if self.expectation.ignore_case == Some(true) {
             text.to_lowercase()
@@ -200,20 +242,16 @@ impl OutputComparison<'_> {
         };
         let found = text.match_indices(&needle).map(|(start, _)| start).find(ends_word);
         found.map(|start| self.lines_of(&text, start..start + needle.len())).ok_or_else(|| {
-            Difference {
-                summary: "the output does not contain the expected text".to_owned(),
-                expected: brief(wanted),
-                printed: nearest(wanted, self.printed),
-            }
+            let summary = "the output does not contain the expected text";
+            Difference::new(summary, brief(wanted), self.nearest(wanted, self.printed)).marked(true)
         })
     }
 
     fn regex(&self, pattern: &str) -> Result<Range<usize>, Difference> {
         let found = compile(self.expectation, pattern).find(&self.text);
-        found.map(|found| self.lines_of(&self.text, found.range())).ok_or_else(|| Difference {
-            summary: "the output does not match the expected pattern".to_owned(),
-            expected: brief(pattern),
-            printed: nearest(pattern, self.printed),
+        found.map(|found| self.lines_of(&self.text, found.range())).ok_or_else(|| {
+            let summary = "the output does not match the expected pattern";
+            Difference::new(summary, brief(pattern), self.nearest(pattern, self.printed))
         })
     }
 
@@ -236,26 +274,28 @@ impl OutputComparison<'_> {
             }
             None => brief(line),
         };
-        Err(Difference {
-            summary: format!("line {} of the output is not as expected", index + 1),
-            expected: from_difference(expected),
-            printed: from_difference(printed),
-        })
+        let unselected =
+            Some(self.nearest(expected, &[])).filter(|line| *printed == END && line != NOTHING);
+        let summary = format!("line {} of the output is not as expected", index + 1);
+        let printed = unselected.unwrap_or_else(|| from_difference(printed));
+        Err(Difference::new(summary, from_difference(expected), printed).marked(false))
     }
 
     fn same_lines(&self, wanted: &[&str]) -> Result<(), Difference> {
         let extra = self.without(self.printed, wanted);
-        let (summary, expected, printed) =
-            match (self.without(wanted, self.printed).first(), extra.first()) {
-                (None, None) => return Ok(()),
-                (Some(missing), _) => {
-                    ("a line is missing from the output", brief(missing), nearest(missing, &extra))
-                }
-                (None, Some(extra)) => {
-                    ("the output has an extra line", "(no such line)".to_owned(), brief(extra))
-                }
-            };
-        Err(Difference { summary: summary.to_owned(), expected, printed })
+        Err(match (self.without(wanted, self.printed).first(), extra.first()) {
+            (None, None) => return Ok(()),
+            (Some(missing), _) => {
+                let summary = "a line is missing from the output";
+                Difference::new(summary, brief(missing), self.nearest(missing, &extra))
+                    .marked(false)
+            }
+            (None, Some(extra)) => Difference::new(
+                "the output has an extra line",
+                "(no such line)".to_owned(),
+                brief(extra),
+            ),
+        })
     }
 
     /// What is left of `lines` when one copy of each of `others` is removed.
@@ -304,21 +344,11 @@ impl OutputComparison<'_> {
                     let line = self.printed[self.lines_of(&self.text, number.range()).start];
                     format!("{}, in the line: {}", brief(number.as_str()), brief(line))
                 }),
+                column: None,
             });
         }
         Ok(())
     }
-}
-
-/// The line that the student most likely meant as `wanted`.
-fn nearest(wanted: &str, lines: &[&str]) -> String {
-    let wanted = brief(wanted);
-    let scored = lines
-        .iter()
-        .map(|line| brief(line))
-        .map(|line| (strsim::sorensen_dice(&wanted, &line), line));
-    let best = scored.rev().max_by(|left, right| left.0.total_cmp(&right.0));
-    best.map_or("(nothing like it)".to_owned(), |(_, line)| line)
 }
 
 pub fn brief(text: &str) -> String {
@@ -359,6 +389,22 @@ mod tests {
             judge("contains: error=0", "time 3\nerror=7\n").unwrap_err(),
             "error=0 / error=7"
         );
+    }
+
+    #[test]
+    fn a_near_miss_is_shown_even_if_it_was_not_selected_and_its_first_difference_is_marked() {
+        let wanted = "{lines: Hello from 0, select: ^Hello}";
+        assert_eq!(
+            judge(wanted, "start\nhello from 0").unwrap_err(),
+            "Hello from 0 / hello from 0"
+        );
+        let column = |expected: &str, printed: &str, anywhere| {
+            Difference::new("", expected.into(), printed.into()).marked(anywhere).column
+        };
+        assert_eq!(column("Hello from", "hello from 3", true), Some(0));
+        assert_eq!(column("sum = 12", "the sum = 13", true), Some(11));
+        assert_eq!(column("é b", "é", false), Some(1));
+        assert_eq!(column("b", END, false), None);
     }
 
     #[test]

@@ -33,9 +33,11 @@ impl Check for BlockSize {
         judging.each_trace(|run| {
             let wanted = self.threads_for(run.context.case).unwrap_or_default();
             let launches = run.launches_of(&self.kernel)?;
-            let mut sizes = launches.iter().map(|(launch, _)| launch.threads_per_block());
-            Ok(sizes.find(|&size| size != wanted).map_or(Verdict::PASSED, |size| {
+            let wrong = launches.iter().find(|(launch, _)| launch.threads_per_block() != wanted);
+            Ok(wrong.map_or(Verdict::PASSED, |(launch, _)| {
+                let size = launch.threads_per_block();
                 Verdict::failed(format!("blocks have {size} threads, not {wanted}"))
+                    .at(run.line_of(launch))
             }))
         })
     }

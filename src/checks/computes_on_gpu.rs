@@ -116,7 +116,9 @@ fn compare_runs(review: &RunReview, without_kernels: &Run) -> AnswerSource {
     if checkers_accept(run) && !checkers_accept(without_kernels) {
         return AnswerSource::Gpu;
     }
-    let from_host = |what: &str| AnswerSource::Host(result_ignores_gpu::same_without_kernels(what));
+    let from_host = |what: &str| {
+        AnswerSource::Host(result_ignores_gpu::same_without_kernels(&review.context, what))
+    };
     let is_unchanged = without_kernels.stdout == run.stdout && without_kernels.files == run.files;
     if checkers_accept(run) && review.matched.is_empty() {
         return match is_unchanged {

@@ -22,10 +22,10 @@ struct Forbids {
 impl Check for Forbids {
     fn judge(&self, judging: &Judging) -> Vec<Verdict> {
         // A linked library's calls are not traced, so it is judged even if the program cannot run.
-        if let Some(reason) =
+        if let Some(verdict) =
             judging.builds().find_map(|build| self.linked_use(build.build, judging))
         {
-            return vec![Verdict::failed(reason)];
+            return vec![verdict];
         }
         judging.each_trace(|run| {
             let context = &run.context;
@@ -33,15 +33,9 @@ impl Check for Forbids {
                 let name = self.names.iter().find(|name| is_use_of(name, call, context.build))?;
                 let at = context.frames(call).iter().find(|at| context.given.is_own(at))?;
                 let verb = if call.api == *name { "calls" } else { "uses" };
-                Some(format!("{}:{} {verb} `{name}`", at.file, at.line))
+                Some(Verdict::failed(format!("the program {verb} `{name}`")).at(Some(at)))
             };
-            Ok(context
-                .run
-                .trace
-                .calls
-                .iter()
-                .find_map(describe)
-                .map_or(Verdict::PASSED, Verdict::failed))
+            Ok(context.run.trace.calls.iter().find_map(describe).unwrap_or(Verdict::PASSED))
         })
     }
 }
@@ -58,17 +52,18 @@ fn is_use_of(name: &str, call: &Call, build: &Build) -> bool {
 
 impl Forbids {
     /// Says where the student's own code calls a forbidden library that the program links.
-    fn linked_use(&self, build: &Build, judging: &Judging) -> Option<String> {
+    fn linked_use(&self, build: &Build, judging: &Judging) -> Option<Verdict> {
         let Review { syntax, given, .. } = judging.review;
         let mut linked = self.names.iter().filter(|name| build.gpu_libraries.contains(name));
         linked.find_map(|name| {
             let mut calls = syntax.calls.iter().filter(|call| call.name.starts_with(name.as_str()));
             match calls.find(|call| given.is_own(&call.location)) {
                 Some(WrittenCall { name, location, .. }) => {
-                    Some(format!("{}:{} calls `{name}`", location.file, location.line))
+                    Some(Verdict::failed(format!("the program calls `{name}`")).at(Some(location)))
                 }
                 // A macro can hide the call, unless the course's own code explains the library.
-                None => (!given.course.mentions(name)).then(|| format!("the program uses {name}")),
+                None => (!given.course.mentions(name))
+                    .then(|| Verdict::failed(format!("the program uses {name}"))),
             }
         })
     }

@@ -26,7 +26,8 @@ impl Check for GridStride {
             let launches = run.launches_of(&self.kernel)?;
             run.require_right_output()?;
             if launches.iter().all(|(launch, _)| launch.grid == [1; 3]) {
-                return Ok(Verdict::failed("the kernel is launched with one block; use many"));
+                return Ok(Verdict::failed("the kernel is launched with one block; use many")
+                    .at(run.line_of(launches[0].0)));
             }
             let smaller = (run.runs.smaller_grids.get(&judging.rubric.id))
                 .ok_or_else(|| Verdict::not_checked("it was not run with a smaller grid"))?
@@ -40,7 +41,8 @@ impl Check for GridStride {
             Ok(Verdict::passes_if(
                 smaller.ending == run.context.run.ending && run.is_still_right_in(smaller),
                 "with fewer blocks the output is wrong, so some elements are never reached",
-            ))
+            )
+            .at(launches[0].1.location.as_ref()))
         })
     }
 }

@@ -91,17 +91,8 @@ pub(super) fn judge_tested_output(judging: &Judging) -> Vec<Verdict> {
             Verdict::FAILED
         } else if let Some((_, reason)) = untested {
             Verdict::not_checked(reason)
-        } else if !run.context.ended_normally() {
-            Verdict::failed("the program did not end normally")
-        } else if let Some(spoiler) = run.output_spoiler(judging.rubric) {
-            Verdict::failed(format!(
-                "fix the `{}` error first; a program with that error can print anything, so its \
-                 output earns no points even when it is right",
-                spoiler.rule.id
-            ))
         } else {
-            let reason = run.gpu_use.as_ref().and_then(|gpu_use| gpu_use.voids_output);
-            reason.map_or(Verdict::PASSED, Verdict::failed)
+            run.why_output_is_void(judging.rubric).map_or(Verdict::PASSED, Verdict::failed)
         })
     })
 }

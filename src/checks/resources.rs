@@ -41,9 +41,11 @@ impl Check for Resources {
             if build.kernels.is_empty() && build.gpu_libraries.is_empty() {
                 return Ok(Verdict::skipped("the program has no kernel"));
             }
+            let first = kernels.iter().find(|kernel| self.excesses(kernel).next().is_some());
+            let line = first.and_then(|kernel| kernel.location.as_ref());
             let excesses: Vec<String> =
                 kernels.into_iter().flat_map(|kernel| self.excesses(kernel)).collect();
-            Ok(Verdict::passes_if(excesses.is_empty(), excesses.join("; ")))
+            Ok(Verdict::passes_if(excesses.is_empty(), excesses.join("; ")).at(line))
         })
     }
 }

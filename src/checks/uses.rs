@@ -71,7 +71,11 @@ impl Uses {
             );
             Verdict::passes_if(in_any_case.contains(wanted), if_unreached)
         };
-        Ok(match self.technique {
+        let line = match self.technique {
+            Technique::ManagedMemory | Technique::Prefetching => run.line_of(launches[0].0),
+            _ => launches[0].1.location.as_ref(),
+        };
+        let verdict = match self.technique {
             Technique::SharedMemory => {
                 launches.retain(|(launch, _)| !self.dynamic || launch.shared_bytes > 0);
                 let if_absent = match self.dynamic {
@@ -99,7 +103,8 @@ impl Uses {
                 prefetches_before_a_launch(&run.context),
                 "no managed memory was prefetched before a launch",
             ),
-        })
+        };
+        Ok(verdict.at(line))
     }
 }
 

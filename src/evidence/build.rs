@@ -153,6 +153,9 @@ pub struct Kernel {
     pub shared_bytes: u64,
     pub constant_bytes: u64,
     pub stack_bytes: u64,
+    /// The smallest stack frame among the functions that it calls, or 0 if none has one.
+    #[serde(default)]
+    pub call_bytes: u64,
     pub spill_store_bytes: u64,
     pub spill_load_bytes: u64,
     /// Whether it can reach `printf`.

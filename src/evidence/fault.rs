@@ -12,6 +12,8 @@ pub enum Fault {
     EarlyUse(EarlyUse),
     Kernel(Box<KernelFault>),
     Unwritten(Box<UnwrittenFault>),
+    StreamRace(Box<StreamRace>),
+    HostOverrun(HostOverrun),
 }
 
 /// The kinds are in the order in which one tends to cause the next.
@@ -19,6 +21,9 @@ pub enum Fault {
 #[serde(rename_all = "snake_case")]
 pub enum FaultKind {
     OutOfBounds,
+    Misaligned,
+    StackOverflow,
+    WarpMask,
     Divergence,
     Race,
     #[serde(alias = "uninitialized_shared")]
@@ -35,6 +40,56 @@ pub struct KernelFault {
     /// The other side of a race, or a thread that was not at the barrier.
     pub other: Option<ThreadAccess>,
     pub target: Option<Target>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<FaultCause>,
+}
+
+/// What the device could learn about how a fault came about. Arguments are numbered from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FaultCause {
+    /// A host pointer was this argument of the launch, or a field of it.
+    HostArgument { argument: usize, is_field: bool },
+    /// The copy at this site brought a host pointer to the device, this far into what it copied.
+    CopiedHostPointer { copy: usize, offset: u64 },
+    /// The launch at this site stored a pointer to its own shared or local memory.
+    ExpiredPointer { launch: usize, is_shared: bool },
+    /// The index is so far below zero that it must have overflowed.
+    IndexOverflow,
+    /// These two arguments point to the same buffer.
+    SameBuffer([usize; 2]),
+    /// The two threads are in one warp.
+    SameWarp,
+    /// A warp function was given this mask, and these lanes called it.
+    Mask { named: u32, callers: u32 },
+    /// A thread's stack has this many bytes, and each call takes this many.
+    Recursion { stack_bytes: u64, call_bytes: u64 },
+}
+
+/// Two launches that nothing orders use the same bytes, and one of them changes those bytes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StreamRace {
+    /// They are in the order in which they were launched.
+    pub sides: [LaunchAccess; 2],
+    pub target: Target,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LaunchAccess {
+    pub kernel: String,
+    pub launch: usize,
+    pub site: Site,
+    pub is_write: bool,
+}
+
+/// The copy at this site runs past the end of an array on the host.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostOverrun {
+    pub site: usize,
+    pub is_write: bool,
+    pub bytes: u64,
+    /// How much of the array lies at and after the copy's pointer.
+    pub room: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,6 +6,7 @@
 mod activity;
 mod build;
 mod coverage;
+mod dataflow;
 mod fault;
 mod observed;
 pub mod ordering;
@@ -21,12 +22,15 @@ use serde::{Deserialize, Serialize};
 pub use activity::Activity;
 pub use build::{Build, BuildOutcome, Diagnostic, Kernel, RemovedApi, UnreadableFile, demangle};
 pub use coverage::{CallCoverage, Coverage, Gap, KernelCoverage};
+pub use dataflow::{BufferNote, GridSlip, Oddity};
 pub use fault::{
-    EarlyUse, Fault, FaultKind, KernelFault, Object, Target, ThreadAccess, Traffic, User,
+    EarlyUse, Fault, FaultCause, FaultKind, HostOverrun, KernelFault, LaunchAccess, Object,
+    StreamRace, Target, ThreadAccess, Traffic, User,
 };
 pub use observed::{Observed, Unobserved};
 pub use trace::{
-    Call, Copy, CopyKind, Crash, LEGACY_STREAM, Launch, Op, Record, Site, Space, Status, Trace,
+    Call, Copy, CopyKind, Crash, HostObject, LEGACY_STREAM, Launch, Op, Record, Site, Space,
+    Status, Trace,
 };
 pub use unwritten::{
     Consequence, Filler, Filling, FreshMemory, Reader, UnwrittenFault, UnwrittenUse,

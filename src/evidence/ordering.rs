@@ -8,7 +8,7 @@ use super::LEGACY_STREAM;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ticket {
     stream: usize,
-    number: u64,
+    pub number: u64,
 }
 
 /// A set of work: for each stream, everything up to a ticket.

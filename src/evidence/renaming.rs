@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::{
     Build, CaseRuns, Consequence, Diagnostic, Evidence, Fault, Kernel, KernelFault, Location,
-    Observed, Reader, RemovedApi, Run, Site, ThreadAccess, Trace, Traffic, UnwrittenFault,
+    Observed, Oddity, Reader, RemovedApi, Run, Site, ThreadAccess, Trace, Traffic, UnwrittenFault,
 };
 
 /// Each new name, by the old one.
@@ -101,6 +101,7 @@ impl HasLocations for Trace {
             sites,
             faults,
             traffic,
+            buffer_notes,
             calls: _,
             crash: _,
             stopped_in_call: _,
@@ -113,6 +114,11 @@ impl HasLocations for Trace {
         sites.rename(names);
         harmless_reads.rename(names);
         faults.rename(names);
+        for note in buffer_notes {
+            if let Oddity::IgnoredPitch { furthest, .. } = &mut note.oddity {
+                furthest.rename(names);
+            }
+        }
         traffic.iter_mut().for_each(|Traffic { site, .. }| site.rename(names));
     }
 }
@@ -120,8 +126,11 @@ impl HasLocations for Trace {
 impl HasLocations for Fault {
     fn rename(&mut self, names: &NewNames) {
         match self {
-            // It refers to its sites by number.
-            Fault::EarlyUse(_) => {}
+            // They refer to their sites by number.
+            Fault::EarlyUse(_) | Fault::HostOverrun(_) => {}
+            Fault::StreamRace(race) => {
+                race.sides.iter_mut().for_each(|side| side.site.rename(names));
+            }
             Fault::Kernel(fault) => fault.rename(names),
             Fault::Unwritten(fault) => {
                 let UnwrittenFault { first_use, consequence, carried_by } = &mut **fault;
@@ -139,7 +148,8 @@ impl HasLocations for Fault {
 
 impl HasLocations for KernelFault {
     fn rename(&mut self, names: &NewNames) {
-        let KernelFault { access, other, kind: _, kernel: _, launch: _, target: _ } = self;
+        let KernelFault { access, other, kind: _, kernel: _, launch: _, target: _, cause: _ } =
+            self;
         access.rename(names);
         other.rename(names);
     }

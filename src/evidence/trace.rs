@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Coverage, Fault, KernelFault, Location, Traffic, UnwrittenUse};
+use super::{Activity, BufferNote, Coverage, Fault, KernelFault, Location, Traffic, UnwrittenUse};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trace {
@@ -21,6 +21,8 @@ pub struct Trace {
     pub faults: Vec<Fault>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub traffic: Vec<Traffic>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub buffer_notes: Vec<BufferNote>,
     /// What each kernel did on the CPU device, by its symbol.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub activity: BTreeMap<String, Activity>,
@@ -46,8 +48,18 @@ pub enum Record {
     Crash {
         address: u64,
         stack_overflow: bool,
+        #[serde(default)]
+        overran_heap: bool,
         stack: Vec<u64>,
     },
+    /// The copy at this site uses this many bytes of the host's memory.
+    HostCopy {
+        site: usize,
+        is_write: bool,
+        bytes: u64,
+        object: HostObject,
+    },
+    BufferNote(BufferNote),
     StoppedInCall,
     Fault(Fault),
     UnwrittenUse(Box<UnwrittenUse>),
@@ -68,6 +80,24 @@ pub enum Record {
     Unsupported(String),
     /// The program needs more work than the CPU device allows for one run.
     OverBudget(String),
+}
+
+/// Where a host pointer points. Code and static data are given as offsets into the program.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HostObject {
+    /// This many bytes of the block lie at and after the pointer.
+    Heap {
+        room: u64,
+    },
+    Static {
+        offset: u64,
+    },
+    /// The pointer is this far below the base of the frame in which this code is running.
+    Stack {
+        code: u64,
+        below_base: u64,
+    },
 }
 
 impl Trace {
@@ -112,6 +142,9 @@ pub struct Crash {
     pub site: usize,
     pub address: u64,
     pub stack_overflow: bool,
+    /// The site is that of an access just past a block of the heap.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overran_heap: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -15,6 +15,10 @@ pub enum FreshMemory {
     Allocations(usize),
     /// One of a kernel's shared variables, by its index.
     Shared { kernel: String, variable: usize },
+    /// What this kernel's shuffles get from lanes that take no part in them.
+    AbsentLanes { kernel: String },
+    /// Registered host memory, from the asynchronous copy at this site until the wait for it.
+    InFlight(usize),
 }
 
 /// The first time that a run used unwritten bytes of some memory.
@@ -35,7 +39,7 @@ pub enum Reader {
         site: usize,
         target: Target,
     },
-    /// The program ran only on a GPU, where reads cannot be seen.
+    /// The reads are the host's, or the program ran only on a GPU, so they cannot be seen.
     Unseen,
 }
 

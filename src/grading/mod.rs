@@ -28,7 +28,7 @@ fn judge(assignment: &Assignment, evidence: &Evidence, student: &str) -> Report 
 
 fn report(assignment: &Assignment, evidence: &Evidence, review: &Review, student: &str) -> Report {
     let findings = summary::findings(review);
-    let judge = |rubric| score::score(rubric, review);
+    let judge = |rubric| score::score(rubric, review, &findings);
     let rubrics: Vec<RubricResult> = assignment.rubrics.iter().map(judge).collect();
 
     let mut report = Report {

@@ -1,10 +1,17 @@
 //! Adds a rubric's verdicts up to its score.
 
 use crate::checks::{Judging, Review, Rubric, RubricStatus, Verdict};
-use crate::report::{Points, RubricResult};
+use crate::report::{Points, ReportedFinding, RubricResult};
+use crate::rules::{Finding, Severity};
+
+const MOST_CASES_NAMED: usize = 3;
 
 /// Judges one rubric, and splits its points evenly over the verdicts.
-pub(super) fn score(rubric: &Rubric, review: &Review) -> RubricResult {
+pub(super) fn score(
+    rubric: &Rubric,
+    review: &Review,
+    findings: &[ReportedFinding],
+) -> RubricResult {
     let verdicts = rubric.check.judge(&Judging { rubric, review });
     let status = overall_status(&verdicts);
     let shares: f64 = verdicts.iter().map(|verdict| verdict.share).sum();
@@ -17,9 +24,41 @@ pub(super) fn score(rubric: &Rubric, review: &Review) -> RubricResult {
         max_score: Points::new(rubric.points),
         message: message(&verdicts, status),
         hint: rubric.hint.clone().filter(|_| status == RubricStatus::Failed),
+        cause: matches!(status, RubricStatus::Failed | RubricStatus::Skipped)
+            .then(|| cause(rubric, review, &verdicts, findings))
+            .flatten(),
+        location: verdicts.iter().find_map(|verdict| verdict.location.clone()),
         overridden: false,
         comment: None,
     }
+}
+
+/// The finding that the rubric's loss goes back to.
+fn cause(
+    rubric: &Rubric,
+    review: &Review,
+    verdicts: &[Verdict],
+    findings: &[ReportedFinding],
+) -> Option<usize> {
+    let index_of = |wanted: &Finding| {
+        let line = wanted.location.as_ref().map(|at| at.line);
+        findings.iter().position(|found| found.rule == wanted.rule.id && found.line == line)
+    };
+    let runs = || review.runs().filter(|run| rubric.covers(run.context.case));
+    let own = findings.iter().position(|found| found.rubric.as_ref() == Some(&rubric.id));
+    // A finding names only the first rubric that charges for it.
+    let shared = runs().flat_map(|run| &run.findings).filter(|found| rubric.charges_for(found));
+    let tests_output = runs().any(|run| rubric.check.output_test(run.context.case).is_some());
+    let spoilers = runs().filter(|_| tests_output).flat_map(|run| run.output_spoiler(rubric));
+    let is_blocked = tests_output
+        || count(verdicts, RubricStatus::Skipped) > 0
+        || verdicts
+            .iter()
+            .any(|verdict| verdict.status == RubricStatus::Failed && verdict.reason.is_empty());
+    let first_error =
+        || findings.iter().position(|found| is_blocked && found.severity == Severity::Error);
+    let nearest = own.or_else(|| shared.chain(spoilers).find_map(index_of)).or_else(first_error);
+    std::iter::successors(nearest, |&index| findings[index].causes.first().copied()).last()
 }
 
 fn has_score(status: RubricStatus) -> bool {
@@ -44,11 +83,25 @@ fn message(verdicts: &[Verdict], status: RubricStatus) -> Option<String> {
     let mut reasons: Vec<String> = Vec::new();
     let passed = count(verdicts, RubricStatus::Passed);
     if status == RubricStatus::Failed && passed > 0 {
-        reasons.push(format!("{passed} of {} passed", verdicts.len()));
+        let failing = verdicts.iter().filter(|verdict| verdict.status != RubricStatus::Passed);
+        let named = failing.flat_map(|verdict| &verdict.case).take(MOST_CASES_NAMED);
+        let named: Vec<String> = named.map(|name| format!("`{name}`")).collect();
+        let rest = match verdicts.len() - passed - named.len() {
+            0 => String::new(),
+            more => format!(" or {more} more"),
+        };
+        let but = if named.is_empty() {
+            String::new()
+        } else {
+            format!(", but not {}{rest}", named.join(", "))
+        };
+        reasons.push(format!("{passed} of {} passed{but}", verdicts.len()));
     }
     for verdict in verdicts.iter().filter(|verdict| has_score(status) || verdict.status == status) {
-        if !verdict.reason.is_empty() && !reasons.contains(&verdict.reason) {
-            reasons.push(verdict.reason.clone());
+        let place = verdict.location.as_ref().map(|at| format!(" ({}:{})", at.file, at.line));
+        let reason = verdict.reason.clone() + &place.unwrap_or_default();
+        if !verdict.reason.is_empty() && !reasons.contains(&reason) {
+            reasons.push(reason);
         }
     }
     (!reasons.is_empty()).then(|| reasons.join("; "))

@@ -15,6 +15,12 @@ struct Occurrence<'a> {
     rubric: Option<&'a Rubric>,
     case: Option<&'a str>,
     is_hidden: bool,
+    /// The findings that can have caused it, in its run or its build.
+    causes: Vec<&'a Finding>,
+}
+
+fn is_same_mistake(finding: &Finding, other: &Finding) -> bool {
+    finding.is(other.rule) && finding.location == other.location
 }
 
 /// Lists each fault once, however many cases showed it, in the order in which to fix them.
@@ -25,7 +31,13 @@ pub(super) fn findings(review: &Review) -> Vec<report::ReportedFinding> {
             let rubric = review.rubrics.iter().find(|rubric| {
                 rubric.covers_variant(&build.build.variant) && rubric.charges_for(finding)
             });
-            found.push(Occurrence { finding, rubric, case: None, is_hidden: false });
+            found.push(Occurrence {
+                finding,
+                rubric,
+                case: None,
+                is_hidden: false,
+                causes: Vec::new(),
+            });
         }
     }
     found.extend(review.advice.iter().map(|finding| Occurrence {
@@ -33,14 +45,20 @@ pub(super) fn findings(review: &Review) -> Vec<report::ReportedFinding> {
         rubric: None,
         case: None,
         is_hidden: false,
+        causes: Vec::new(),
     }));
     for run in review.runs() {
         let case = run.context.case;
+        let builds =
+            review.builds.iter().filter(|built| built.build.variant == case.variant_name());
+        let suspects: Vec<&Finding> =
+            run.all_findings().chain(builds.flat_map(|built| &built.findings)).collect();
         let seen = |finding, rubric| Occurrence {
             finding,
             rubric,
             case: Some(&case.name),
             is_hidden: case.hidden,
+            causes: suspects.iter().copied().filter(|cause| cause.explains(finding)).collect(),
         };
         found.extend(run.charged.iter().map(|(rubric, finding)| {
             seen(finding, Some(*rubric).filter(|rubric| rubric.covers(case)))
@@ -65,9 +83,7 @@ pub(super) fn findings(review: &Review) -> Vec<report::ReportedFinding> {
         let is_same_line = finding.location.is_some() && !finding.is(&rules::removed_api::RULE);
         let is_same_text = (finding.message == other.message || later.is_hidden)
             && later.rubric.map(|rubric| &rubric.id) == first.rubric.map(|rubric| &rubric.id);
-        finding.is(other.rule)
-            && finding.location == other.location
-            && (is_same_line || is_same_text)
+        is_same_mistake(finding, other) && (is_same_line || is_same_text)
     });
     // A rubric with a stricter threshold shows the lines of its rule's own warning already.
     let is_shown_by_rubric = |seen: &&Occurrence| {
@@ -78,7 +94,30 @@ pub(super) fn findings(review: &Review) -> Vec<report::ReportedFinding> {
             .flat_map(|other| &other.finding.labels);
         at.is_some_and(|at| labels.any(|label| (&label.file, label.line) == (&at.file, at.line)))
     };
-    found.iter().filter(|seen| !is_shown_by_rubric(seen)).map(convert).collect()
+    let shown: Vec<&Occurrence> = found.iter().filter(|seen| !is_shown_by_rubric(seen)).collect();
+    let mut ordered = Vec::new();
+    shown.iter().for_each(|seen| place_after_causes(seen, &shown, &mut ordered));
+    ordered.iter().map(|seen| convert(seen, &ordered)).collect()
+}
+
+/// No rule is among the symptoms of its own symptoms, so the recursion ends.
+fn place_after_causes<'a>(
+    seen: &'a Occurrence<'a>,
+    all: &[&'a Occurrence<'a>],
+    ordered: &mut Vec<&'a Occurrence<'a>>,
+) {
+    if ordered.iter().all(|placed| !std::ptr::eq(*placed, seen)) {
+        let causes = all.iter().filter(|other| seen.follows_from(other));
+        causes.for_each(|cause| place_after_causes(cause, all, ordered));
+        ordered.push(seen);
+    }
+}
+
+impl Occurrence<'_> {
+    fn follows_from(&self, other: &Occurrence) -> bool {
+        self.causes.iter().any(|cause| is_same_mistake(cause, other.finding))
+            && other.finding.explains(self.finding)
+    }
 }
 
 /// The student's files, and then those of the harness that a finding points into.
@@ -104,9 +143,20 @@ pub(super) fn compiler_log(evidence: &Evidence) -> Option<String> {
     Some(logs.collect::<String>()).filter(|log| !log.is_empty())
 }
 
-fn convert(
-    &Occurrence { finding, rubric, case, is_hidden }: &Occurrence,
-) -> report::ReportedFinding {
+fn convert(seen: &Occurrence, all: &[&Occurrence]) -> report::ReportedFinding {
+    let Occurrence { finding, rubric, case, is_hidden, .. } = *seen;
+    let causes: Vec<usize> =
+        (0..all.len()).filter(|&index| seen.follows_from(all[index])).collect();
+    // Advice on a symptom would only hide its cause.
+    let help_with_cause = causes.first().map(|&index| {
+        let cause = all[index].finding;
+        let place = cause.location.as_ref().map(|at| format!(" at {}:{}", at.file, at.line));
+        format!(
+            "first fix the `{}`{}, which can cause this",
+            cause.rule.id,
+            place.unwrap_or_default()
+        )
+    });
     let shown = match is_hidden {
         true => finding
             .rule
@@ -125,7 +175,8 @@ fn convert(
         message: shown.message,
         labels: shown.labels,
         notes: shown.notes,
-        help: shown.help,
+        help: help_with_cause.or(shown.help),
+        causes,
     }
 }
 
@@ -192,13 +243,16 @@ fn expected(review: &RunReview) -> Vec<report::Expected> {
     });
     let each = known.flat_map(|(rubric, expectation)| {
         let actual = excerpt(&matching::lines(&expectation, run).join("\n"));
+        let unearned = review.why_output_is_void(rubric);
         matching::each_matcher(&expectation).into_iter().map(move |(matcher, text, alone)| {
+            let matches = matching::compare(&alone, run).is_ok();
             report::Expected {
                 rubric: rubric.id.clone(),
                 matcher: matcher.to_owned(),
                 text: excerpt(&text),
                 actual: actual.clone(),
-                matches: matching::compare(&alone, run).is_ok(),
+                matches,
+                unearned: unearned.clone().filter(|_| matches),
             }
         })
     });

@@ -12,7 +12,7 @@ use std::iter::Sum;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use crate::checks::RubricStatus;
-use crate::evidence::{DeviceInfo, SourceFile, Times};
+use crate::evidence::{DeviceInfo, Location, SourceFile, Times};
 use crate::rules::{Label, Severity};
 
 pub const FORMAT: u32 = 1;
@@ -80,6 +80,11 @@ impl Report {
         self.rubrics.iter().find(|rubric| rubric.status == RubricStatus::NotChecked)
     }
 
+    /// Whether the finding with this index can have caused another.
+    pub fn is_cause(&self, index: usize) -> bool {
+        self.findings.iter().any(|finding| finding.causes.contains(&index))
+    }
+
     pub fn has_faults(&self) -> bool {
         self.rubrics.iter().any(|rubric| rubric.status == RubricStatus::Failed)
             || self.findings.iter().any(|finding| finding.severity == Severity::Error)
@@ -132,6 +137,12 @@ pub struct RubricResult {
     /// Why it did not pass, where no finding says so.
     pub message: Option<String>,
     pub hint: Option<String>,
+    /// If it lost points, the index of the finding to fix first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<usize>,
+    /// The line to look at, where no finding gives one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
     /// The staff gave this score.
     #[serde(default)]
     pub overridden: bool,
@@ -154,6 +165,9 @@ pub struct ReportedFinding {
     pub labels: Vec<Label>,
     pub notes: Vec<String>,
     pub help: Option<String>,
+    /// The indexes of the findings that can have caused it. They all come before it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -199,6 +213,9 @@ pub struct Expected {
     /// The part of the output that it was compared with.
     pub actual: String,
     pub matches: bool,
+    /// Why it earns nothing although it matches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unearned: Option<String>,
 }
 
 /// One shape in which a kernel was launched, with its theoretical occupancy.

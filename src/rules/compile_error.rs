@@ -1,6 +1,6 @@
 use super::{Detector, Finding, Rule, Severity, pasted_text, windows_code};
 use crate::cuda::source::{self, syntax::Syntax};
-use crate::evidence::{Build, BuildOutcome, Diagnostic};
+use crate::evidence::{Build, BuildOutcome, Diagnostic, demangle};
 use crate::intake::ANY_CUDA_FILE;
 use crate::util::words::counted;
 
@@ -58,7 +58,7 @@ fn detect(build: &Build, syntax: &Syntax) -> Vec<Finding> {
         | BuildOutcome::NotChecked(_)
         | BuildOutcome::Ambiguous { .. }
         | BuildOutcome::Unreadable(_) => None,
-        BuildOutcome::Rejected => known_cause(build, syntax).or_else(|| rejection(build)),
+        BuildOutcome::Rejected => known_cause(build, syntax).or_else(|| unlinked_device_function(build, syntax)).or_else(|| rejection(build)),
         BuildOutcome::Missing(names) => {
             let has_notebook = (build.passed_over.iter())
                 .any(|name| name.split('/').any(source::is_notebook));
@@ -111,6 +111,40 @@ fn known_cause(build: &Build, syntax: &Syntax) -> Option<Finding> {
         }
         _ => cause,
     })
+}
+
+/// ptxas names the function by its symbol, and gives no line.
+fn unlinked_device_function(build: &Build, syntax: &Syntax) -> Option<Finding> {
+    let message = &build.first_error()?.message;
+    let name =
+        demangle(message.strip_prefix("Unresolved extern function '")?.trim_end_matches('\''));
+    let name = name.split(['(', '<']).next()?.rsplit("::").next()?;
+    let declared = syntax.variables.iter().find(|declared| declared.name == name);
+    let called = syntax.calls.iter().find(|call| call.name == name);
+    let help = match syntax.functions.iter().find(|function| function.name == name) {
+        Some(defined) => format!(
+            "move its definition from {} into a header, marked `inline`; device code links across files only with `-rdc=true`",
+            defined.file
+        ),
+        None => "define it in this file or in a header; if another file defines it, hand that in and build with `-rdc=true`".to_owned(),
+    };
+    let places: Vec<_> = declared
+        .map(|one| &one.location)
+        .or(called.map(|one| &one.location))
+        .cloned()
+        .into_iter()
+        .collect();
+    let finding = RULE
+        .finding(format!("the device function `{name}` is not defined in the file that calls it"))
+        .at(&places, "this file has only its declaration");
+    Some(
+        called
+            .into_iter()
+            .fold(finding, |finding, call| {
+                finding.also(std::slice::from_ref(&call.location), "called here")
+            })
+            .help(help),
+    )
 }
 
 fn rejection(build: &Build) -> Option<Finding> {

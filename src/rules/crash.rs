@@ -1,5 +1,5 @@
 use super::{Detector, Finding, Rule, RunContext, Severity, cuda_error};
-use crate::evidence::{Crash, Ending, Space};
+use crate::evidence::{Crash, Ending, Fault, Space};
 
 pub static RULE: Rule = Rule {
     id: "crash",
@@ -17,7 +17,7 @@ fn detect(context: &RunContext) -> Vec<Finding> {
         Ending::Stopped(_) => return Vec::new(),
         _ if context.ended_normally() => return Vec::new(),
         // An earlier fault gave the program wrong results, and the crash follows from that fault.
-        _ if !context.run.trace.faults.is_empty() => return Vec::new(),
+        _ if context.run.trace.faults.iter().any(can_corrupt) => return Vec::new(),
         // Stopping at a failed CUDA call is right, and that failure has its own finding.
         Ending::Exited(_) | Ending::Signalled(libc::SIGABRT) if failed_call.is_some() => {
             return Vec::new();
@@ -29,6 +29,10 @@ fn detect(context: &RunContext) -> Vec<Finding> {
         Ending::Signalled(signal) => killed(context, signal),
     };
     vec![stderr_note(&context.run.stderr).into_iter().fold(finding, Finding::note)]
+}
+
+fn can_corrupt(fault: &Fault) -> bool {
+    !matches!(fault, Fault::HostOverrun(overrun) if !overrun.is_write)
 }
 
 /// The note that quotes the last line of standard error.
@@ -53,6 +57,12 @@ fn exit_status(context: &RunContext, status: i32) -> Finding {
 fn killed(context: &RunContext, signal: i32) -> Finding {
     let crash = context.run.trace.crash.as_ref();
     let frames = crash.map_or(&[][..], |crash| context.run.trace.frames(crash.site));
+    if crash.is_some_and(|crash| crash.overran_heap) {
+        return RULE
+            .finding("the program crashed, after it went past the end of an array from `malloc` or `new`")
+            .at(frames, "this goes past the end")
+            .help("check the index against the array's size, and that `malloc` was given `n * sizeof(element)` bytes");
+    }
     let (cause, help) = match (signal, crash) {
         (libc::SIGSEGV | libc::SIGBUS, Some(crash)) => bad_access(context, crash),
         (libc::SIGFPE, _) => {

@@ -1,7 +1,10 @@
 use std::mem::discriminant;
 
-use super::{Detector, Finding, Rule, RunContext, Severity};
-use crate::evidence::{Call, Copy, CopyKind, Launch, Op, Space, Status, demangle};
+use super::kernel_fault::{self, kernel_name, thread, verb};
+use super::{Detector, Finding, Rule, RunContext, Severity, memory_limit};
+use crate::evidence::{
+    Call, Copy, CopyKind, FaultKind, KernelFault, Launch, Op, Space, Status, demangle,
+};
 use crate::util::words::counted;
 
 pub static RULE: Rule = Rule {
@@ -15,6 +18,10 @@ const MOST_THREADS: u64 = 1024;
 const DEFAULT_SHARED_BYTES: u64 = 48 * 1024;
 
 fn detect(context: &RunContext) -> Vec<Finding> {
+    let misaligned = kernel_fault::findings(context, FaultKind::Misaligned, misaligned_access);
+    if !misaligned.is_empty() {
+        return misaligned;
+    }
     match first_failure(context) {
         // `memory-limit` and `invalid-free` report these two.
         Some(call)
@@ -69,6 +76,22 @@ fn error_text(call: &Call) -> String {
     format!("{description} (`{name}`)")
 }
 
+fn misaligned_access(_: &RunContext, fault: &KernelFault) -> Finding {
+    let (width, offset) = fault.target.as_ref().map_or((0, 0), |at| (at.element_bytes, at.offset));
+    let access = &fault.access;
+    let label = format!(
+        "{} {} {width} bytes at byte {offset}, which is not a multiple of {width}",
+        thread(access),
+        verb(access)
+    );
+    RULE.finding(format!("{} failed while it ran, on a misaligned address", kernel_name(fault)))
+        .at(&access.site.frames, &label)
+        .note("after this, every CUDA call in the program fails")
+        .help(format!(
+            "cast a pointer to a wider type only where its offset is a multiple of {width} bytes; elsewhere, use one element at a time"
+        ))
+}
+
 fn kernel_failure(context: &RunContext, reporter: &Call) -> Finding {
     let suspects = &context.history.failure_suspects;
     let one_site =
@@ -99,9 +122,10 @@ fn failed_call(context: &RunContext, call: &Call) -> Finding {
             format!("the launch of `{}` failed, so it never ran", demangle(&launch.kernel)),
             launch_problem(call, launch),
         ),
-        Op::Copy(copy) => {
-            (format!("`{}` failed, so nothing was copied", call.api), copy_problem(context, copy))
-        }
+        Op::Copy(copy) => (
+            format!("`{}` failed, so nothing was copied", call.api),
+            symbol_problem(context, call).or_else(|| copy_problem(context, copy)),
+        ),
         Op::Fill(fill) => {
             (format!("`{}` failed", call.api), overrun(context, fill.to, fill.bytes, "destination"))
         }
@@ -114,6 +138,7 @@ fn failed_call(context: &RunContext, call: &Call) -> Finding {
         .at(context.frames(call), &label)
         .note(format!("CUDA says: {}", error_text(call)))
         .help(help)
+        .causing_wrong_answer()
 }
 
 /// A label for the failed call, and the help that goes with it.
@@ -149,6 +174,20 @@ fn launch_problem(call: &Call, launch: &Launch) -> Diagnosis {
     })
 }
 
+fn symbol_problem(context: &RunContext, call: &Call) -> Diagnosis {
+    let written = context.written(call).filter(|_| call.status == Status::INVALID_SYMBOL)?;
+    let symbol = written.arguments.get(usize::from(call.api.contains("From")))?;
+    let (label, help) = match symbol.chars().next()? {
+        '&' => ("is an address, not the variable", "remove the `&`, and pass the variable itself"),
+        '"' => ("is a string, not the variable", "remove the quotes, and pass the variable itself"),
+        _ => (
+            "is not a `__constant__` or `__device__` variable",
+            "name such a variable here; for memory from `cudaMalloc`, use `cudaMemcpy`",
+        ),
+    };
+    Some((format!("`{symbol}` {label}"), help))
+}
+
 fn copy_problem(context: &RunContext, copy: &Copy) -> Diagnosis {
     let on_device = |address| {
         context.history.allocation_at(address).is_some_and(|found| found.space == Space::Device)
@@ -178,7 +217,10 @@ fn copy_problem(context: &RunContext, copy: &Copy) -> Diagnosis {
 fn overrun(context: &RunContext, address: u64, bytes: u64, end: &str) -> Diagnosis {
     let allocation = context.history.allocation_at(address)?;
     let room = allocation.bytes - (address - allocation.call.value);
-    let help = "allocate and copy the same number of bytes: `n * sizeof(element)`";
+    let help = match (bytes as i64) < 0 {
+        true => memory_limit::CAST_FIRST,
+        false => "allocate and copy the same number of bytes: `n * sizeof(element)`",
+    };
     (bytes > room).then(|| {
         (format!("this asks for {}, but the {end} has only {room}", counted(bytes, "byte")), help)
     })

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Rule;
+use super::{Rule, result_ignores_gpu, wrong_output};
 use crate::evidence::Location;
 use crate::util::words::counted;
 
@@ -44,6 +44,10 @@ pub struct Finding {
     pub spoils_output: bool,
     /// No rubric charges for it, even one that names its rule.
     pub costs_nothing: bool,
+    /// The rules whose findings it can cause, beside those that any spoilt output can.
+    pub symptoms: Vec<&'static Rule>,
+    /// Correct programs show this sign too, so it is reported only beside one of its symptoms.
+    pub needs_symptom: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +72,8 @@ impl Rule {
             help: None,
             spoils_output: false,
             costs_nothing: false,
+            symptoms: Vec::new(),
+            needs_symptom: false,
         }
     }
 }
@@ -138,6 +144,27 @@ impl Finding {
     pub fn spoiling_output(mut self, spoils: bool) -> Finding {
         self.spoils_output = spoils;
         self
+    }
+
+    pub fn causing(mut self, symptom: &'static Rule) -> Finding {
+        self.symptoms.push(symptom);
+        self
+    }
+
+    /// Says that it can make the answer wrong, or keep the GPU's answer from being used.
+    pub fn causing_wrong_answer(self) -> Finding {
+        self.causing(&wrong_output::RULE).causing(&result_ignores_gpu::RULE)
+    }
+
+    pub fn needing_symptom(self, needs_symptom: bool) -> Finding {
+        Finding { needs_symptom, ..self }
+    }
+
+    /// Whether this can be the cause of another finding of the same run.
+    pub fn explains(&self, other: &Finding) -> bool {
+        let is_symptom = self.symptoms.iter().any(|rule| other.is(rule))
+            || (self.spoils_output && other.is(&wrong_output::RULE));
+        is_symptom && !other.costs_nothing
     }
 
     /// Turns it into a warning that is free, and says why.

@@ -1,4 +1,4 @@
-//! The wording that the four rules about faults in kernels share.
+//! The wording that the rules about faults in kernels share.
 
 use super::{Finding, RunContext};
 use crate::evidence::{
@@ -14,11 +14,11 @@ pub(super) fn findings(
 ) -> Vec<Finding> {
     let trace = &context.run.trace;
     // One kernel's fault can cause any other in later kernels, so only the first is reported. None
-    // is reported if a copy in another stream may not have arrived, since that could cause them all.
-    let is_unordered = trace
-        .faults
-        .iter()
-        .any(|fault| matches!(fault, Fault::EarlyUse(early) if early.user == User::CopyIn));
+    // is reported if another stream's work may not have been done, since that could cause them all.
+    let is_unordered = trace.faults.iter().any(|fault| match fault {
+        Fault::EarlyUse(early) => early.user == User::CopyIn,
+        fault => matches!(fault, Fault::StreamRace(_)),
+    });
     let first =
         trace.kernel_faults().next().filter(|_| !is_unordered).filter(|fault| fault.kind == kind);
     first.map(|fault| complete(context, fault, describe(context, fault))).into_iter().collect()
@@ -52,6 +52,12 @@ pub(super) fn kernel_name(fault: &KernelFault) -> String {
 /// The names of these kernels run to several lines, and mean nothing to their caller.
 pub(super) fn is_in_library(fault: &KernelFault) -> bool {
     ["cub::", "thrust::"].iter().any(|library| demangle(&fault.kernel).starts_with(library))
+}
+
+/// An argument of the launch as it is written, or else its number.
+pub(super) fn argument(context: &RunContext, fault: &KernelFault, index: usize) -> String {
+    let written = fault.launch.and_then(|site| context.written_launch(site)?.arguments.get(index));
+    written.map_or(format!("argument {}", index.saturating_add(1)), |text| format!("`{text}`"))
 }
 
 /// Such as "thread 8 of block 3", or "thread (1, 2) of block (0, 4)".

@@ -8,11 +8,20 @@ pub static RULE: Rule = Rule {
     detector: Detector::Ending(detect),
 };
 
+pub(super) const CAST_FIRST: &str = "work the size out in 64 bits, by casting the first factor: `(size_t)rows * columns * sizeof(element)`";
+
 fn detect(context: &RunContext) -> Vec<Finding> {
     let limits = context.limits;
     let help = "check how the size is worked out, and free what you no longer need";
     let refused = cuda_error::first_failure(context).filter(|call| call.over_limit);
     let finding = match (refused.map(|call| (call, &call.op)), context.run.ending) {
+        (Some((call, &Op::Allocate { bytes, .. })), _) if (bytes as i64) < 0 => RULE
+            .finding(
+                "the size of this allocation is negative, most likely because an `int` overflowed",
+            )
+            .at(context.frames(call), &format!("this asks for {} bytes", bytes as i64))
+            .note("an `int` holds at most 2147483647, and a larger product turns negative")
+            .help(CAST_FIRST),
         (Some((call, Op::Allocate { bytes, .. })), _) => RULE
             .finding(format!(
                 "the program asked CUDA for more than the {} MiB allowed",

@@ -1,6 +1,6 @@
 use super::{Detector, Finding, Rule, RunContext, Severity};
 use crate::cuda::source::syntax::{Syntax, WrittenCall};
-use crate::evidence::{Call, EarlyUse, Fault, Kernel, Op, Space, User};
+use crate::evidence::{Call, EarlyUse, Fault, FreshMemory, Kernel, Op, Space, User};
 
 pub static RULE: Rule = Rule {
     id: "missing-sync",
@@ -18,11 +18,25 @@ const WAITS: &[&str] =
 fn detect(context: &RunContext) -> Vec<Finding> {
     let early_uses = context.run.trace.faults.iter().filter_map(|fault| match fault {
         Fault::EarlyUse(early) => Some(used_early(context, early)),
-        Fault::Kernel(_) | Fault::Unwritten(_) => None,
+        Fault::Unwritten(fault) => match fault.first_use.memory {
+            FreshMemory::InFlight(copy) => Some(reads_registered_memory(context, copy)),
+            _ => None,
+        },
+        Fault::Kernel(_) | Fault::StreamRace(_) | Fault::HostOverrun(_) => None,
     });
     let early_uses: Vec<Finding> = early_uses.collect();
     // The wait that fixes an early use also fixes an exit without a wait.
     if early_uses.is_empty() { exits_early(context) } else { early_uses }
+}
+
+fn reads_registered_memory(context: &RunContext, copy: usize) -> Finding {
+    RULE.finding("the host reads a result before anything has waited for the copy")
+        .at(context.run.trace.frames(copy), "this only queues the copy")
+        .note(
+            "memory from `cudaHostRegister` is pinned, so the call returns before the data arrives",
+        )
+        .help("add `cudaStreamSynchronize(stream);` before the host reads the array")
+        .spoiling_output(true)
 }
 
 fn used_early(context: &RunContext, early: &EarlyUse) -> Finding {

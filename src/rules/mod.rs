@@ -14,14 +14,17 @@ pub mod ambiguous_file;
 pub mod barrier_divergence;
 pub mod compile_error;
 pub mod compiler_warning;
+pub mod copy_direction;
 pub mod crash;
 pub mod cuda_error;
 pub mod damaged_trace;
 pub mod data_race;
 pub mod device_leak;
+pub mod ignored_pitch;
 pub mod invalid_free;
 pub mod low_occupancy;
 pub mod memory_limit;
+pub mod memset_value;
 pub mod mismatched_delete;
 pub mod missing_sync;
 pub mod out_of_bounds;
@@ -31,12 +34,18 @@ pub mod protected_edit;
 pub mod register_spill;
 pub mod removed_api;
 pub mod result_ignores_gpu;
+pub mod same_seed;
+pub mod short_grid;
+pub mod stack_overflow;
 pub mod timeout;
 pub mod timing_without_sync;
 pub mod unchecked_error;
 pub mod uncoalesced_access;
 pub mod uninitialized_read;
+pub mod uninitialized_variable;
 pub mod unreadable_file;
+pub mod unused_result;
+pub mod warp_mask;
 pub mod wrong_output;
 
 use std::collections::HashSet;
@@ -47,7 +56,9 @@ pub use history::{AllocationHistory, History};
 use self::given::GivenLines;
 use crate::case::{Case, Limits};
 use crate::cuda::source::syntax::{Syntax, WrittenCall};
-use crate::evidence::{Activity, Build, Call, Ending, Gap, Kernel, Location, Op, Run};
+use crate::evidence::{
+    Activity, Build, Call, Ending, Fault, FreshMemory, Gap, Kernel, Location, Op, Reader, Run,
+};
 
 /// Every rule, in the order that a student should deal with them.
 pub static ALL: &[&Rule] = &[
@@ -56,6 +67,9 @@ pub static ALL: &[&Rule] = &[
     &compile_error::RULE,
     &protected_edit::RULE,
     &out_of_bounds::RULE,
+    &stack_overflow::RULE,
+    &warp_mask::RULE,
+    &ignored_pitch::RULE,
     &barrier_divergence::RULE,
     &data_race::RULE,
     &uninitialized_read::RULE,
@@ -70,7 +84,13 @@ pub static ALL: &[&Rule] = &[
     &invalid_free::RULE,
     &device_leak::RULE,
     &damaged_trace::RULE,
+    &uninitialized_variable::RULE,
     &partial_copy::RULE,
+    &short_grid::RULE,
+    &memset_value::RULE,
+    &unused_result::RULE,
+    &copy_direction::RULE,
+    &same_seed::RULE,
     &timing_without_sync::RULE,
     &unchecked_error::RULE,
     &mismatched_delete::RULE,
@@ -79,6 +99,16 @@ pub static ALL: &[&Rule] = &[
     &uncoalesced_access::RULE,
     &removed_api::RULE,
     &compiler_warning::RULE,
+];
+
+/// The warnings that most often mean a wrong answer, where the others mean a slow or careless one.
+pub static SIGNS_OF_A_WRONG_ANSWER: &[&Rule] = &[
+    &uninitialized_variable::RULE,
+    &partial_copy::RULE,
+    &short_grid::RULE,
+    &memset_value::RULE,
+    &unused_result::RULE,
+    &same_seed::RULE,
 ];
 
 #[derive(Debug)]
@@ -234,6 +264,27 @@ impl RunContext<'_> {
         self.run.trace.frames(call.site)
     }
 
+    /// The first successful call from each site.
+    pub fn distinct_calls(&self) -> impl Iterator<Item = &Call> {
+        let mut seen = HashSet::new();
+        self.run.trace.calls.iter().filter(move |call| call.succeeded() && seen.insert(call.site))
+    }
+
+    /// What first read an unwritten part of this site's allocation, if the result depends on it.
+    pub fn reader_of_unwritten(&self, allocation: usize) -> Option<&Reader> {
+        self.run.trace.faults.iter().find_map(|fault| {
+            let Fault::Unwritten(fault) = fault else { return None };
+            let used = &fault.first_use;
+            (used.memory == FreshMemory::Allocations(allocation)).then_some(&used.reader)
+        })
+    }
+
+    /// The launch that is written at this site.
+    pub fn written_launch(&self, site: usize) -> Option<&WrittenCall> {
+        let at = self.run.trace.frames(site).first()?;
+        self.syntax.calls.iter().find(|call| call.is_launch && call.location == *at)
+    }
+
     /// The call as the student wrote it, unless a macro or a library hides it.
     pub fn written(&self, call: &Call) -> Option<&WrittenCall> {
         let named = |name: &str| self.syntax.call_at(self.frames(call).first()?, name);
@@ -252,7 +303,9 @@ pub fn check_build(build: &Build, syntax: &Syntax, given: &GivenLines) -> Vec<Fi
             Vec::new()
         }
     };
-    ALL.iter().flat_map(check).collect()
+    let mut findings: Vec<Finding> = ALL.iter().flat_map(check).collect();
+    uninitialized_variable::drop_repeats_by_compiler(&mut findings);
+    findings
 }
 
 pub fn check_run(context: &RunContext) -> Vec<Finding> {
@@ -266,7 +319,9 @@ pub fn check_run(context: &RunContext) -> Vec<Finding> {
         | Detector::Starter(_)
         | Detector::Check => Vec::new(),
     };
-    ALL.iter().flat_map(check).collect()
+    let mut findings: Vec<Finding> = ALL.iter().flat_map(check).collect();
+    uninitialized_read::drop_explained_harmless_reads(&mut findings);
+    findings
 }
 
 /// Gives warnings from reading the source, for a program that did not run.

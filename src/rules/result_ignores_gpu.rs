@@ -1,4 +1,4 @@
-use super::{Detector, Finding, Rule, RunContext, Severity};
+use super::{Detector, Finding, Rule, RunContext, Severity, wrong_output};
 
 pub static RULE: Rule = Rule {
     id: "result-ignores-gpu",
@@ -9,7 +9,10 @@ pub static RULE: Rule = Rule {
 
 pub fn no_kernel_ran(context: &RunContext) -> Finding {
     let written = context.build.own_kernels().next();
-    RULE.finding("no kernel ran, so nothing was computed on the GPU").help(match written {
+    let definition = written.map_or(&[][..], |kernel| kernel.location.as_slice());
+    let finding = RULE.finding("no kernel ran, so nothing was computed on the GPU");
+    finding.at(definition, "nothing launches this").causing(&wrong_output::RULE).help(match written
+    {
         Some(kernel) => {
             format!("launch your kernel: `{}<<<blocks, threads>>>(...);`", kernel.name())
         }
@@ -39,10 +42,16 @@ pub fn kernel_does_nothing(context: &RunContext) -> Finding {
         .at(definition, "none of its threads reads an array, writes one, or prints")
         .also(launch.map_or(&[], |(call, _)| context.frames(call)), "launched here")
         .help(help)
+        .causing(&wrong_output::RULE)
 }
 
-pub fn same_without_kernels(line: &str) -> Finding {
+pub fn same_without_kernels(context: &RunContext, line: &str) -> Finding {
+    let launch = context.run.trace.launches().filter(|(call, _)| call.succeeded()).last();
     RULE.finding("the answer does not come from the GPU")
+        .at(
+            launch.map_or(&[], |(call, _)| context.frames(call)),
+            "the answer is the same without this launch",
+        )
         .note(format!("with every kernel skipped, the program still prints: {line}"))
         .help(
             "copy the kernel's result back with `cudaMemcpy(..., cudaMemcpyDeviceToHost)`, into an \

@@ -1,5 +1,5 @@
 use super::{Detector, Finding, Rule, RunContext, Severity};
-use crate::evidence::{Ending, Limit, Op};
+use crate::evidence::{Call, Ending, Limit, Op};
 use crate::util::words::counted;
 
 pub static RULE: Rule = Rule {
@@ -21,10 +21,7 @@ fn detect(context: &RunContext) -> Vec<Finding> {
     vec![match context.history.unwaited.first().filter(|_| is_waiting) {
         Some(launch) => finding
             .at(context.frames(launch), "the program was still waiting for this kernel")
-            .help(
-                "look in the kernel for a loop whose condition stays true, such as one with a \
-                 stride of 0",
-            ),
+            .help(kernel_help(context, launch)),
         None => {
             let last = trace.calls.iter().rfind(|call| !matches!(call.op, Op::ReadClock {}));
             let place = last.and_then(|call| {
@@ -36,4 +33,17 @@ fn detect(context: &RunContext) -> Vec<Finding> {
             })
         }
     }]
+}
+
+fn kernel_help(context: &RunContext, call: &Call) -> &'static str {
+    let signals = |symbol| context.build.kernel(symbol).is_some_and(|kernel| kernel.uses_atomics);
+    match &call.op {
+        Op::Launch(launch) if launch.grid != [1; 3] && signals(&launch.kernel) => {
+            "look in the kernel for a loop whose condition stays true; if it waits for other blocks, \
+             they may not start until this one ends, so make one launch for each step instead"
+        }
+        _ => {
+            "look in the kernel for a loop whose condition stays true, such as one with a stride of 0"
+        }
+    }
 }

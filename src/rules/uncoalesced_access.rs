@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Detector, Finding, Rule, RunContext, Severity};
-use crate::cuda::source::syntax::Syntax;
+use crate::cuda::source::syntax::{Syntax, words};
 use crate::evidence::{Launch, Location, Traffic};
 use crate::util::words::counted;
 
@@ -121,8 +121,7 @@ fn random_state_lines(syntax: &Syntax) -> Vec<Location> {
         let names: HashSet<&str> =
             POINTER.captures_iter(&source.text).map(|found| found.extract::<1>().1[0]).collect();
         for (text, line) in source.text.lines().zip(1..).filter(|_| !names.is_empty()) {
-            let mut words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-            if words.any(|word| names.contains(word)) {
+            if words(text).any(|word| names.contains(word)) {
                 found.push(Location { file: source.name.clone(), line });
             }
         }

@@ -1,5 +1,7 @@
 use super::kernel_fault::{self, element, kernel_name, thread, verb};
-use super::{Detector, Finding, Rule, RunContext, Severity, cuda_error};
+use super::{
+    Detector, Finding, Rule, RunContext, Severity, cuda_error, ignored_pitch, partial_copy,
+};
 use crate::evidence::{
     Consequence, Fault, FaultKind, FreshMemory, KernelFault, Location, Object, Op, Reader, Space,
     Target, UnwrittenFault,
@@ -26,17 +28,19 @@ fn detect(context: &RunContext) -> Vec<Finding> {
     // Evidence that the first release saved has the read alone, with no consequence.
     let mut findings = kernel_fault::findings(context, FaultKind::Uninitialized, describe_read);
     findings.extend(context.run.trace.faults.iter().filter_map(|fault| match fault {
-        Fault::Unwritten(fault) => Some(describe(context, fault)),
-        Fault::EarlyUse(_) | Fault::Kernel(_) => None,
+        Fault::Unwritten(fault) => describe(context, fault),
+        _ => None,
     }));
     findings.extend(harmless(context));
     findings
 }
 
-fn describe(context: &RunContext, fault: &UnwrittenFault) -> Finding {
+fn describe(context: &RunContext, fault: &UnwrittenFault) -> Option<Finding> {
     let allocated_at = match fault.first_use.memory {
         FreshMemory::Allocations(site) => context.run.trace.frames(site),
         FreshMemory::Shared { .. } => &[],
+        // `warp-mask` and `missing-sync` report these.
+        FreshMemory::AbsentLanes { .. } | FreshMemory::InFlight(_) => return None,
     };
     let finding = match &fault.first_use.reader {
         Reader::Kernel(read) => kernel_fault::complete(context, read, describe_read(context, read)),
@@ -48,9 +52,14 @@ fn describe(context: &RunContext, fault: &UnwrittenFault) -> Finding {
             .at(allocated_at, "allocated here")
             .help(WRITE_ALL_OF_IT),
     };
+    Some(with_consequence(finding, fault))
+}
+
+/// Adds the proof that the value matters.
+pub(super) fn with_consequence(finding: Finding, fault: &UnwrittenFault) -> Finding {
     let carried_by = fault.carried_by.as_ref().map_or(&[][..], |site| &site.frames);
     let finding = finding.spoiling_output(true);
-    let experiment = "cugrade ran the program again with other values in that memory";
+    let experiment = "cugrade ran the program again with other values there";
     match &fault.consequence {
         Consequence::Address(access) => {
             finding.also(&access.site.frames, "the value becomes part of this address").note(
@@ -91,9 +100,30 @@ fn describe_read(context: &RunContext, read: &KernelFault) -> Finding {
         }
     };
     let access = &read.access;
-    RULE.finding(format!("{} reads memory that nothing has written", kernel_name(read)))
-        .at(&access.site.frames, &format!("{} reads {}", thread(access), element(context, read)))
-        .help(help)
+    let finding = RULE
+        .finding(format!("{} reads memory that nothing has written", kernel_name(read)))
+        .at(&access.site.frames, &format!("{} reads {}", thread(access), element(context, read)));
+    match early_return(context, read) {
+        Some(at) => finding.also(&[at], "threads that return here never load their part of it").help(
+            "remove that `return`, so that every thread loads its element, or 0 if it is out of range; guard only the final store",
+        ),
+        None => finding.help(help),
+    }
+}
+
+/// An `if` that lets threads leave before the barrier after which they read shared memory.
+fn early_return(context: &RunContext, read: &KernelFault) -> Option<Location> {
+    matches!(read.target.as_ref()?.object, Object::Shared(_)).then_some(())?;
+    let (syntax, at) = (context.syntax, read.access.site.frames.last()?);
+    let function = syntax.function_at(at)?;
+    let mut barriers = syntax.calls.iter().filter(|call| call.name == "__syncthreads");
+    let barrier =
+        barriers.find(|call| function.holds(&call.location) && call.location.line <= at.line)?;
+    let before = *function.lines.start()..barrier.location.line;
+    let block = syntax.blocks.iter().find(|block| {
+        block.returns && block.file == at.file && before.contains(block.lines.start())
+    })?;
+    Some(Location { file: at.file.clone(), line: *block.lines.start() })
 }
 
 fn describe_copy(context: &RunContext, site: usize, target: &Target) -> Finding {
@@ -123,4 +153,12 @@ fn harmless(context: &RunContext) -> Option<Finding> {
         .help("this is fine for padding; otherwise write that memory first, or skip the read")
         .costing_nothing("other values in that memory did not change the result")
     })
+}
+
+/// Where another finding says why memory is unwritten, calling the read harmless would mislead.
+pub(super) fn drop_explained_harmless_reads(findings: &mut Vec<Finding>) {
+    if findings.iter().any(|other| other.is(&partial_copy::RULE) || other.is(&ignored_pitch::RULE))
+    {
+        findings.retain(|finding| !(finding.is(&RULE) && finding.costs_nothing));
+    }
 }

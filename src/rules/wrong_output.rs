@@ -9,9 +9,15 @@ pub static RULE: Rule = Rule {
 };
 
 pub fn finding(difference: &Difference) -> Finding {
-    RULE.finding(&difference.summary)
+    let finding = RULE
+        .finding(&difference.summary)
         .note(format!("expected: {}", difference.expected))
-        .note(format!(" printed: {}", difference.printed))
+        .note(format!(" printed: {}", difference.printed));
+    let indent = " printed: ".len();
+    let mark =
+        difference.column.map(|column| format!("{:1$}^ the first difference", "", indent + column));
+    mark.into_iter()
+        .fold(finding, Finding::note)
         .help("if a value is wrong, check the kernel's index, the grid's size and each copy; otherwise match the wording exactly")
 }
 

@@ -168,7 +168,7 @@ fn ragged_rows_and_random_states_are_not_striding_and_an_array_of_structs_is_one
         p.x += 1;\np.y += 2;\np.z += 3; }";
     let body = "cudaMalloc(&d, 1 << 20); cudaMemset(d, 0, 1 << 20); rows<<<dim3(17, 16), dim3(16, 16)>>>((float *)d); \
         seed<<<32, 256>>>((curandState *)d); push<<<32, 256>>>((Point *)d); cudaFree(d);";
-    let task = "rules: { unchecked-error: off }\n\
+    let task = "rules: { unchecked-error: off, unused-result: off }\n\
         rubrics: [{ uses: coalesces, points: 1, with: { kernel: rows, min_efficiency: 1 } }]";
     let report = Project::new().file("a.cu", program(kernels, body)).assignment(task).check_task();
     assert_eq!(report.0["score"], 1);

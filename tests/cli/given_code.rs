@@ -149,5 +149,5 @@ fn only_the_students_own_use_of_a_library_is_forbidden() {
             .clone()
     };
     assert!(check("0", "").is_null() && check("1", &source).is_null());
-    assert_eq!(check("1", ""), format!("a.cu:{BODY_LINE} uses `thrust`"));
+    assert_eq!(check("1", ""), format!("the program uses `thrust` (a.cu:{BODY_LINE})"));
 }

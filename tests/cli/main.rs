@@ -5,6 +5,7 @@ mod authoring;
 mod building;
 mod builtin;
 mod cache;
+mod causes;
 mod ci;
 mod class;
 mod classroom;

@@ -37,7 +37,7 @@ const PROGRAMS: [(&str, &str, u64, &str); 12] = [
 fn check(index: usize, device: &str) -> Report {
     let source = program_with_choices(KERNELS, &PROGRAMS.map(|(body, ..)| body));
     let task = format!(
-        "cases: [{{ name: a, args: [{index}] }}]\nrules: {{ device-leak: off, unchecked-error: off }}\n\
+        "cases: [{{ name: a, args: [{index}] }}]\nrules: {{ device-leak: off, unchecked-error: off, unused-result: off }}\n\
          rubrics: [{{ uses: output, points: 1, with: {{ contains: h=7 }} }}, {{ uses: kernels-are-safe, points: 1 }}]"
     );
     Project::new().env("CUGRADE_DEVICE", device).file("a.cu", source).assignment(&task).check_task()

@@ -3,7 +3,7 @@
 
 use super::review::{BuildReview, CaseReview};
 use crate::checks::{Judgement, Review, Rubric, RubricStatus, RunReview, Verdict};
-use crate::evidence::{Ending, Kernel, Launch};
+use crate::evidence::{Ending, Kernel, Launch, Location};
 use crate::rules::Finding;
 
 pub const TRACE_INCOMPLETE: &str =
@@ -81,7 +81,10 @@ impl Judging<'_> {
 impl CaseReview<'_> {
     fn verdict(&self, judge: impl Fn(&RunReview) -> Judgement) -> Verdict {
         match &self.run {
-            Ok(run) => judge(run).unwrap_or_else(|early| early).redacted_if_hidden(self.case),
+            Ok(run) => Verdict {
+                case: (!self.case.hidden).then(|| self.case.name.clone()),
+                ..judge(run).unwrap_or_else(|early| early).redacted_if_hidden(self.case)
+            },
             Err(verdict) => verdict.clone(),
         }
     }
@@ -115,6 +118,12 @@ impl<'a> RunReview<'a> {
             .filter(|(_, kernel)| kernel.location.is_some() && kernel.is_chosen_by(name))
             .collect();
         if chosen.is_empty() { Err(Verdict::skipped("the kernel never ran")) } else { Ok(chosen) }
+    }
+
+    /// The line that made one of this run's launches.
+    pub fn line_of(&self, launch: &Launch) -> Option<&Location> {
+        let (call, _) = self.context.run.trace.launches().find(|(_, other)| *other == launch)?;
+        self.context.frames(call).first()
     }
 
     /// The verdict for a run that never did the work that the check is about. Avoiding the mistakes

@@ -47,6 +47,21 @@ impl<'a> RunReview<'a> {
         }
     }
 
+    /// Why this rubric gives the output nothing, whatever it says.
+    pub fn why_output_is_void(&self, rubric: &Rubric) -> Option<String> {
+        if !self.context.ended_normally() {
+            return Some("the program did not end normally".to_owned());
+        }
+        let spoilt = self.output_spoiler(rubric).map(|spoiler| {
+            format!(
+                "fix the `{}` error first; a program with that error can print anything, so its \
+                 output earns no points even when it is right",
+                spoiler.rule.id
+            )
+        });
+        spoilt.or_else(|| self.gpu_use.as_ref()?.voids_output.map(String::from))
+    }
+
     /// Each rubric that tests this case's output, with its test.
     pub fn output_tests(&self) -> Vec<(&'a Rubric, OutputTest)> {
         let test =

@@ -130,6 +130,7 @@ impl<'a> Review<'a> {
         let mut review = Review { rubrics: scheme.rubrics, syntax, given, builds, cases, advice };
         review.mark_idle_kernels();
         review.review_runs_together();
+        review.runs_mut().for_each(RunReview::drop_signs_without_symptoms);
         review
     }
 
@@ -221,6 +222,18 @@ impl<'a> RunReview<'a> {
     /// Adds findings that cost this rubric's points and no other's.
     pub fn charge(&mut self, rubric: &'a Rubric, findings: impl IntoIterator<Item = Finding>) {
         self.charged.extend(findings.into_iter().map(|finding| (rubric, finding)));
+    }
+
+    /// The findings of this run, whichever rubric they belong to.
+    pub fn all_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().chain(self.charged.iter().map(|(_, finding)| finding))
+    }
+
+    fn drop_signs_without_symptoms(&mut self) {
+        let stays = |sign: &&Finding| {
+            !sign.needs_symptom || self.all_findings().any(|other| sign.explains(other))
+        };
+        self.findings = self.findings.iter().filter(stays).cloned().collect();
     }
 
     pub fn has_finding_charged_to(&self, rubric: &Rubric) -> bool {

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::case::Case;
+use crate::evidence::Location;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -35,20 +36,22 @@ pub struct Verdict {
     pub reason: String,
     /// How much this case or build earns of its part of the points, from 0 to 1.
     pub share: f64,
+    /// The line to look at, where no finding gives one.
+    pub location: Option<Location>,
+    /// The name of the case, if the student may know it.
+    pub case: Option<String>,
 }
 
 /// Both sides are verdicts. `Err` only lets `?` leave a check early.
 pub type Judgement = Result<Verdict, Verdict>;
 
 impl Verdict {
-    pub const PASSED: Verdict =
-        Verdict { status: RubricStatus::Passed, reason: String::new(), share: 1.0 };
+    pub const PASSED: Verdict = Verdict::partial_credit(1.0, String::new());
     /// A failure that a finding explains.
-    pub const FAILED: Verdict =
-        Verdict { status: RubricStatus::Failed, reason: String::new(), share: 0.0 };
+    pub const FAILED: Verdict = Verdict::partial_credit(0.0, String::new());
 
     fn without_points(status: RubricStatus, reason: impl Display) -> Verdict {
-        Verdict { status, reason: reason.to_string(), share: 0.0 }
+        Verdict { status, ..Verdict::partial_credit(0.0, reason.to_string()) }
     }
 
     pub fn failed(reason: impl Display) -> Verdict {
@@ -83,9 +86,17 @@ impl Verdict {
         )
     }
 
-    pub fn partial_credit(share: f64, reason: String) -> Verdict {
+    pub const fn partial_credit(share: f64, reason: String) -> Verdict {
         let status = if share < 1.0 { RubricStatus::Failed } else { RubricStatus::Passed };
-        Verdict { status, reason, share }
+        Verdict { status, reason, share, location: None, case: None }
+    }
+
+    /// Gives a failure its line.
+    pub fn at(self, location: Option<&Location>) -> Verdict {
+        Verdict {
+            location: location.filter(|_| self.status == RubricStatus::Failed).cloned(),
+            ..self
+        }
     }
 
     /// Replaces the reason if the case is hidden, because it could quote the case's input. That is

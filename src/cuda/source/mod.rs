@@ -2,6 +2,7 @@
 
 pub mod lexing;
 pub mod syntax;
+pub mod variables;
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;

@@ -2,6 +2,7 @@
 //!
 //! There is no preprocessor and there are no types, so this is a sketch. It tolerates any text.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
@@ -9,6 +10,7 @@ use regex::Regex;
 use tree_sitter::{Node, Parser};
 
 use super::lexing::{self, CodeLine};
+use super::variables::{self, WrittenVariable};
 use crate::evidence::{Location, SourceFile};
 
 /// A call or a kernel launch, in the order written. `new`, `new[]`, `delete` and `delete[]` count.
@@ -34,8 +36,21 @@ pub struct WrittenFunction {
     pub lines: RangeInclusive<u32>,
 }
 
+/// An `if` or a loop.
+#[derive(Debug)]
+pub struct WrittenBlock {
+    pub is_loop: bool,
+    pub condition: String,
+    /// It is an `if` whose first branch ends with `return`.
+    pub returns: bool,
+    pub file: String,
+    pub lines: RangeInclusive<u32>,
+}
+
 #[derive(Debug, Default)]
 pub struct Syntax {
+    pub blocks: Vec<WrittenBlock>,
+    pub variables: Vec<WrittenVariable>,
     pub functions: Vec<WrittenFunction>,
     pub calls: Vec<WrittenCall>,
     /// The text of every `#define`, which the parser does not look into.
@@ -55,12 +70,19 @@ impl Syntax {
                 syntax.collect(tree.root_node(), source);
             }
         }
+        // A macro can set a variable unseen.
+        let in_macros: HashSet<&str> =
+            syntax.macro_bodies.iter().flat_map(|body| words(body)).collect();
+        for variable in syntax.variables.iter_mut().filter(|one| in_macros.contains(&*one.name)) {
+            variable.unset_read = None;
+        }
         syntax
     }
 
     /// Walks without recursion, since a student's file may nest without limit.
     fn collect(&mut self, root: Node, source: &SourceFile) {
         let text = |node: Node| source.text.get(node.byte_range()).unwrap_or_default();
+        let mut named = Vec::new();
         let mut pending = vec![(root, "", false, false, None)];
         while let Some((node, mut function, mut in_loop, is_statement, mut target)) = pending.pop()
         {
@@ -96,16 +118,29 @@ impl Syntax {
                 "function_definition" => {
                     let declarator = field("declarator").map_or("", text);
                     function = declarator.split('(').next().unwrap_or_default().trim();
-                    let [first, last] = [node.start_position(), node.end_position()];
                     self.functions.push(WrittenFunction {
                         name: function.trim_start_matches(['*', '&', ' ']).to_owned(),
                         file: source.name.clone(),
-                        lines: first.row as u32 + 1..=last.row as u32 + 1,
+                        lines: lines_of(node),
                     });
                 }
-                "for_statement" | "for_range_loop" | "while_statement" | "do_statement" => {
-                    in_loop = true
+                "if_statement" | "for_statement" | "for_range_loop" | "while_statement"
+                | "do_statement" => {
+                    let is_loop = node.kind() != "if_statement";
+                    in_loop |= is_loop;
+                    let last = field("consequence").map(|then| match then.kind() {
+                        "compound_statement" => children(then).pop().unwrap_or(then),
+                        _ => then,
+                    });
+                    self.blocks.push(WrittenBlock {
+                        is_loop,
+                        condition: field("condition").map_or("", text).chars().take(200).collect(),
+                        returns: last.is_some_and(|last| last.kind() == "return_statement"),
+                        file: source.name.clone(),
+                        lines: lines_of(node),
+                    });
                 }
+                "identifier" | "declaration" | "parameter_declaration" => named.push(node),
                 "call_expression"
                     if field("function").is_some_and(|name| name.byte_range().len() < 200) =>
                 {
@@ -132,6 +167,35 @@ impl Syntax {
                     .map(|child| (child, function, in_loop, is_statement, target)),
             );
         }
+        self.variables.extend(variables::find(&named, source));
+    }
+
+    /// The innermost function that holds this line.
+    pub fn function_at(&self, at: &Location) -> Option<&WrittenFunction> {
+        self.functions.iter().rfind(|function| function.holds(at))
+    }
+
+    /// The `if`s and loops that hold this line, outermost first.
+    pub fn blocks_around<'a>(&'a self, at: &'a Location) -> impl Iterator<Item = &'a WrittenBlock> {
+        self.blocks.iter().filter(|block| block.file == at.file && block.lines.contains(&at.line))
+    }
+
+    /// The latest declaration of this name before the line, in its function or outside any.
+    pub fn variable(&self, name: &str, used_at: &Location) -> Option<&WrittenVariable> {
+        self.variables.iter().rfind(|variable| {
+            let at = &variable.location;
+            variable.name == name
+                && (&at.file, true) == (&used_at.file, at.line <= used_at.line)
+                && self.function_at(at).is_none_or(|function| function.holds(used_at))
+        })
+    }
+
+    /// The text of a function, without its spaces and comments.
+    pub fn code_of(&self, function: &WrittenFunction) -> String {
+        let source = self.sources.iter().find(|source| source.name == function.file);
+        let lines = lexing::bare_lines(source.map_or("", |source| &source.text));
+        let own = lines.into_iter().zip(1..).filter(|(_, line)| function.lines.contains(line));
+        own.map(|(text, _)| text + "\n").collect()
     }
 
     /// The call to `name` that starts on this line.
@@ -151,6 +215,22 @@ impl Syntax {
     pub fn a_macro_mentions(&self, word: &str) -> bool {
         self.macro_bodies.iter().any(|body| body.contains(word))
     }
+}
+
+impl WrittenFunction {
+    pub fn holds(&self, at: &Location) -> bool {
+        self.file == at.file && self.lines.contains(&at.line)
+    }
+}
+
+/// The names and numbers in some code.
+pub fn words(code: &str) -> impl Iterator<Item = &str> {
+    code.split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+        .filter(|word| !word.is_empty())
+}
+
+fn lines_of(node: Node) -> RangeInclusive<u32> {
+    node.start_position().row as u32 + 1..=node.end_position().row as u32 + 1
 }
 
 /// The grammar does not see the brackets after a pointer type, as in `new int *[n]`.

@@ -37,13 +37,25 @@ pub(super) fn in_source(finding: &ReportedFinding, report: &Report) -> String {
     printable(&excerpt::render(finding, report, &Renderer::plain()))
 }
 
-/// The findings that cost points in this rubric or, given none, those that cost nothing.
+/// The findings that cost points in this rubric, with their causes, or, given none, those that cost nothing.
 pub(super) fn charged_to<'a>(
     rubric: Option<&'a RubricResult>,
     report: &'a Report,
 ) -> impl Iterator<Item = &'a ReportedFinding> {
-    let name = rubric.map(|rubric| &rubric.name);
-    report.findings.iter().filter(move |finding| finding.rubric.as_ref() == name)
+    let is_cause_of = move |index: usize, rubric: &RubricResult| {
+        let mut charged =
+            report.findings.iter().filter(|finding| finding.rubric.as_ref() == Some(&rubric.name));
+        charged.any(|finding| finding.causes.contains(&index))
+            || (rubric.cause == Some(index) && rubric.status == RubricStatus::Failed)
+    };
+    let belongs = move |&(index, finding): &(usize, &ReportedFinding)| match rubric {
+        Some(rubric) => finding.rubric.as_ref() == Some(&rubric.name) || is_cause_of(index, rubric),
+        None => {
+            finding.rubric.is_none()
+                && !report.rubrics.iter().any(|rubric| is_cause_of(index, rubric))
+        }
+    };
+    report.findings.iter().enumerate().filter(belongs).map(|(_, finding)| finding)
 }
 
 pub(super) fn with_status(

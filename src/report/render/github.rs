@@ -22,7 +22,11 @@ pub(super) fn render(report: &Report, folder: &Path) -> String {
     let unchecked =
         feedback::with_status(report, RubricStatus::NotChecked).map(|rubric| ("warning", rubric));
     for (level, rubric) in failed.chain(unchecked) {
-        log += &command(level, &[("title", rubric.name.clone())], &feedback::of_rubric(rubric));
+        let mut properties = vec![("title", rubric.name.clone())];
+        properties.extend(rubric.location.iter().flat_map(|at| {
+            [("file", folder.join(&at.file).display().to_string()), ("line", at.line.to_string())]
+        }));
+        log += &command(level, &properties, &feedback::of_rubric(rubric));
     }
     log + &command("notice", &[("title", "cugrade".to_owned())], &headline(report))
 }

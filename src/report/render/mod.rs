@@ -86,11 +86,17 @@ pub fn printable(text: &str) -> String {
 pub fn headline(report: &Report) -> String {
     let so_far =
         format!("{} of the {} points checked so far", report.checked_score, report.checked_max);
+    let is_doubt = |finding: &super::ReportedFinding| {
+        crate::rules::SIGNS_OF_A_WRONG_ANSWER.iter().any(|rule| rule.id == finding.rule)
+    };
     match report.status {
         Status::Incomplete if report.assignment.is_none() => {
             "Some checks could not be made".to_owned()
         }
         _ if report.assignment.is_none() && report.has_faults() => "Faults found".to_owned(),
+        _ if report.assignment.is_none() && report.findings.iter().any(is_doubt) => {
+            "No faults found for certain, but the answer may be wrong: read the warnings".to_owned()
+        }
         _ if report.assignment.is_none() => "No faults found".to_owned(),
         Status::Graded => {
             format!("Score: {} / {}", Points::or_none(report.score), report.max_score)

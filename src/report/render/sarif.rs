@@ -38,7 +38,7 @@ pub(super) fn render(report: &Report, folder: &Path) -> String {
             "ruleId": id,
             "level": "error",
             "message": message(&feedback::of_rubric(rubric)),
-            "locations": [location(report, folder, None, None)],
+            "locations": [location(report, folder, rubric.location.as_ref().map(|at| &*at.file), rubric.location.as_ref().map(|at| at.line))],
         }));
     }
     let unchecked: Vec<Value> = feedback::with_status(report, RubricStatus::NotChecked)

@@ -42,6 +42,8 @@ pub enum Mode<'a> {
     /// The same as `Inspected`, but some memory starts with other bytes in it. So that two such runs
     /// can be compared, clocks and seeds repeat, and every file that the program wrote is read back.
     Filled(&'a Filling),
+    /// The program crashes at its first access past the end of a block of the heap.
+    Fenced,
     /// Each launch and copy is timed on the GPU.
     Timed,
     /// The program runs under one of compute-sanitizer's tools.
@@ -173,13 +175,14 @@ impl Launcher<'_> {
             Mode::Filled(Filling { filler, memories }) => {
                 let site = |memory: &FreshMemory| match memory {
                     FreshMemory::Allocations(site) => Some(format!(" {site} ")),
-                    FreshMemory::Shared { .. } => None,
+                    _ => None,
                 };
                 let sites: String = memories.iter().filter_map(site).collect();
                 command
                     .env(protocol::ENV_FILLER, filler.word)
                     .env(protocol::ENV_FILLED_SITES, sites)
             }
+            Mode::Fenced => command.env(protocol::ENV_FENCED, 1),
             Mode::WithoutKernels => command.env(protocol::ENV_SKIP_KERNELS, 1),
             Mode::SmallerGrid(kernels) => command.env(protocol::ENV_SHRINK, kernels),
             // Otherwise a kernel is loaded during its first launch, and that would be timed.

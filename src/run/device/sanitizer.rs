@@ -100,6 +100,7 @@ impl Tool {
                 access,
                 other: accesses.next_back(),
                 target: None,
+                cause: None,
             });
         Ok(fault.map(|fault| Fault::Kernel(Box::new(fault))))
     }

@@ -1,17 +1,22 @@
 //! Reads the records that the shim writes while a program runs.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Result, anyhow, bail};
 use bytesize::MIB;
 
 use crate::build::Program;
-use crate::evidence::{CallCoverage, Crash, Record, Trace, Unobserved};
+use crate::evidence::{
+    CallCoverage, Crash, Fault, HostObject, HostOverrun, Record, Trace, Unobserved,
+};
 
 /// This holds about 300,000 calls.
 const MOST_CALL_BYTES: u64 = 48 * MIB;
 /// Faults, crashes and call stacks have a separate limit, so they are kept after too many calls.
 const MOST_OTHER_BYTES: u64 = 16 * MIB;
+/// The shim describes fewer than this.
+const MOST_HOST_COPIES: usize = 4096;
 const LONGEST_RECORD: u64 = MIB;
 
 #[derive(Default)]
@@ -21,6 +26,8 @@ pub(super) struct Records {
     pub emptied_queue: bool,
     trace: Trace,
     stacks: Vec<Vec<u64>>,
+    /// The host's side of each copy: its site, whether it is written, its size, and where it is.
+    host_copies: Vec<(usize, bool, u64, HostObject)>,
     failure: Option<anyhow::Error>,
 }
 
@@ -72,10 +79,15 @@ impl Records {
             Record::Started => self.started = true,
             Record::Site(stack) => self.stacks.push(stack),
             Record::Call(call) => self.trace.calls.push(call),
-            Record::Crash { address, stack_overflow, stack } => {
-                self.trace.crash = Some(Crash { site: self.stacks.len(), address, stack_overflow });
+            Record::Crash { address, stack_overflow, overran_heap, stack } => {
+                let site = self.stacks.len();
+                self.trace.crash = Some(Crash { site, address, stack_overflow, overran_heap });
                 self.stacks.push(stack);
             }
+            Record::HostCopy { site, is_write, bytes, object } => {
+                self.host_copies.push((site, is_write, bytes, object))
+            }
+            Record::BufferNote(note) => self.trace.buffer_notes.push(note),
             Record::StoppedInCall => self.trace.stopped_in_call = true,
             Record::Fault(fault) => self.trace.faults.push(fault),
             Record::UnwrittenUse(used) => self.trace.unwritten_uses.push(*used),
@@ -109,7 +121,24 @@ impl Records {
                 call.api
             );
         }
-        Ok(Trace { sites: program.sites(&self.stacks)?, ..self.trace })
+        program.with_debug_info(|program| {
+            let mut overruns = BTreeMap::new();
+            // A copy that CUDA refused touched nothing.
+            let was_refused =
+                |site| self.trace.calls.iter().any(|call| call.site == site && !call.succeeded());
+            for (site, is_write, bytes, object) in
+                self.host_copies.into_iter().take(MOST_HOST_COPIES)
+            {
+                let room = program.room(object).filter(|&room| room < bytes && !was_refused(site));
+                if let Some(room) = room {
+                    overruns.entry(site).or_insert(HostOverrun { site, is_write, bytes, room });
+                }
+            }
+            let sites = self.stacks.iter().map(|stack| program.site(stack)).collect();
+            let mut trace = Trace { sites, ..self.trace };
+            trace.faults.extend(overruns.into_values().map(Fault::HostOverrun));
+            trace
+        })
     }
 }
 

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fresh, Workbench, unwritten};
 use crate::evidence::{
-    Call, DeviceKind, Ending, Filling, Gap, KernelCoverage, Launch, Observed, Op, Run, Status,
-    Unobserved,
+    Call, Crash, DeviceKind, Ending, Filling, Gap, KernelCoverage, Launch, Observed, Op, Run,
+    Status, Unobserved,
 };
 use crate::run::device::{Cpu, Device, Mode, Request, Tool};
 
@@ -35,13 +35,15 @@ impl Examined {
 impl Workbench {
     pub(super) fn examine(&self, request: &Request) -> Observed<Fresh<Examined>> {
         let request = &Request { mode: Mode::Inspected, ..*request };
+        let run_with_crash_traced =
+            || self.run(request).map(|run| self.with_crash_traced(run, request));
         if self.device.info().kind == DeviceKind::Cpu {
-            let run = self.with_unwritten_judged(&Cpu, self.run(request)?, request);
+            let run = self.with_unwritten_judged(&Cpu, run_with_crash_traced()?, request);
             return Ok(Examined::finished(run, false));
         }
         let (on_gpu, on_cpu) = thread::scope(|scope| {
             let on_cpu = scope.spawn(|| self.run_on(&Cpu, request));
-            (self.run(request), on_cpu.join().expect("a run does not panic"))
+            (run_with_crash_traced(), on_cpu.join().expect("a run does not panic"))
         });
         Ok(self.combine(on_gpu?, on_cpu, request))
     }
@@ -61,13 +63,19 @@ impl Workbench {
                 let run = Run { ending: on_cpu.ending, trace: on_cpu.trace, ..run };
                 return Examined::finished(run, false);
             }
-            Ok(on_cpu) if on_cpu.ending == run.ending => {
+            Ok(mut on_cpu) if on_cpu.ending == run.ending => {
                 let made_same_launches = launch_sequence(&run).eq(launch_sequence(&on_cpu));
                 let printed_the_same = (&run.stdout, &run.stderr, &run.files)
                     == (&on_cpu.stdout, &on_cpu.stderr, &on_cpu.files);
                 run.trace.coverage.kernels = KernelCoverage::CpuDevice;
                 run.trace.coverage.gaps = on_cpu.trace.coverage.gaps;
                 run.trace.traffic = on_cpu.trace.traffic;
+                // The two runs may have numbered their sites differently.
+                let (notes, first) = (on_cpu.trace.buffer_notes.drain(..), run.trace.sites.len());
+                run.trace.buffer_notes = notes.map(|note| note.with_sites_from(first)).collect();
+                if !run.trace.buffer_notes.is_empty() {
+                    run.trace.sites.append(&mut on_cpu.trace.sites);
+                }
                 run.trace.harmless_reads = on_cpu.trace.harmless_reads;
                 if made_same_launches && has_every_call {
                     run.trace.activity = on_cpu.trace.activity;
@@ -108,6 +116,22 @@ impl Workbench {
             }
         }
         run.trace.coverage.add_sanitizer();
+    }
+
+    /// A write past a block of the heap crashes the program later, in `malloc` or `free`. A second
+    /// run, with a fence after each block, stops at the write itself.
+    fn with_crash_traced(&self, mut run: Run, request: &Request) -> Run {
+        if matches!(run.ending, Ending::Signalled(libc::SIGABRT | libc::SIGSEGV))
+            && run.trace.faults.is_empty()
+            && let Ok(Run { trace, .. }) =
+                self.run_on(&Cpu, &Request { mode: Mode::Fenced, ..*request })
+            && let Some(crash) = trace.crash.filter(|crash| crash.overran_heap)
+            && let Some(site) = trace.sites.get(crash.site).filter(|site| !site.frames.is_empty())
+        {
+            run.trace.crash = Some(Crash { site: run.trace.sites.len(), ..crash });
+            run.trace.sites.push(site.clone());
+        }
+        run
     }
 
     fn with_unwritten_judged(&self, device: &dyn Device, mut run: Run, request: &Request) -> Run {

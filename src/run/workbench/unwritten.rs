@@ -51,7 +51,9 @@ pub(super) fn judge(run: &mut Run, build: &Build, rerun: Rerun) {
         FreshMemory::Allocations(site) => {
             run.trace.sites.get(site).is_some_and(|at| !at.in_library)
         }
-        FreshMemory::Shared { .. } => true,
+        FreshMemory::Shared { .. } | FreshMemory::AbsentLanes { .. } | FreshMemory::InFlight(_) => {
+            true
+        }
     });
     uses.truncate(MOST_MEMORIES);
     if uses.is_empty() || has_plainer_cause(run) {
@@ -61,7 +63,8 @@ pub(super) fn judge(run: &mut Run, build: &Build, rerun: Rerun) {
         Ok(Some(fault)) => run.trace.faults.push(Fault::Unwritten(Box::new(fault))),
         Ok(None) => run.trace.harmless_reads.extend(uses.into_iter().filter_map(|used| {
             let Reader::Kernel(read) = used.reader else { return None };
-            Some(read.access.site).filter(|site| !site.in_library)
+            // Most reductions shuffle from absent lanes and ignore the value, so that is not news.
+            Some(read.access.site).filter(|site| !site.in_library && read.target.is_some())
         })),
         Err(_) => run.trace.coverage.gaps.push(Gap::UnwrittenUnjudged),
     }
@@ -74,7 +77,7 @@ fn has_plainer_cause(run: &Run) -> bool {
     matches!(run.ending, Ending::Stopped(_))
         || (coverage.has_every_call() && !run.trace.ran_a_kernel())
         || is_idle
-        || faults.iter().any(|fault| matches!(fault, Fault::EarlyUse(_)))
+        || faults.iter().any(|fault| matches!(fault, Fault::EarlyUse(_) | Fault::StreamRace(_)))
 }
 
 fn find_fault(

@@ -50,7 +50,14 @@ cudaError_t copy(const char *api, protocol::CopyAddress to, protocol::CopyAddres
                  size_t bytes, size_t rows, cudaMemcpyKind kind, AsyncStream stream,
                  shim::Work on_gpu) {
     CopyMemory message = copy_message(to, from, bytes, rows, kind, stream);
-    return describe(api, message, stream).run(on_gpu, [&] { return shim::ask(message); });
+    Call call = describe(api, message, stream);
+    // Beside a GPU, the CPU device's run of the same program makes this check.
+    for (const protocol::CopyAddress *side : {&to, &from}) {
+        if (!shim::settings().on_cpu || side->symbol_offset || rows == 0) continue;
+        uint64_t extent = side->pitch * (rows - 1) + bytes;
+        shim::describe_host_side(call.site, side == &to, side->address, extent);
+    }
+    return call.run(on_gpu, [&] { return shim::ask(message); });
 }
 
 Call describe(const char *api, const FillMemory &fill, AsyncStream stream) {

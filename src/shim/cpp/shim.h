@@ -95,6 +95,17 @@ bool should_fail(const char *op);
 cudaError_t time_on_gpu(Work work, cudaStream_t stream, float *milliseconds);
 void fill_if_chosen(void *allocation, uint64_t bytes, int site);
 
+// Writes one line of the trace.
+void emit(const char *line);
+
+// Whether the program's own code or data is at this address. If so, it also gives the offset.
+bool is_in_program(uintptr_t address, size_t &offset);
+
+// Records which of the host's arrays one side of a copy is in.
+void describe_host_side(int site, bool is_write, uintptr_t address, uint64_t bytes);
+// Whether a fault at this address is an overrun of a heap block, in a fenced run.
+bool is_fence(uintptr_t address);
+
 // The calling stack's number in the trace.
 int current_site();
 

@@ -52,7 +52,7 @@ struct Image {
     }
 };
 
-void emit(const char *line, size_t size) {
+void emit_bytes(const char *line, size_t size) {
     int saved_errno = errno;
     while (size > 0) {
         ssize_t written = write(TRACE_FD, line, size);
@@ -63,8 +63,6 @@ void emit(const char *line, size_t size) {
     }
     errno = saved_errno;
 }
-
-void emit(const char *line) { emit(line, strlen(line)); }
 
 // Offsets into the program of the instructions on the stack. Safe in a signal handler.
 __attribute__((noinline)) int program_frames(uintptr_t *offsets, bool interrupted) {
@@ -115,9 +113,11 @@ void on_fatal_signal(int number, siginfo_t *info, void *) {
             if (status == cudaSuccess) return;
         }
         bool overflow = number == SIGSEGV && stack_top - address < (uintptr_t(1) << 34);
-        char opening[96];
-        sprintf(opening, "{\"crash\":{\"address\":%zu,\"stack_overflow\":%s,\"stack\":[",
-                size_t(address), overflow ? "true" : "false");
+        bool overran = number == SIGSEGV && is_fence(address);
+        char opening[112];
+        sprintf(opening,
+                "{\"crash\":{\"address\":%zu,\"stack_overflow\":%s,\"overran_heap\":%s,\"stack\":[",
+                size_t(address), overflow ? "true" : "false", overran ? "true" : "false");
         emit_stack(opening, offsets, count, "]}}\n");
     } else if (calls_in_progress > 0) {
         emit("\"stopped_in_call\"\n");
@@ -153,6 +153,14 @@ __attribute__((constructor)) void start() {
 }
 
 } // namespace
+
+void emit(const char *line) { emit_bytes(line, strlen(line)); }
+
+bool is_in_program(uintptr_t address, size_t &offset) {
+    const Image &image = immortal<Image>();
+    offset = address - image.base;
+    return offset < image.end;
+}
 
 Settings::Settings() {
     const char *limit = getenv(protocol::ENV_MEMORY_LIMIT);
@@ -279,7 +287,7 @@ cudaError_t Call::record(cudaError_t status, const char *extra) {
     // A polling loop would fill the trace with the same line.
     if (status == cudaErrorNotReady && line == trace.last_poll) return status;
     if (status == cudaErrorNotReady) trace.last_poll = line;
-    emit(line.data(), line.size());
+    emit_bytes(line.data(), line.size());
     return status;
 }
 

@@ -40,6 +40,8 @@ constants! {
     ENV_FILLER: &str = "CUGRADE_FILLER";
     /// Holds the sites of the allocations to fill, each between spaces.
     ENV_FILLED_SITES: &str = "CUGRADE_FILLED_SITES";
+    /// If set, a closed page follows each block of the heap.
+    ENV_FENCED: &str = "CUGRADE_FENCED";
     /// If set, launches and copies on a GPU are timed.
     ENV_TIMED: &str = "CUGRADE_TIMED";
     /// Holds the kind of call that must fail, by its name in the trace.

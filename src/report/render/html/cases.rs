@@ -19,6 +19,7 @@ pub(super) struct CaseView<'a> {
     args: String,
     exit_code: Option<i32>,
     is_wrong: bool,
+    unearned: Option<&'a str>,
     expectations: Few<ExpectationView<'a>>,
     stdout: Lines<'a>,
     stderr: Lines<'a>,
@@ -55,6 +56,11 @@ fn view(case: &CaseResult) -> CaseView<'_> {
         args: case.args.join(" "),
         exit_code: case.exit_code,
         is_wrong: is_wrong(case),
+        unearned: case
+            .expected
+            .iter()
+            .find_map(|expected| expected.unearned.as_deref())
+            .filter(|_| !is_wrong(case)),
         compared: expectations.first().filter(is_of_a_part).map(|first| first_lines(&first.actual)),
         expectations: Few::of(expectations, MOST_EXPECTATIONS).map(|expected| ExpectationView {
             matcher: &expected.matcher,

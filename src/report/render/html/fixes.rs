@@ -1,7 +1,5 @@
 //! What the student should fix, in the order to do it.
 
-use std::collections::HashSet;
-
 use serde::Serialize;
 
 use super::highlight::{Highlighter, Piece};
@@ -27,15 +25,15 @@ pub(super) struct Fix<'a> {
     is_advice: bool,
     /// Only a rule that `cugrade explain` knows.
     rule: Option<&'a str>,
-    rubric: Option<&'a str>,
-    /// Only the first fix of a rubric has it, so that no loss seems to count twice.
+    /// The rubrics whose loss goes back to it. Each has one such fix, so the losses add up.
+    rubrics: Vec<&'a str>,
     points_lost: Option<Points>,
     case: Option<&'a str>,
     notes: Few<&'a str>,
     /// The notes quote output, in which every space and backtick matters.
     quotes_output: bool,
     help: Option<&'a str>,
-    hint: Option<&'a str>,
+    hints: Vec<&'a str>,
 }
 
 /// A line of the student's that a finding speaks of.
@@ -50,45 +48,53 @@ pub(super) struct LabelledLine<'a> {
     code: Vec<Piece>,
 }
 
-/// Findings keep their order, in which a cause comes before what it leads to. Failed rubrics
-/// without one follow, with the largest loss first, and advice comes last.
+/// Findings keep their order, in which a cause comes before what it leads to. Rubrics that lost
+/// points without one follow, with the largest loss first, and advice comes last.
 pub(super) fn in_order(report: &Report) -> Few<Fix<'_>> {
-    let failed = || report.rubrics.iter().filter(|rubric| rubric.status == RubricStatus::Failed);
-    let payer = |finding: &ReportedFinding| {
-        failed().find(|rubric| finding.rubric.as_ref() == Some(&rubric.name))
+    let unmet = || {
+        let is_unmet =
+            |rubric: &&RubricResult| rubric.status == RubricStatus::Failed || lost(rubric) > 0.0;
+        report.rubrics.iter().filter(is_unmet)
     };
-    let (faults, advice): (Vec<_>, Vec<_>) = (report.findings.iter())
-        .map(|finding| (Some(finding), payer(finding)))
-        .partition(|&(finding, rubric)| !is_advice(finding, rubric));
-    let mut unexplained: Vec<&RubricResult> = failed()
-        .filter(|rubric| {
-            report.findings.iter().all(|finding| finding.rubric.as_ref() != Some(&rubric.name))
-        })
-        .collect();
+    let of_finding = |(index, finding): (usize, &'_ ReportedFinding)| {
+        let carried: Vec<_> =
+            unmet().filter(|rubric| cause(rubric, report) == Some(index)).collect();
+        let is_charged = unmet().any(|rubric| finding.rubric.as_ref() == Some(&rubric.name));
+        let matters = is_charged || !carried.is_empty() || report.is_cause(index);
+        (Some(index), carried, finding.severity == Severity::Warning && !matters)
+    };
+    let (advice, faults): (Vec<_>, Vec<_>) =
+        report.findings.iter().enumerate().map(of_finding).partition(|(.., is_advice)| *is_advice);
+    let mut unexplained: Vec<_> =
+        unmet().filter(|rubric| cause(rubric, report).is_none()).collect();
     unexplained.sort_by(|left, right| lost(right).total_cmp(&lost(left)));
-    let unexplained = unexplained.into_iter().map(|rubric| (None, Some(rubric)));
+    let unexplained = unexplained.into_iter().map(|rubric| (None, vec![rubric], false));
 
-    let mut charged = HashSet::new();
     let all = faults.into_iter().chain(unexplained).chain(advice).zip(1..);
-    Few::of(all, MOST_FIXES).map(|((finding, rubric), number)| {
-        let first_charge = rubric.filter(|rubric| charged.insert(&rubric.name));
+    Few::of(all, MOST_FIXES).map(|((index, rubrics, is_advice), number)| {
+        let finding = index.map(|index| &report.findings[index]);
+        let rubric = rubrics.first().copied();
         let rule = finding.and_then(|finding| rules::find(&finding.rule)).map(|rule| rule.id);
         let notes = match finding {
             Some(finding) => finding.notes.as_slice(),
             None => rubric.map_or(&[][..], |rubric| rubric.message.as_slice()),
         };
+        let own_line =
+            rubric.and_then(|rubric| rubric.location.as_ref()).filter(|_| finding.is_none());
+        let own_line =
+            own_line.and_then(|at| labelled(&at.file, at.line, "", true, &report.sources));
         Fix {
             number,
             severity: finding.map_or(Severity::Error, |finding| finding.severity),
             title: (finding.map(|finding| &finding.message))
                 .or(rubric.map(|rubric| &rubric.description))
                 .map_or("", String::as_str),
-            places: finding.map_or(Vec::new(), |finding| places(finding, &report.sources)),
-            is_advice: is_advice(finding, rubric),
+            places: finding
+                .map_or(own_line.into_iter().collect(), |finding| places(finding, &report.sources)),
+            is_advice,
             rule,
-            rubric: rubric.map(|rubric| rubric.name.as_str()),
-            points_lost: first_charge
-                .map(lost)
+            rubrics: rubrics.iter().map(|rubric| rubric.name.as_str()).collect(),
+            points_lost: Some(rubrics.iter().map(|rubric| lost(rubric)).sum::<f64>())
                 .filter(|&points| points > 0.0 && report.assignment.is_some())
                 .map(Points::new),
             case: finding
@@ -97,14 +103,17 @@ pub(super) fn in_order(report: &Report) -> Few<Fix<'_>> {
             notes: Few::of(notes.iter().map(String::as_str), MOST_NOTES),
             quotes_output: rule == Some(rules::wrong_output::RULE.id),
             help: finding.and_then(|finding| finding.help.as_deref()),
-            hint: first_charge.and_then(|rubric| rubric.hint.as_deref()),
+            hints: rubrics.iter().filter_map(|rubric| rubric.hint.as_deref()).collect(),
             is_rubric: finding.is_none(),
         }
     })
 }
 
-fn is_advice(finding: Option<&ReportedFinding>, payer: Option<&RubricResult>) -> bool {
-    payer.is_none() && finding.is_some_and(|finding| finding.severity == Severity::Warning)
+/// Reports that the first release stored name no cause, so the rubric's own finding stands for it.
+fn cause(rubric: &RubricResult, report: &Report) -> Option<usize> {
+    let mut findings = report.findings.iter();
+    let own = || findings.position(|finding| finding.rubric.as_ref() == Some(&rubric.name));
+    rubric.cause.filter(|&index| index < report.findings.len()).or_else(own)
 }
 
 fn lost(rubric: &RubricResult) -> f64 {
@@ -113,21 +122,25 @@ fn lost(rubric: &RubricResult) -> f64 {
 
 fn places<'a>(finding: &'a ReportedFinding, sources: &'a [SourceFile]) -> Vec<LabelledLine<'a>> {
     let place = |label: &'a Label| {
-        let source = sources.iter().position(|source| source.name == label.file)?;
-        let line = label.line as usize;
-        let code = sources[source].text.lines().nth(line.checked_sub(1)?)?;
-        Some(LabelledLine {
-            source,
-            line,
-            label: &label.text,
-            is_at_fault: finding.line == Some(label.line)
-                && finding.file.as_ref() == Some(&label.file),
-            file: &label.file,
-            code: Highlighter::default().line(code.trim()),
-        })
+        let is_at_fault =
+            finding.line == Some(label.line) && finding.file.as_ref() == Some(&label.file);
+        labelled(&label.file, label.line, &label.text, is_at_fault, sources)
     };
     let mut places: Vec<LabelledLine> =
         finding.labels.iter().take(MOST_PLACES).filter_map(place).collect();
     places.sort_by_key(|place| (place.source, place.line));
     places
+}
+
+fn labelled<'a>(
+    file: &'a str,
+    line: u32,
+    label: &'a str,
+    is_at_fault: bool,
+    sources: &[SourceFile],
+) -> Option<LabelledLine<'a>> {
+    let (source, line) = (sources.iter().position(|source| source.name == file)?, line as usize);
+    let code =
+        Highlighter::default().line(sources[source].text.lines().nth(line.checked_sub(1)?)?.trim());
+    Some(LabelledLine { source, line, label, is_at_fault, file, code })
 }

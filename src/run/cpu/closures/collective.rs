@@ -2,9 +2,9 @@
 
 use super::closure::{Closure, lane_by_lane};
 use crate::cuda::ptx::{BarrierReduction, Collective, ShuffleMode, Type, VoteMode, WarpReduction};
-use crate::run::cpu::exec::Warp;
 use crate::run::cpu::exec::registers::{LANES, Mask, lanes};
 use crate::run::cpu::exec::step::Step;
+use crate::run::cpu::exec::{Warp, WarpContext};
 
 pub(super) fn read_barrier(step: &Step, reduction: BarrierReduction) -> Closure {
     let result = step.results[0];
@@ -72,7 +72,8 @@ fn over_members(
     result: impl Fn(&Warp, Mask, u64) -> u64 + Send + Sync + 'static,
 ) -> Closure {
     let named = step.sources[1];
-    deliver(step, move |warp, lane| {
+    deliver(step, move |context, lane| {
+        let warp = &*context.warp;
         let members = warp.registers.get(named, lane) as Mask & warp.synced;
         let value = result(warp, members, warp.published[lane]);
         (value, value != 0)
@@ -80,8 +81,9 @@ fn over_members(
 }
 
 fn shuffle(step: &Step, mode: ShuffleMode) -> Closure {
-    let (distance, shape) = (step.sources[1], step.sources[2]);
-    deliver(step, move |warp, lane| {
+    let (distance, shape, site) = (step.sources[1], step.sources[2], step.site);
+    deliver(step, move |context, lane| {
+        let warp = &*context.warp;
         let distance = warp.registers.get(distance, lane) as i64 & 31;
         let shape = warp.registers.get(shape, lane) as i64;
         let (own, segment) = (lane as i64, shape >> 8 & 31);
@@ -94,19 +96,21 @@ fn shuffle(step: &Step, mode: ShuffleMode) -> Closure {
         };
         let is_in_range = if mode == ShuffleMode::Up { other >= bound } else { other <= bound };
         let source = if is_in_range { other as usize } else { lane };
-        // Reading a lane that is not there is undefined. GPUs mostly give zero.
-        (if warp.synced >> source & 1 == 1 { warp.published[source] } else { 0 }, is_in_range)
+        match warp.synced >> source & 1 {
+            1 => (warp.published[source], is_in_range),
+            _ => (context.read_absent_lane(site, lane), is_in_range),
+        }
     })
 }
 
 /// Writes each lane's result, and also its predicate if the destination is written `d|p`.
 fn deliver(
     step: &Step,
-    compute: impl Fn(&Warp, usize) -> (u64, bool) + Send + Sync + 'static,
+    compute: impl Fn(&mut WarpContext, usize) -> (u64, bool) + Send + Sync + 'static,
 ) -> Closure {
     let results = step.results.clone();
     lane_by_lane(move |context, lane| {
-        let (value, predicate) = compute(context.warp, lane);
+        let (value, predicate) = compute(context, lane);
         for (&result, value) in results.iter().zip([value, predicate.into()]) {
             context.warp.registers.set(result, lane, value);
         }

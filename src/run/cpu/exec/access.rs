@@ -10,7 +10,7 @@ use super::inspect::Access;
 use super::registers::{ALL_LANES, LANES, LaneRow, Mask, lanes, mask_of, row_of};
 use super::{Stop, WarpContext};
 use crate::cuda::ptx::StateSpace;
-use crate::evidence::Status;
+use crate::evidence::{FaultKind, Status};
 
 pub const WINDOW_BYTES: u64 = 1 << 32;
 pub const SHARED_WINDOW: u64 = 0x3000_0000_0000;
@@ -274,7 +274,7 @@ impl WarpContext<'_> {
     fn local_cell<const N: usize>(&mut self, lane: usize, address: u64) -> Option<&mut [u8; N]> {
         let offset = (address - LOCAL_WINDOW) as usize;
         if offset + N > self.warp.local[lane].len() {
-            self.note_out_of_bounds(lane, address, N);
+            self.note_access(FaultKind::OutOfBounds, lane, address, N);
             self.stop(Stop::Error(Status::ILLEGAL_ADDRESS, Some(address)));
             return None;
         }
@@ -316,18 +316,19 @@ impl WarpContext<'_> {
     ) -> Option<Region> {
         while let Some(first) = lanes(*rest).next() {
             let Some((place, range)) = self.locate(addresses[first]) else {
-                self.note_out_of_bounds(first, addresses[first], N);
+                self.note_access(FaultKind::OutOfBounds, first, addresses[first], N);
                 self.stop(Stop::Error(Status::ILLEGAL_ADDRESS, Some(addresses[first])));
                 return None;
             };
             let served = *rest & usable_lanes::<N>(addresses, &range);
             *rest &= !(served | 1 << first);
             if served & 1 << first == 0 && !addresses[first].is_multiple_of(N as u64) {
+                self.note_access(FaultKind::Misaligned, first, addresses[first], N);
                 self.stop(Stop::Error(Status::MISALIGNED, Some(addresses[first])));
                 return None;
             }
             if served & 1 << first == 0 {
-                self.note_out_of_bounds(first, addresses[first], N);
+                self.note_access(FaultKind::OutOfBounds, first, addresses[first], N);
             }
             if served != 0 {
                 if self.launch.watches.any(is_write) {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::code::{Exit, FunctionCall, KernelCode};
 use super::registers::{Mask, lanes};
-use super::{Stop, Warp, WarpContext};
-use crate::evidence::Status;
+use super::{GridLaunch, Stop, Warp, WarpContext};
+use crate::evidence::{FaultCause, FaultKind, Status};
 
 /// A GPU's stack is 1 KiB unless raised. Its frames are smaller than ours, so these are generous.
 const DEEPEST_STACK: usize = 4096;
@@ -49,6 +49,12 @@ pub(super) fn enter(context: &mut WarpContext, from: usize, call: &FunctionCall,
             pass(local, caller_start, argument, start, parameter);
         }
         warp.go(callee.entry, 1 << lane);
+        // The driver makes room for calls that are not recursive.
+        let GridLaunch { stack_bytes, call_bytes, .. } = *context.launch;
+        if !callee.saved.is_empty() && warp.frames[lane].len() as u64 * call_bytes > stack_bytes {
+            let cause = FaultCause::Recursion { stack_bytes, call_bytes };
+            context.note_misuse(FaultKind::StackOverflow, call.site, lane, cause);
+        }
     }
 }
 

@@ -96,6 +96,7 @@ pub enum Exit {
     /// Waits for the lanes named in `members`, as every `_sync` warp function does.
     WarpSync {
         members: Slot,
+        site: usize,
         next: usize,
     },
 }
@@ -141,6 +142,7 @@ pub struct FunctionCall {
     /// The register that holds the callee's address.
     pub target: Slot,
     pub caller: usize,
+    pub site: usize,
     /// Where the arguments are in the caller's frame, and where the result goes.
     pub arguments: Vec<Range<usize>>,
     pub result: Option<Range<usize>>,

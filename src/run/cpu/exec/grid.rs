@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::block::{Block, BlockProgress};
-use super::inspect::{FoundFault, GlobalShadow, SectorCount, UnwrittenPlace};
+use super::inspect::{FoundFault, GlobalShadow, SectorCount, UnwrittenPlace, Usage};
 use super::{Effects, GridLaunch, Stop};
 use crate::evidence::Activity;
 use crate::run::cpu::accounting::{EmulationCost, RunBudget, Ticks};
@@ -50,6 +50,7 @@ pub struct LaunchOutcome {
     pub unwritten_reads: Vec<(UnwrittenPlace, FoundFault)>,
     /// The global memory traffic of each site.
     pub sectors: FxHashMap<usize, SectorCount>,
+    pub usage: Usage,
 }
 
 #[derive(Default)]
@@ -132,6 +133,7 @@ pub fn run(launch: &GridLaunch, memory: &mut Memory, budget: &mut RunBudget) -> 
         outcome.activity |= effects.activity;
         outcome.found.extend(effects.observations.found);
         outcome.unwritten_reads.extend(effects.observations.unwritten_reads);
+        outcome.usage.merge(effects.observations.usage);
         for (site, count) in effects.observations.sectors {
             outcome.sectors.entry(site).or_default().add(count);
         }
@@ -234,7 +236,13 @@ impl Grid<'_> {
             );
         }
         let mut changed = false;
-        for writes in workers.iter_mut().map(|worker| &mut worker.effects.writes) {
+        for Effects { writes, observations, .. } in workers.iter_mut().map(|one| &mut one.effects) {
+            if self.launch.has_rivals {
+                for (address, bytes) in writes.changes(self.memory) {
+                    let line = observations.usage.lines.entry(address);
+                    line.and_modify(|line| line.changed |= bytes);
+                }
+            }
             changed |= writes.commit(self.memory, self.launch.inspects);
         }
         changed

@@ -49,6 +49,13 @@ pub struct GridLaunch<'a> {
     pub inspects: bool,
     /// What shared memory holds before a block writes it.
     pub fresh_shared: &'a [u8],
+    /// What a shuffle gets from a lane that is not there. That is undefined, and GPUs mostly give 0.
+    pub absent_lane_value: u64,
+    /// Whether a kernel in another stream could run at the same time.
+    pub has_rivals: bool,
+    /// The size of a thread's stack on a GPU, and the least that one call takes of it.
+    pub stack_bytes: u64,
+    pub call_bytes: u64,
 }
 
 impl GridLaunch<'_> {

@@ -7,7 +7,7 @@ use super::calls::{self, Frame};
 use super::code::{Barrier, Exit, KernelCode};
 use super::registers::{LANES, LaneRow, Mask, Registers, lanes, mask_of};
 use super::{Stop, WarpContext};
-use crate::evidence::Status;
+use crate::evidence::{FaultCause, FaultKind, Status};
 use crate::run::cpu::accounting::Ticks;
 
 /// After this many polls, a path that loops lets the others run, so that a spin lock can end.
@@ -249,8 +249,14 @@ fn leave(
             }
         }
         Exit::Barrier(barrier) => return arrive(warp, barriers, barrier, block, active),
-        Exit::WarpSync { members, next } => {
+        Exit::WarpSync { members, site, next } => {
             let named = warp.registers.get_row(*members);
+            let left_out = active & mask_of(|lane| named[lane] >> lane & 1 == 0);
+            if let Some(lane) = lanes(left_out).next() {
+                let cause = FaultCause::Mask { named: named[lane] as Mask, callers: active };
+                context.note_misuse(FaultKind::WarpMask, *site, lane, cause);
+            }
+            let warp = &mut *context.warp;
             let members = (0..LANES).fold(0, |all, lane| {
                 all | if active & 1 << lane != 0 { named[lane] as Mask } else { 0 }
             });

@@ -101,6 +101,15 @@ impl WriteBuffer {
         })
     }
 
+    /// The address of each line, with one bit for each byte that differs from memory's.
+    pub fn changes(&self, memory: &Memory) -> impl Iterator<Item = (u64, u128)> {
+        self.lines.iter().map(|line| {
+            let before = memory.bytes(line.address..line.address + LINE as u64);
+            let differs = |at: usize| u128::from(before[at] != line.bytes[at]) << at;
+            (line.address, line.written & (0..LINE).map(differs).sum::<u128>())
+        })
+    }
+
     /// Empties the buffer into memory, and says whether that changed anything.
     pub fn commit(&mut self, memory: &mut Memory, tracks_written: bool) -> bool {
         let mut changed = false;

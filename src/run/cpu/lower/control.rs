@@ -62,9 +62,9 @@ impl FunctionBuilder<'_, '_> {
         }
         let target = self.source(callee, Type::U64)?;
         // The function that is being built will be the next in this list.
-        let caller = self.linker.kernel.functions.len();
+        let (caller, site) = (self.linker.kernel.functions.len(), self.site);
         self.continue_after(|next| {
-            Exit::Call(FunctionCall { target, caller, arguments, result, next })
+            Exit::Call(FunctionCall { target, caller, site, arguments, result, next })
         });
         Some(())
     }
@@ -109,7 +109,8 @@ impl FunctionBuilder<'_, '_> {
 
     pub fn sync_warp(&mut self) -> Option<()> {
         let members = self.sources()?[0];
-        self.continue_after(|next| Exit::WarpSync { members, next });
+        let site = self.site;
+        self.continue_after(|next| Exit::WarpSync { members, site, next });
         Some(())
     }
 
@@ -120,7 +121,8 @@ impl FunctionBuilder<'_, '_> {
         let sources = self.sources()?;
         let members = *sources.last()?;
         self.push(StepKind::Offer(collective.value_type()), Vec::new(), vec![sources[0]]);
-        self.continue_after(|next| Exit::WarpSync { members, next });
+        let site = self.site;
+        self.continue_after(|next| Exit::WarpSync { members, site, next });
         self.push(StepKind::Receive(collective), results, sources);
         Some(())
     }

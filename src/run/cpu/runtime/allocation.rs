@@ -136,6 +136,7 @@ impl Handler<GetPinnedFlags> for Runtime {
 /// A texture's handle is the address of three words that describe it, which `tex` reads.
 impl Handler<CreateLinearTexture> for Runtime {
     fn handle(&mut self, texture: CreateLinearTexture) -> Answer<u64> {
+        self.dataflow.is_lost = true;
         let words = [texture.start, texture.bytes, texture.channels].map(u64::to_ne_bytes);
         let bytes = size_of_val(&words) as u64;
         let handle = self.allocate(Origin::Runtime, Space::Device, bytes)?;

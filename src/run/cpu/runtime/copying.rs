@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::dataflow::Rows;
 use super::queue::QueuedWork;
 use super::{Answer, CallFailure, Handler, Runtime, require};
 use crate::evidence::{CopyKind, Space, Status, User};
@@ -53,6 +54,17 @@ impl Transfer {
     }
 }
 
+fn rows_task(to: TransferSide, from: TransferSide, row_bytes: u64, rows: u64) -> CopyRows {
+    CopyRows {
+        to: to.start,
+        to_pitch: to.pitch,
+        from: from.start,
+        from_pitch: from.pitch,
+        row_bytes,
+        rows,
+    }
+}
+
 /// The distance from the start of the first row to the end of the last.
 fn extent(row_bytes: u64, rows: u64, pitch: u64) -> u64 {
     pitch.saturating_mul(rows - 1).saturating_add(row_bytes)
@@ -78,7 +90,16 @@ impl Handler<CopyMemory> for Runtime {
         let space_of = |given: &CopyAddress, side: TransferSide| {
             given.symbol_offset.map_or(side.space, |_| Some(Space::Device))
         };
-        if kind.makes_host_wait(is_blocking, space_of(&copy.to, to), space_of(&copy.from, from)) {
+        let lands_later =
+            !is_blocking && rows == 1 && from.space.is_some() && self.is_pinned_in_place(to.start);
+        if lands_later {
+            self.run_where(|ticket| tail.includes(ticket))?;
+            self.hide_until_waited_for(rows_task(to, from, row_bytes, rows), stream)
+        } else if kind.makes_host_wait(
+            is_blocking,
+            space_of(&copy.to, to),
+            space_of(&copy.from, from),
+        ) {
             self.wait(&tail)
         } else if to.space.is_none() || from.space.is_none() {
             // The program may reuse ordinary memory as soon as the call returns.
@@ -218,21 +239,20 @@ impl Runtime {
                 self.memory.copy(from, to.start);
             }
         } else {
-            self.shim.send(&CopyRows {
-                to: to.start,
-                to_pitch: to.pitch,
-                from: from.start,
-                from_pitch: from.pitch,
-                row_bytes,
-                rows,
-            })?;
+            self.shim.send(&rows_task(to, from, row_bytes, rows))?;
         }
+        let rows_at =
+            |TransferSide { start, pitch, .. }| Rows { start, pitch, row_bytes, count: rows };
+        self.follow_copy_from(&rows_at(from), site, to.space != Some(Space::Device));
+        self.follow_overwrite(&rows_at(to), site, true);
         let stays_on_card = to.space == Some(Space::Device) && from.space == Some(Space::Device);
         self.queue.clock += ModelledTime::of_copy(row_bytes, rows, stays_on_card);
         Ok(())
     }
 
-    pub(super) fn run_fill(&mut self, fill: &FillMemory) {
+    pub(super) fn run_fill(&mut self, fill: &FillMemory, site: usize) {
+        let FillMemory { to: start, pitch, row_bytes, rows: count, .. } = *fill;
+        self.follow_overwrite(&Rows { start, pitch, row_bytes, count }, site, false);
         for start in (0..fill.rows).map(|row| fill.to + row * fill.pitch) {
             self.memory.bytes_mut(start..start + fill.row_bytes).fill(fill.value as u8);
             self.memory.mark_written(start..start + fill.row_bytes);

@@ -21,6 +21,7 @@ pub(super) const CARD_MEMORY_BYTES: u64 = 16 << 30;
 const LAST_ATTRIBUTE: u32 = 160;
 
 /// The number of `cudaLimitMallocHeapSize`.
+pub(super) const STACK_LIMIT: u32 = 0;
 pub(super) const HEAP_LIMIT: u32 = 2;
 /// Indexed by `cudaLimit`: the stack, the `printf` buffer, the heap, the depth of nested launches,
 /// the number of pending launches, and two settings of the L2 cache.

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::kernels::QueuedKernel;
 use super::{Answer, Runtime};
 use crate::evidence::{
-    Activity, Fault, FaultKind, KernelFault, Object, Record, Target, ThreadAccess, Traffic,
-    demangle,
+    Activity, Fault, FaultCause, FaultKind, KernelFault, Object, Record, Target, ThreadAccess,
+    Traffic, demangle,
 };
 use crate::run::cpu::exec::access::{LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
 use crate::run::cpu::exec::code::AccessKind;
 use crate::run::cpu::exec::inspect::{FoundFault, ThreadAtSite};
 use crate::run::cpu::exec::{LaunchOutcome, SharedLayout, coordinates};
-use crate::run::cpu::memory::Origin;
+use crate::run::cpu::memory::{Allocation, Origin};
 
 /// What is known about each kernel from its launches so far.
 #[derive(Default)]
@@ -60,7 +60,7 @@ impl Runtime {
         }
         // CUB and Thrust do on purpose what would be a fault in coursework.
         let is_students = |found: &&FoundFault| {
-            found.kind == FaultKind::OutOfBounds || !site(found.thread.site).in_library
+            found.kind <= FaultKind::Misaligned || !site(found.thread.site).in_library
         };
         let faults = outcome.found.iter().filter(is_students);
         if let Some(found) = faults.min_by_key(|found| (found.kind, found.thread.block))
@@ -69,15 +69,22 @@ impl Runtime {
             let fault = self.describe_fault(found, queued, launch_site);
             self.record(&Record::Fault(Fault::Kernel(Box::new(fault))))?;
         }
+        if self.settings.inspects {
+            let prints = outcome.activity.contains(Activity::PRINTING);
+            self.follow_launch(queued, launch_site, &outcome.usage, prints);
+            self.check_for_stream_race(queued, launch_site, &outcome.usage)?;
+        }
         self.report_unwritten_reads(outcome, queued, launch_site)
     }
 
     pub(super) fn describe_fault(
         &self,
         found: &FoundFault,
-        QueuedKernel { name, code, launch, .. }: &QueuedKernel,
+        queued: &QueuedKernel,
         launch_site: usize,
     ) -> KernelFault {
+        let QueuedKernel { name, code, launch, .. } = queued;
+        let cause = self.cause_of(found, queued);
         let describe = |at: ThreadAtSite| ThreadAccess {
             site: self.settings.map.site(code.source_lines(at.site)),
             thread: coordinates(at.thread as u64, launch.block),
@@ -91,8 +98,15 @@ impl Runtime {
             access: describe(found.thread),
             other: found.other.map(describe),
             target: found.bytes.map(|(address, bytes)| {
-                self.target(address, bytes, &SharedLayout::new(code, launch.shared_bytes))
+                let buffers: Vec<_> = self.overflowed_buffers(address, bytes, queued).collect();
+                match (cause, &buffers[..]) {
+                    (Some(FaultCause::IndexOverflow), [only]) => {
+                        target_in(Some(only), address, bytes)
+                    }
+                    _ => self.target(address, bytes, &SharedLayout::new(code, launch.shared_bytes)),
+                }
             }),
+            cause,
         }
     }
 
@@ -112,37 +126,40 @@ impl Runtime {
     }
 
     /// Says which variable or allocation an access was aimed at.
-    fn target(&self, address: u64, element_bytes: u64, shared: &SharedLayout) -> Target {
-        let short = |name: &str| demangle(name).rsplit("::").next().unwrap_or_default().to_owned();
+    pub(super) fn target(&self, address: u64, element_bytes: u64, shared: &SharedLayout) -> Target {
         let offset = address % WINDOW_BYTES;
-        let (object, range) = match (address - offset, self.memory.nearest(address)) {
-            (SHARED_WINDOW, _) => {
+        match address - offset {
+            SHARED_WINDOW => {
                 // A negative index wraps round to a huge offset. It is blamed on the first variable.
                 let variable = shared.variable_at(if (offset as i32) < 0 { 0 } else { offset });
-                let name = (!variable.name.is_empty()).then(|| short(&variable.name));
-                let start = address
-                    .wrapping_sub(i64::from(offset as i32) as u64)
-                    .wrapping_add(variable.range.start);
-                (Object::Shared(name), start..start + (variable.range.end - variable.range.start))
-            }
-            (LOCAL_WINDOW, _) => (Object::Local, address..address),
-            (_, Some(allocation)) => match &allocation.origin {
-                &Origin::Call { site, .. } => (
-                    Object::Allocation { site, is_freed: !allocation.is_live },
-                    allocation.range.clone(),
-                ),
-                Origin::Variable { name, .. } => {
-                    (Object::Variable(short(name)), allocation.range.clone())
+                let name = (!variable.name.is_empty()).then(|| short_name(&variable.name));
+                Target {
+                    object: Object::Shared(name),
+                    offset: i64::from(offset as i32) - variable.range.start as i64,
+                    bytes: variable.range.end - variable.range.start,
+                    element_bytes,
                 }
-                Origin::Runtime => (Object::Nothing, 0..0),
-            },
-            (_, None) => (Object::Nothing, 0..0),
-        };
-        Target {
-            object,
-            offset: address.wrapping_sub(range.start) as i64,
-            bytes: range.end - range.start,
-            element_bytes,
+            }
+            LOCAL_WINDOW => Target { object: Object::Local, offset: 0, bytes: 0, element_bytes },
+            _ => target_in(self.memory.nearest(address), address, element_bytes),
         }
     }
+}
+
+fn target_in(allocation: Option<&Allocation>, address: u64, element_bytes: u64) -> Target {
+    let (object, range) = match allocation.map(|found| (&found.origin, found)) {
+        Some((&Origin::Call { site, .. }, found)) => {
+            (Object::Allocation { site, is_freed: !found.is_live }, found.range.clone())
+        }
+        Some((Origin::Variable { name, .. }, found)) => {
+            (Object::Variable(short_name(name)), found.range.clone())
+        }
+        Some((Origin::Runtime, _)) | None => (Object::Nothing, 0..0),
+    };
+    let offset = address.wrapping_sub(range.start) as i64;
+    Target { object, offset, bytes: range.end - range.start, element_bytes }
+}
+
+fn short_name(symbol: &str) -> String {
+    demangle(symbol).rsplit("::").next().unwrap_or_default().to_owned()
 }

@@ -4,8 +4,11 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Mutex;
 
-use super::device::{HEAP_LIMIT, MOST_BLOCK_SIDES, MOST_GRID_SIDES, MOST_THREADS, MULTIPROCESSORS};
+use super::device::{
+    HEAP_LIMIT, MOST_BLOCK_SIDES, MOST_GRID_SIDES, MOST_THREADS, MULTIPROCESSORS, STACK_LIMIT,
+};
 use super::queue::QueuedWork;
+use super::rivals::Precedence;
 use super::{Answer, CallFailure, Handler, Runtime, require, unsupported};
 use crate::evidence::{Space, Status};
 use crate::run::cpu::accounting::ModelledTime;
@@ -27,8 +30,10 @@ pub(super) struct QueuedKernel {
     pub code: Rc<KernelCode>,
     pub launch: LaunchKernel,
     /// The launch's arguments, each at the offset where the kernel expects it.
-    parameters: Vec<u8>,
+    pub parameters: Vec<u8>,
+    pub precedence: Precedence,
     resident_blocks: u64,
+    stack_bytes: u64,
 }
 
 impl Handler<LaunchKernel> for Runtime {
@@ -43,7 +48,22 @@ impl Handler<LaunchKernel> for Runtime {
         let stream = launch.stream;
         let ticket = self.ticket(stream)?;
         let host_visible = self.reachable_by_host(&parameters);
-        let kernel = QueuedKernel { name, code, launch, parameters, resident_blocks };
+        let precedence = Precedence {
+            ticket,
+            follows: self.queue.order.tail(stream),
+            already_run: self.rivals.launches_run,
+            has_rivals: false,
+        };
+        let stack_bytes = self.limit(STACK_LIMIT)?;
+        let kernel = QueuedKernel {
+            name,
+            code,
+            launch,
+            parameters,
+            precedence,
+            resident_blocks,
+            stack_bytes,
+        };
         self.enqueue(ticket, stream, QueuedWork::Kernel(kernel), host_visible)
     }
 }
@@ -170,6 +190,7 @@ impl Runtime {
         };
         let shared = SharedLayout::new(&queued.code, queued.launch.shared_bytes);
         let fresh_shared = self.fresh_shared_memory(&queued.name, &shared);
+        let resources = self.settings.kernels.get(&*queued.name);
         let launch = GridLaunch {
             kernel: &queued.code,
             grid: queued.launch.grid,
@@ -183,6 +204,10 @@ impl Runtime {
             watches: &Watches::new(watches),
             inspects: self.settings.inspects,
             fresh_shared: &fresh_shared,
+            absent_lane_value: self.absent_lane_value(&queued.name),
+            has_rivals: self.settings.inspects && self.rivals.wants_bytes(queued),
+            stack_bytes: queued.stack_bytes + resources.map_or(0, |kernel| kernel.stack_bytes),
+            call_bytes: resources.map_or(0, |kernel| kernel.call_bytes),
         };
         let outcome = exec::run(&launch, &mut self.memory, &mut self.budget);
         if let Some(id) = self.memory.at(grid_barrier).map(|allocation| allocation.id) {

@@ -5,13 +5,16 @@
 //! data every time, and `queue` notices that it did.
 
 mod allocation;
+mod causes;
 mod connection;
 mod copying;
+mod dataflow;
 mod device;
 mod faults;
 mod kernels;
 mod queue;
 mod registry;
+mod rivals;
 mod streams;
 #[cfg(test)]
 mod tests;
@@ -22,9 +25,11 @@ use std::fs::File;
 use std::io::{self, Write};
 
 pub use self::connection::ShimConnection;
+use self::dataflow::Dataflow;
 use self::faults::KernelLog;
 use self::queue::WorkQueue;
 use self::registry::Registry;
+use self::rivals::RivalLog;
 use self::streams::StreamTable;
 use self::unwritten::UnwrittenLog;
 use super::Settings;
@@ -96,6 +101,8 @@ struct Runtime {
     streams: StreamTable,
     kernel_log: KernelLog,
     unwritten: UnwrittenLog,
+    dataflow: Dataflow,
+    rivals: RivalLog,
     budget: RunBudget,
     /// The size of each range that the program pinned with `cudaHostRegister`, by its start.
     pinned_in_place: BTreeMap<u64, u64>,
@@ -125,6 +132,8 @@ pub(super) fn serve(
         streams: StreamTable::default(),
         kernel_log: KernelLog::default(),
         unwritten: UnwrittenLog::default(),
+        dataflow: Dataflow::default(),
+        rivals: RivalLog::default(),
         pinned_in_place: BTreeMap::new(),
         limits: HashMap::new(),
         sticky_error: None,

@@ -15,7 +15,9 @@ use crate::evidence::{EarlyUse, Fault, Record, Status, User};
 use crate::run::cpu::accounting::{EmulationCost, ModelledTime, ticks};
 use crate::run::cpu::exec::Watch;
 use crate::run::cpu::memory::page_bytes;
-use crate::shim::protocol::{FillMemory, HostPageFault, PrintText, ProgramExits, Protection};
+use crate::shim::protocol::{
+    CopyRows, FillMemory, HostPageFault, PrintText, ProgramExits, Protection,
+};
 
 /// A real launch queue is about this deep, and blocks the host when full.
 const DEEPEST_QUEUE: usize = 1024;
@@ -25,6 +27,8 @@ pub(super) enum QueuedWork {
     Kernel(QueuedKernel),
     Transfer(Transfer),
     Fill(FillMemory),
+    /// Gives the host the result of a copy that has been hidden from it.
+    Reveal(CopyRows),
     /// Frees the allocation with this id.
     Free(usize),
     /// Gives the event its time, if this is still its latest recording.
@@ -103,6 +107,7 @@ impl Runtime {
         let (row_bytes, rows) = match &work {
             QueuedWork::Transfer(copy) => (copy.row_bytes, copy.rows),
             QueuedWork::Fill(fill) => (fill.row_bytes, fill.rows),
+            QueuedWork::Reveal(copy) => (copy.row_bytes, copy.rows),
             // A kernel is charged as it runs.
             QueuedWork::Kernel(_) | QueuedWork::Free(_) | QueuedWork::Event { .. } => (0, 0),
         };
@@ -124,6 +129,13 @@ impl Runtime {
         let earlier = self.queue.order.tail(stream);
         for other in &mut self.queue.waiting {
             let is_ordered = || earlier.includes(other.ticket);
+            if let (QueuedWork::Kernel(own), QueuedWork::Kernel(rival)) =
+                (&mut new.work, &mut other.work)
+                && !(own.precedence.has_rivals && rival.precedence.has_rivals)
+                && !is_ordered()
+            {
+                (own.precedence.has_rivals, rival.precedence.has_rivals) = (true, true);
+            }
             match (&new.work, &other.work) {
                 (QueuedWork::Transfer(_), QueuedWork::Kernel(_)) if is_ordered() => {
                     new.follows_launch = Some(other.site);
@@ -188,7 +200,11 @@ impl Runtime {
         // After a kernel fails, nothing behind it runs.
         due.into_iter().try_for_each(|queued| {
             if self.sticky_error.is_none() { self.perform(queued) } else { Ok(()) }
-        })
+        })?;
+        if self.queue.waiting.is_empty() {
+            self.rivals.forget();
+        }
+        Ok(())
     }
 
     fn perform(&mut self, queued: QueueEntry) -> Answer {
@@ -200,7 +216,11 @@ impl Runtime {
                 watches.into_iter().position(|watch| copy.conflicts_with(watch))
             }
             QueuedWork::Fill(fill) => {
-                self.run_fill(fill);
+                self.run_fill(fill, queued.site);
+                None
+            }
+            QueuedWork::Reveal(copy) => {
+                self.shim.send(copy)?;
                 None
             }
             QueuedWork::Free(id) => {
@@ -278,6 +298,7 @@ impl Handler<ProgramExits> for Runtime {
         // A GPU would drop this work when the program exits, so failing to finish it is no error.
         if (self.settings.inspects || is_watched) && self.run_where(|_| true).is_ok() {
             self.record(&Record::QueueEmptied)?;
+            self.report_dataflow()?;
         }
         self.report_traffic()
     }

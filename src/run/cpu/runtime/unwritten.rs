@@ -7,12 +7,14 @@ use std::ops::Range;
 use rustc_hash::FxBuildHasher;
 
 use super::kernels::QueuedKernel;
+use super::queue::QueuedWork;
 use super::{Answer, Runtime};
-use crate::evidence::{FreshMemory, Object, Reader, Record, Space, Target, UnwrittenUse};
+use crate::evidence::{Filler, FreshMemory, Object, Reader, Record, Space, Target, UnwrittenUse};
 use crate::run::cpu::accounting::{EmulationCost, Ticks};
 use crate::run::cpu::exec::inspect::UnwrittenPlace;
 use crate::run::cpu::exec::{LaunchOutcome, SharedLayout};
 use crate::run::cpu::memory::{Allocation, Origin};
+use crate::shim::protocol::CopyRows;
 
 const MOST_USES: usize = 256;
 const MOST_COPIES: usize = 10_000;
@@ -55,6 +57,9 @@ impl Runtime {
                 UnwrittenPlace::Shared(variable) => {
                     (Some(FreshMemory::Shared { kernel: queued.name.to_string(), variable }), false)
                 }
+                UnwrittenPlace::AbsentLane => {
+                    (Some(FreshMemory::AbsentLanes { kernel: queued.name.to_string() }), false)
+                }
                 UnwrittenPlace::Global(id) => {
                     let allocation = self.memory.allocation(id);
                     (memory_of(allocation), allocation.is_host_visible())
@@ -62,8 +67,8 @@ impl Runtime {
             };
             let Some(memory) = memory.filter(|memory| self.is_first_use(memory)) else { continue };
             let read = self.describe_fault(found, queued, launch_site);
-            // CUB's kernels know which parts of their own shared memory they have written.
-            if !(read.access.site.in_library && matches!(place, UnwrittenPlace::Shared(_))) {
+            // CUB's kernels know which of their own lanes and shared words hold values.
+            if !read.access.site.in_library || matches!(place, UnwrittenPlace::Global(_)) {
                 self.record_use(UnwrittenUse {
                     memory,
                     reader: Reader::Kernel(read),
@@ -106,12 +111,50 @@ impl Runtime {
         Ok(())
     }
 
+    fn filler_of(&self, memory: &FreshMemory) -> Option<Filler> {
+        let filling = self.settings.filling.as_ref()?;
+        filling.memories.contains(memory).then_some(filling.filler)
+    }
+
+    pub(super) fn absent_lane_value(&self, kernel: &str) -> u64 {
+        let filler = self.filler_of(&FreshMemory::AbsentLanes { kernel: kernel.to_owned() });
+        filler.map_or(0, |filler| filler.word as u32 as u64)
+    }
+
+    /// The host's reads of registered memory cannot be seen. So an asynchronous copy into it is
+    /// made at once, and in a filled run its result is then hidden until the program waits for it.
+    pub(super) fn hide_until_waited_for(&mut self, copy: CopyRows, stream: u64) -> Answer {
+        let memory = FreshMemory::InFlight(self.call_site);
+        let Some(filler) = self.filler_of(&memory) else {
+            if !self.settings.inspects || !self.is_first_use(&memory) {
+                return Ok(());
+            }
+            return self.record_use(UnwrittenUse {
+                memory,
+                reader: Reader::Unseen,
+                is_doubtful: false,
+            });
+        };
+        let bytes = copy.row_bytes;
+        self.budget
+            .spend(Ticks(0), EmulationCost::of_copy(bytes, 2))
+            .map_err(|stop| self.stopped(stop))?;
+        let result = self.allocate(Origin::Runtime, Space::Device, 2 * bytes)?;
+        self.memory.copy(copy.from..copy.from + bytes, result);
+        filler.write(0, self.memory.bytes_mut(result + bytes..result + 2 * bytes));
+        self.shim.send(&CopyRows { from: result + bytes, ..copy })?;
+        let ticket = self.ticket(stream)?;
+        self.enqueue(
+            ticket,
+            stream,
+            QueuedWork::Reveal(CopyRows { from: result, ..copy }),
+            Vec::new(),
+        )
+    }
+
     /// Fills a new allocation, if the grader asked for that.
     pub(super) fn fill_allocation(&mut self, address: u64, bytes: u64) -> Answer {
-        let memory = FreshMemory::Allocations(self.call_site);
-        let filling = self.settings.filling.as_ref();
-        if let Some(filling) = filling.filter(|filling| filling.memories.contains(&memory)) {
-            let filler = filling.filler;
+        if let Some(filler) = self.filler_of(&FreshMemory::Allocations(self.call_site)) {
             let cost = EmulationCost::of_copy(bytes, 1);
             self.budget.spend(Ticks(0), cost).map_err(|stop| self.stopped(stop))?;
             self.memory.fill_fresh(address, filler);
@@ -122,12 +165,11 @@ impl Runtime {
     /// What each block of a launch finds in its shared memory.
     pub(super) fn fresh_shared_memory(&self, kernel: &str, layout: &SharedLayout) -> Vec<u8> {
         let mut bytes = vec![0; layout.bytes];
-        let Some(filling) = &self.settings.filling else { return bytes };
         for (index, variable) in layout.variables.iter().enumerate() {
             let memory = FreshMemory::Shared { kernel: kernel.to_owned(), variable: index };
-            if filling.memories.contains(&memory) {
+            if let Some(filler) = self.filler_of(&memory) {
                 let range = variable.range.start as usize..variable.range.end as usize;
-                filling.filler.write(0, &mut bytes[range]);
+                filler.write(0, &mut bytes[range]);
             }
         }
         bytes

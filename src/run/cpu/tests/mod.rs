@@ -101,6 +101,10 @@ impl<'a> Trial<'a> {
             heap: &Mutex::default(),
             watches: &Watches::new([].iter()),
             inspects: true,
+            absent_lane_value: 0,
+            has_rivals: false,
+            stack_bytes: 1024,
+            call_bytes: 0,
             fresh_shared: &vec![0; SharedLayout::new(&code, 0).bytes],
         };
         let outcome = exec::run(&launch, &mut memory, &mut budget);

@@ -41,6 +41,7 @@ pub fn check_barrier(
             thread: thread(first),
             other: Some(other),
             bytes: None,
+            cause: None,
         });
     }
 }

@@ -7,6 +7,7 @@ mod global;
 mod races;
 mod sectors;
 mod shared;
+mod usage;
 
 use rustc_hash::FxHashMap;
 
@@ -14,6 +15,7 @@ pub(super) use self::barriers::check_barrier;
 pub(super) use self::global::GlobalShadow;
 pub use self::sectors::SectorCount;
 pub(super) use self::shared::SharedShadow;
+pub use self::usage::{AllocationUse, Usage};
 
 use self::global::Log;
 use self::races::WordAccess;
@@ -21,7 +23,7 @@ use super::WarpContext;
 use super::access::{MemoryKind, SHARED_WINDOW};
 use super::code::AccessKind;
 use super::registers::{ALL_LANES, LANES, LaneRow, Mask, lanes, row_of};
-use crate::evidence::FaultKind;
+use crate::evidence::{FaultCause, FaultKind};
 
 const MOST_UNWRITTEN_READS: usize = 64;
 
@@ -40,6 +42,13 @@ pub struct FoundFault {
     pub other: Option<ThreadAtSite>,
     /// The generic address and the size of the access.
     pub bytes: Option<(u64, u64)>,
+    pub cause: Option<FaultCause>,
+}
+
+impl FoundFault {
+    fn new(kind: FaultKind, thread: ThreadAtSite) -> FoundFault {
+        FoundFault { kind, thread, other: None, bytes: None, cause: None }
+    }
 }
 
 /// An allocation by its id, or a shared variable by its index.
@@ -47,6 +56,8 @@ pub struct FoundFault {
 pub enum UnwrittenPlace {
     Global(usize),
     Shared(usize),
+    /// A lane that takes no part in a shuffle.
+    AbsentLane,
 }
 
 #[derive(Default)]
@@ -56,6 +67,7 @@ pub struct Observations {
     pub unwritten_reads: Vec<(UnwrittenPlace, FoundFault)>,
     /// The global memory traffic of each site.
     pub sectors: FxHashMap<usize, SectorCount>,
+    pub usage: Usage,
     pub(super) log: Log,
 }
 
@@ -115,16 +127,39 @@ impl WarpContext<'_> {
     }
 
     #[cold]
-    pub(super) fn note_out_of_bounds(&mut self, lane: usize, address: u64, bytes: usize) {
+    pub(super) fn note_access(&mut self, kind: FaultKind, lane: usize, address: u64, bytes: usize) {
         if self.shadow.is_some() {
-            let found = FoundFault {
-                kind: FaultKind::OutOfBounds,
-                thread: self.thread(lane),
-                other: None,
-                bytes: Some((address, bytes as u64)),
-            };
-            self.effects.observations.add(found);
+            let found = FoundFault::new(kind, self.thread(lane));
+            let bytes = Some((address, bytes as u64));
+            self.effects.observations.add(FoundFault { bytes, ..found });
         }
+    }
+
+    /// Notes a fault in an instruction that uses no memory.
+    #[cold]
+    pub(super) fn note_misuse(
+        &mut self,
+        kind: FaultKind,
+        site: usize,
+        lane: usize,
+        why: FaultCause,
+    ) {
+        if self.shadow.is_some() {
+            let found = FoundFault::new(kind, ThreadAtSite { site, ..self.thread(lane) });
+            self.effects.observations.add(FoundFault { cause: Some(why), ..found });
+        }
+    }
+
+    /// The value that a lane gets when it shuffles from one that is not there.
+    #[cold]
+    pub fn read_absent_lane(&mut self, site: usize, lane: usize) -> u64 {
+        let place = UnwrittenPlace::AbsentLane;
+        if self.shadow.is_some() && self.effects.observations.watches_for_unwritten(place) {
+            let thread = ThreadAtSite { site, ..self.thread(lane) };
+            let found = FoundFault::new(FaultKind::Uninitialized, thread);
+            self.effects.observations.unwritten_reads.push((place, found));
+        }
+        self.launch.absent_lane_value
     }
 
     #[inline(never)]
@@ -153,7 +188,12 @@ impl WarpContext<'_> {
                 if matches!(visit.kind, AccessKind::Read | AccessKind::Write) {
                     self.count_sectors(allocation, access);
                 }
-                self.effects.observations.log.add(visit, allocation, access);
+                let Observations { log, usage, .. } = &mut self.effects.observations;
+                log.add(visit, allocation, access);
+                usage.add(allocation, visit.kind, self.site, access);
+                if self.launch.has_rivals {
+                    usage.add_bytes(&self.launch.kernel.sites[self.site], self.site, access);
+                }
             }
             MemoryKind::Local | MemoryKind::Param => {}
         }
@@ -193,8 +233,8 @@ impl WarpContext<'_> {
         address: u64,
         bytes: u64,
     ) {
-        let (kind, thread) = (FaultKind::Uninitialized, self.thread(lane));
-        let found = FoundFault { kind, thread, other: None, bytes: Some((address, bytes)) };
+        let found = FoundFault::new(FaultKind::Uninitialized, self.thread(lane));
+        let found = FoundFault { bytes: Some((address, bytes)), ..found };
         let observations = &mut self.effects.observations;
         if observations.watches_for_unwritten(place) {
             observations.unwritten_reads.push((place, found));

@@ -158,5 +158,6 @@ pub(super) fn found(
         thread: thread.thread(),
         other: Some(other.thread()),
         bytes: Some((address, bytes)),
+        cause: None,
     }
 }

@@ -1,0 +1,54 @@
+//! Signs that a kernel's results do not all reach the host. A GPU lets each of them pass.
+//!
+//! A site that is given as a number is an index into the trace's sites.
+
+use serde::{Deserialize, Serialize};
+
+use super::Site;
+
+/// Something odd about how one launch used one buffer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BufferNote {
+    pub kernel: String,
+    pub launch: usize,
+    /// This is absent for a `__device__` variable.
+    pub allocation: Option<usize>,
+    pub oddity: Oddity,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Oddity {
+    /// Nothing ever read what any launch of this kernel wrote.
+    Unread { overwritten_by: Option<usize> },
+    /// The grid has threads for only `covered` columns and rows of an array that has `wanted`.
+    ShortGrid { wanted: [u64; 2], covered: [u64; 2], slip: GridSlip, copy: Option<usize> },
+    /// The kernel's furthest access ends where the rows would if they had no padding.
+    IgnoredPitch { furthest: Site, pitch: u64, row_bytes: u64 },
+}
+
+/// Why a grid is too small. The likeliest reasons come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GridSlip {
+    RoundedDown,
+    Swapped,
+    /// No usual slip explains it, so it may well be meant, as in a step of a reduction.
+    Unknown,
+}
+
+impl BufferNote {
+    /// Makes it fit a trace in which its own trace's sites start at `first`.
+    pub fn with_sites_from(mut self, first: usize) -> BufferNote {
+        let call = match &mut self.oddity {
+            Oddity::Unread { overwritten_by: call } | Oddity::ShortGrid { copy: call, .. } => {
+                call.as_mut()
+            }
+            Oddity::IgnoredPitch { .. } => None,
+        };
+        for site in [Some(&mut self.launch), self.allocation.as_mut(), call].into_iter().flatten() {
+            *site = site.saturating_add(first);
+        }
+        self
+    }
+}
