@@ -20,6 +20,8 @@ pub struct Limits {
     pub output_kib: NonZeroU32,
     pub files_mib: NonZeroU32,
     pub processes: NonZeroU32,
+    /// How many times the usual work may go into searching large kernels for faults.
+    pub check_budget: NonZeroU32,
 }
 
 impl Default for Limits {
@@ -33,6 +35,7 @@ impl Default for Limits {
             output_kib: limit(1024),
             files_mib: limit(256),
             processes: limit(16),
+            check_budget: limit(1),
         }
     }
 }

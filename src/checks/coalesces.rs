@@ -43,7 +43,12 @@ impl Check for Coalesces {
             }
             let lines = self.judged_lines(&run.context);
             let lowest = lines.iter().map(|line| line.efficiency).min_by(f64::total_cmp);
-            let lowest = lowest.ok_or_else(|| Verdict::skipped("no kernel used global memory"))?;
+            let lowest = lowest.ok_or_else(|| match trace.coverage.searched_launches {
+                Some(_) => Verdict::not_checked(
+                    "the CPU device stopped before this kernel ran; raise `limits.check_budget`",
+                ),
+                None => Verdict::skipped("no kernel used global memory"),
+            })?;
             Ok(Verdict::at_least(lowest, self.min_efficiency, "efficiency"))
         })
     }

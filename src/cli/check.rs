@@ -8,7 +8,7 @@ use super::output::Outputs;
 use super::selection::Selection;
 use super::setup::Setup;
 use super::slurm_flags::SlurmFlags;
-use super::{FAULTS_FOUND, OUR_FAILURE, SUCCESS, discovery};
+use super::{FAULTS_FOUND, OUR_FAILURE, SUCCESS, activity, discovery};
 use crate::assignment::Assignment;
 use crate::cuda::source;
 use crate::evidence::Evidence;
@@ -105,6 +105,7 @@ fn gather(setup: &Setup, assignment: &Assignment, handin: &Handin) -> Result<Evi
         };
         bail!(Invalid(format!("there is no source file to check; {mend}")));
     }
-    let workbench = setup.workbench(Some(assignment), &[])?;
+    let mut workbench = setup.workbench(Some(assignment), &[])?;
+    workbench.progress = activity::spinner();
     workbench.gather(assignment, &submission)
 }

@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod activity;
 mod cache;
 mod check;
 mod ci;

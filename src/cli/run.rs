@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use super::selection::Selection;
 use super::setup::Setup;
 use super::slurm_flags::SlurmFlags;
-use super::{FAULTS_FOUND, discovery};
+use super::{FAULTS_FOUND, activity, discovery};
 use crate::assignment::Assignment;
 use crate::case::Case;
 use crate::cuda::source::syntax::Syntax;
@@ -69,7 +69,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
         None => fresh.path().to_owned(),
     };
     let submission = handin.read(assignment.expected());
-    let workbench = args.setup.workbench(Some(&assignment), &[])?;
+    let mut workbench = args.setup.workbench(Some(&assignment), &[])?;
     let Built { mut build, program, .. } =
         workbench.build(&assignment, &submission, &assignment.variants[0]);
     if let Some(reason) = build.outcome.why_untried() {
@@ -82,6 +82,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
         bail!("{reason}{}", help.map(|help| format!("\nhelp: {help}")).unwrap_or_default());
     }
     build.passed_over.clone_from(&submission.passed_over);
+    workbench.progress = activity::notes();
     let case = &assignment.cases[0];
     let run = program.as_ref().map(|program| {
         workbench.run(&Request {

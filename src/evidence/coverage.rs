@@ -9,6 +9,27 @@ pub struct Coverage {
     pub kernels: KernelCoverage,
     /// What the CPU device could not check, although it ran the program.
     pub gaps: Vec<Gap>,
+    /// The kernels that used up the budget for the costly checks.
+    pub sampled: Vec<SampledKernel>,
+    /// Present if a GPU ran launches that nothing searched, because the budget was used up.
+    pub searched_launches: Option<SearchedLaunches>,
+}
+
+/// How much of a kernel was checked for races, unwritten memory and memory traffic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SampledKernel {
+    pub kernel: String,
+    /// How many of its launches the CPU device ran, and how many it checked from start to end.
+    pub launches: u64,
+    pub whole_launches: u64,
+    /// The part of the work of those launches that was checked, from 0 to 1.
+    pub share: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SearchedLaunches {
+    pub searched: u64,
+    pub total: u64,
 }
 
 /// How many of the program's CUDA calls are in the trace, from the best case to the worst.
@@ -67,6 +88,11 @@ impl Coverage {
         matches!(self.kernels, KernelCoverage::CpuDevice | KernelCoverage::CpuDeviceAndSanitizer)
     }
 
+    /// Whether the CPU device ran the program, and did not stop at the budget.
+    pub fn ran_whole_on_cpu_device(&self) -> bool {
+        self.ran_on_cpu_device() && self.searched_launches.is_none()
+    }
+
     pub fn add_sanitizer(&mut self) {
         self.kernels = match self.ran_on_cpu_device() {
             true => KernelCoverage::CpuDeviceAndSanitizer,
@@ -89,6 +115,10 @@ struct StoredCoverage {
     sanitized: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     gaps: Vec<Gap>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sampled: Vec<SampledKernel>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    searched_launches: Option<SearchedLaunches>,
 }
 
 impl From<StoredCoverage> for Coverage {
@@ -104,7 +134,8 @@ impl From<StoredCoverage> for Coverage {
             (true, false) => KernelCoverage::CpuDevice,
             (true, true) => KernelCoverage::CpuDeviceAndSanitizer,
         };
-        Coverage { calls, kernels, gaps: stored.gaps }
+        let StoredCoverage { gaps, sampled, searched_launches, .. } = stored;
+        Coverage { calls, kernels, gaps, sampled, searched_launches }
     }
 }
 
@@ -119,6 +150,8 @@ impl From<Coverage> for StoredCoverage {
                 KernelCoverage::Sanitizer | KernelCoverage::CpuDeviceAndSanitizer
             ),
             gaps: coverage.gaps,
+            sampled: coverage.sampled,
+            searched_launches: coverage.searched_launches,
         }
     }
 }

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use activity::Activity;
 pub use build::{Build, BuildOutcome, Diagnostic, Kernel, RemovedApi, UnreadableFile, demangle};
-pub use coverage::{CallCoverage, Coverage, Gap, KernelCoverage};
+pub use coverage::{CallCoverage, Coverage, Gap, KernelCoverage, SampledKernel, SearchedLaunches};
 pub use dataflow::{BufferNote, GridSlip, Oddity};
 pub use fault::{
     EarlyUse, Fault, FaultCause, FaultKind, HostOverrun, KernelFault, LaunchAccess, Object,
@@ -29,8 +29,8 @@ pub use fault::{
 };
 pub use observed::{Observed, Unobserved};
 pub use trace::{
-    Call, Copy, CopyKind, Crash, HostObject, LEGACY_STREAM, Launch, Op, Record, Site, Space,
-    Status, Trace,
+    Call, Copy, CopyKind, Crash, HostObject, LEGACY_STREAM, Launch, Op, Progress, Record, Site,
+    Space, Status, Trace,
 };
 pub use unwritten::{
     Consequence, Filler, Filling, FreshMemory, Reader, UnwrittenFault, UnwrittenUse,

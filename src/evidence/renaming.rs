@@ -110,6 +110,9 @@ impl HasLocations for Trace {
             harmless_reads,
             unwritten_uses: _,
             copies_to_host: _,
+            launch_count: _,
+            novel_launches: _,
+            twin_stopped_after: _,
         } = self;
         sites.rename(names);
         harmless_reads.rename(names);

@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, BufferNote, Coverage, Fault, KernelFault, Location, Traffic, UnwrittenUse};
+use super::{
+    Activity, BufferNote, Coverage, Fault, KernelFault, Location, SampledKernel, Traffic,
+    UnwrittenUse,
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trace {
+    /// After the first few thousand, a loop's middle rounds are left out.
     pub calls: Vec<Call>,
     pub sites: Vec<Site>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -35,6 +39,15 @@ pub struct Trace {
     /// In a run with filled memory, the site of each copy to the host and a hash of its bytes.
     #[serde(skip)]
     pub copies_to_host: Vec<(usize, u64)>,
+    /// How many launches succeeded, including those that `calls` leaves out.
+    #[serde(skip)]
+    pub launch_count: u64,
+    /// For each first launch of a kernel in some shape, how many launches came before it.
+    #[serde(skip)]
+    pub novel_launches: Vec<u64>,
+    /// The CPU device was a GPU's twin, and stopped at its budget after this many launches.
+    #[serde(skip)]
+    pub twin_stopped_after: Option<u64>,
 }
 
 /// One line of the trace as it is written, by the shim or the CPU device.
@@ -68,18 +81,38 @@ pub enum Record {
         digest: u64,
     },
     Traffic(Traffic),
+    Sampled(SampledKernel),
+    Progress(Progress),
     /// All that the kernel of this symbol has done so far.
     Activity(String, Activity),
     /// The CPU device ran what the program left queued at its end.
     QueueEmptied,
     /// The CPU device found that a GPU could not have finished in time.
     OutOfTime,
+    /// The CPU device was a GPU's twin, and used up its budget with this many launches.
+    TwinStopped(u64),
     /// The shim or the device could not do its part.
     Failed(String),
     /// The program uses something that the CPU device does not have.
     Unsupported(String),
     /// The program needs more work than the CPU device allows for one run.
     OverBudget(String),
+}
+
+impl Record {
+    pub fn line(&self) -> String {
+        serde_json::to_string(self).expect("a record is plain data") + "\n"
+    }
+}
+
+/// What the CPU device is running.
+#[derive(Serialize, Deserialize)]
+pub struct Progress {
+    pub kernel: String,
+    /// The launch's number among all of the program's, from 1.
+    pub launch: u64,
+    /// How many of its blocks have started, and how many it has.
+    pub blocks: [u64; 2],
 }
 
 /// Where a host pointer points. Code and static data are given as offsets into the program.

@@ -52,6 +52,7 @@ fn report(assignment: &Assignment, evidence: &Evidence, review: &Review, student
         findings,
         kernels: summary::kernels(evidence),
         cases: summary::cases(review),
+        partly_checked: summary::partly_checked(review),
         compiler_log: summary::compiler_log(evidence),
     };
     report.add_up();

@@ -2,7 +2,7 @@
 
 use crate::case::matching;
 use crate::checks::{OutputTest, Review, Rubric, RunReview};
-use crate::evidence::{Build, Ending, Evidence, SourceFile};
+use crate::evidence::{Build, Ending, Evidence, SampledKernel, SourceFile};
 use crate::report;
 use crate::rules::given::CourseCode;
 use crate::rules::{self, Finding, low_occupancy};
@@ -206,6 +206,25 @@ pub(super) fn cases(review: &Review) -> Vec<report::CaseResult> {
         .filter_map(|case| case.run.as_ref().ok())
         .map(case)
         .collect()
+}
+
+pub(super) fn partly_checked(review: &Review) -> Vec<report::PartlyChecked> {
+    let runs = review.cases.iter().filter_map(|case| case.run.as_ref().ok());
+    let describe = |RunReview { context, .. }: &RunReview| {
+        let coverage = &context.run.trace.coverage;
+        let named = |sampled: &SampledKernel| {
+            let kernel = context.build.kernel(&sampled.kernel)?.name();
+            Some(SampledKernel { kernel, ..*sampled })
+        };
+        let whole = report::PartlyChecked {
+            case: Some(context.case.name.clone()),
+            kernels: coverage.sampled.iter().filter_map(named).collect(),
+            launches: coverage.searched_launches.filter(|count| count.searched < count.total),
+        };
+        let is_partial = !whole.kernels.is_empty() || whole.launches.is_some();
+        is_partial.then(|| if context.case.hidden { Default::default() } else { whole })
+    };
+    runs.filter_map(describe).collect()
 }
 
 fn case(review: &RunReview) -> report::CaseResult {

@@ -12,7 +12,7 @@ use std::iter::Sum;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use crate::checks::RubricStatus;
-use crate::evidence::{DeviceInfo, Location, SourceFile, Times};
+use crate::evidence::{DeviceInfo, Location, SampledKernel, SearchedLaunches, SourceFile, Times};
 use crate::rules::{Label, Severity};
 
 pub const FORMAT: u32 = 1;
@@ -48,6 +48,9 @@ pub struct Report {
     pub findings: Vec<ReportedFinding>,
     pub kernels: Vec<KernelResources>,
     pub cases: Vec<CaseResult>,
+    /// The cases that were too large to search for faults in full.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partly_checked: Vec<PartlyChecked>,
     pub sources: Vec<SourceFile>,
     /// All that the compiler printed, if it printed anything.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -201,6 +204,14 @@ pub struct CaseResult {
     pub solution_times: Option<Times>,
     #[serde(default)]
     pub expected: Vec<Expected>,
+}
+
+/// A hidden case has no name and no numbers, which could give its input away.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PartlyChecked {
+    pub case: Option<String>,
+    pub kernels: Vec<SampledKernel>,
+    pub launches: Option<SearchedLaunches>,
 }
 
 /// One thing that an `output` rubric asks of a case.

@@ -105,7 +105,7 @@ fn exits_early(context: &RunContext) -> Vec<Finding> {
         );
     }
     // Without the CPU device, we cannot tell whether the host looked at such memory.
-    let host_sees_results = !context.run.trace.coverage.ran_on_cpu_device()
+    let host_sees_results = !context.run.trace.coverage.ran_whole_on_cpu_device()
         && context.history.allocations.iter().any(|allocation| allocation.space != Space::Device);
     vec![finding.spoiling_output(prints(launch) || host_sees_results)]
 }

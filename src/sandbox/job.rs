@@ -15,8 +15,8 @@ use command_fds::{CommandFdExt, FdMapping};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CONTROL_FD, Level, Plan, SYSTEM_DEVICES, SYSTEM_PATHS, Sandbox, SupervisorReply, bubblewrap,
-    supervisor, user,
+    CONTROL_FD, Credit, Level, Plan, SYSTEM_DEVICES, SYSTEM_PATHS, Sandbox, SupervisorReply,
+    bubblewrap, supervisor, user,
 };
 use crate::evidence::{Ending, Limit};
 
@@ -151,6 +151,7 @@ impl Sandbox {
             uses_seccomp,
             has_own_network,
             user: None,
+            has_credit: Credit::is_attached(&descriptors),
             command,
             companion,
             folder,

@@ -6,6 +6,7 @@
 //! ended. Closing the socket stops the job, so a grader that dies takes its jobs along.
 
 mod bubblewrap;
+mod credit;
 mod job;
 mod landlock;
 mod mirror;
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+pub use credit::Credit;
 pub use job::{Command, Grants, Job, Limits, Outcome, Streams};
 
 use crate::evidence::Ending;
@@ -199,6 +201,8 @@ struct Plan {
     folder: PathBuf,
     grants: Grants,
     limits: Limits,
+    /// Whether the job has a [`Credit`].
+    has_credit: bool,
 }
 
 /// The supervisor's reply: how the command ended, or why it could not be run.

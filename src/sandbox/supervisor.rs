@@ -13,6 +13,7 @@ use rustix::io::FdFlags;
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
+use super::credit::Credited;
 use super::usage::{Meter, descendants};
 use super::{CONTROL_FD, Command, Level, Plan, SupervisorReply, landlock, seccomp, user};
 use crate::evidence::{Ending, Limit};
@@ -51,7 +52,9 @@ fn supervise(plan: Plan, control: &UnixStream) -> Result<Ending> {
     child_ended.set_nonblocking(true)?;
     signal_hook::low_level::pipe::register(libc::SIGCHLD, notifier)?;
 
-    let mut meter = Meter::new(plan.limits, &plan.folder);
+    // SAFETY: the plan says that the grader opened the descriptor, and only this line takes it.
+    let credited = plan.has_credit.then(|| unsafe { Credited::open() }).transpose()?;
+    let mut meter = Meter::new(plan.limits, &plan.folder, credited);
     let companion = plan.companion.as_ref().map(|command| spawn(command, plan)).transpose()?;
     companion.inspect(|&pid| meter.exempt(pid));
     let program = spawn(&plan.command, plan)?;

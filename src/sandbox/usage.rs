@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Pid;
 
 use super::Limits;
+use super::credit::Credited;
 use crate::evidence::Limit;
 
 const FOLDER_INTERVAL: Duration = Duration::from_millis(100);
@@ -99,10 +100,11 @@ pub(super) struct Meter<'a> {
     initial_contents: (u64, u64),
     cpu_ticks: HashMap<Pid, u64>,
     idle: Duration,
+    credited: Option<Credited>,
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(limits: Limits, folder: &'a Path) -> Meter<'a> {
+    pub fn new(limits: Limits, folder: &'a Path, credited: Option<Credited>) -> Meter<'a> {
         let now = Instant::now();
         Meter {
             limits,
@@ -114,6 +116,7 @@ impl<'a> Meter<'a> {
             initial_contents: contents(folder, u64::MAX),
             cpu_ticks: HashMap::new(),
             idle: Duration::ZERO,
+            credited,
         }
     }
 
@@ -153,12 +156,13 @@ impl<'a> Meter<'a> {
             self.idle += self.last_sample.elapsed();
         }
         self.last_sample = Instant::now();
+        let credit = self.credited.as_mut().map_or(0.0, |given| given.seconds(self.limits.seconds));
 
         if private_bytes > self.limits.memory_bytes
             || shared_bytes > self.limits.shared_memory_bytes
         {
             Some(Limit::Memory)
-        } else if self.charged_seconds() > self.limits.seconds {
+        } else if self.charged_seconds() - credit > self.limits.seconds {
             Some(Limit::Time)
         } else {
             self.folder_is_full().then_some(Limit::Files)

@@ -13,6 +13,7 @@ mod cpu_device;
 mod export;
 mod given_code;
 mod intake;
+mod large;
 mod last_output;
 mod limits;
 mod manual;

@@ -96,8 +96,9 @@ fn a_trace_that_was_cut_short_passes_nothing_that_reads_it() {
 
 #[test]
 fn a_fault_is_found_after_the_trace_is_full() {
-    // This call is answered without the device, so it fills the trace quickly.
-    let body = "cudaMalloc(&d, 4); for (int i = 0; i < 700000; i++) cudaPeekAtLastError(); set<<<1, 1>>>(d + 1); cudaFree(d);";
+    // These calls are answered without the device, and in an order that never repeats three times.
+    let body = "cudaMalloc(&d, 4); for (int i = 0; i < 700000; i++) \
+        __builtin_parity(i) ? cudaPeekAtLastError() : cudaGetLastError(); set<<<1, 1>>>(d + 1); cudaFree(d);";
     let task = format!("limits: {{ seconds: 60 }}\n{}", rubrics("kernels-are-safe frees-memory"));
     let report = Project::new().file("a.cu", program("", body)).assignment(&task).check_task();
     assert_eq!(statuses(&report), "failed not-checked");
@@ -137,6 +138,7 @@ fn the_clock_ends_a_run_that_no_limit_does_as_our_failure() {
     let plenty = 1 << 30;
     let plan = json!({
         "level": "none", "uses_seccomp": false, "has_own_network": false, "folder": project.path(""),
+        "has_credit": false,
         "command": { "program": "/bin/sleep", "args": ["60"], "env": {} },
         "grants": { "readable": [], "devices": [] },
         "limits": {

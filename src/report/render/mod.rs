@@ -17,6 +17,7 @@ mod text;
 use std::path::PathBuf;
 
 use crate::case::DEFAULT_NAME;
+use crate::evidence::{SampledKernel, SearchedLaunches};
 use crate::report::{KernelResources, Points, Report, RubricResult, Status};
 
 #[derive(
@@ -115,7 +116,41 @@ fn setting(report: &Report) -> String {
     let caution = report.wanted_toolkit.as_ref().map_or(String::new(), |wanted| {
         format!(" The assignment names {wanted}, whose register counts and occupancy may differ.")
     });
-    format!("Device: {}. Built with {}, {sandbox}.{caution}", report.device.name, report.toolkit)
+    let (device, toolkit, coverage) = (&report.device.name, &report.toolkit, coverage(report));
+    format!("Device: {device}. Built with {toolkit}, {sandbox}.{caution}{coverage}")
+}
+
+/// Says how much of a large program was searched for faults, or nothing if all of it was.
+fn coverage(report: &Report) -> String {
+    let Some(first) = report.partly_checked.iter().min_by_key(|part| part.case.is_none()) else {
+        return String::new();
+    };
+    let mut text = match (&first.case, report.partly_checked.len()) {
+        _ if report.assignment.is_none() => {
+            " This program is too large to check in full.".to_owned()
+        }
+        (None, _) => " A hidden case is too large to check in full.".to_owned(),
+        (Some(name), 1) => format!(" The case `{name}` is too large to check in full."),
+        (Some(name), count) => {
+            format!(" {count} cases are too large to check in full, and the first is `{name}`.")
+        }
+    };
+    if let Some(SearchedLaunches { searched, total }) = first.launches {
+        text += &format!(" {searched} of its {total} launches were searched for faults.");
+    }
+    let share = |sampled: &SampledKernel| match sampled.share * 100.0 {
+        ..1.0 => format!("under 1% of `{}`", sampled.kernel),
+        percent => format!("{}% of `{}`", percent.floor(), sampled.kernel),
+    };
+    let shares: Vec<String> = first.kernels.iter().take(3).map(share).collect();
+    if !shares.is_empty() {
+        let which = if first.launches.is_some() { "In those, every" } else { "Every" };
+        text += &format!(
+            " {which} address was checked, but the search for races and unwritten memory covered {}.",
+            shares.join(", and ")
+        );
+    }
+    printable(&text)
 }
 
 /// What a kernel was built for.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use anyhow::Result;
@@ -16,9 +17,9 @@ use crate::shim::protocol::{MEMORY_BASE as BASE, MEMORY_BYTES as SIZE};
 /// The bytes that one `u128` of flags stands for.
 pub const LINE: u64 = 128;
 
-const CHUNK: u64 = 2 << 20;
+pub const CHUNK: u64 = 2 << 20;
 const MARGIN: u64 = 64 << 10;
-const CHUNKS: usize = (SIZE / CHUNK) as usize;
+pub const CHUNKS: usize = (SIZE / CHUNK) as usize;
 
 /// ARM64 systems have pages of up to 64 KiB. The margins keep every allocation aligned to those.
 pub fn page_bytes() -> u64 {
@@ -110,15 +111,62 @@ impl Allocation {
     }
 }
 
+/// A set of allocations. It has one bit for each id modulo 64, so it may include too many.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(transparent)]
+pub struct AllocationSet(u64);
+
+impl AllocationSet {
+    #[inline(always)]
+    pub fn add(&mut self, id: usize) {
+        self.0 |= 1 << (id % 64);
+    }
+
+    #[inline(always)]
+    pub fn may_hold(self, id: usize) -> bool {
+        self.0 & 1 << (id % 64) != 0
+    }
+
+    pub fn union(self, other: AllocationSet) -> AllocationSet {
+        AllocationSet(self.0 | other.0)
+    }
+}
+
+/// One thread's part of memory, while several write to it at once.
+pub struct Stripe<'a> {
+    mapping: usize,
+    number: u64,
+    /// The count of stripes is a power of two, and this is one less.
+    last_number: u64,
+    memory: PhantomData<&'a mut Memory>,
+}
+
+impl Stripe<'_> {
+    /// The line at this address, if it belongs to this stripe.
+    #[inline(always)]
+    pub fn line(&mut self, address: u64) -> Option<&mut [u8; LINE as usize]> {
+        const STRIPE_BYTES: u64 = 32 << 10;
+        let offset = (address - BASE) / LINE * LINE;
+        let is_own = offset < SIZE && (offset / STRIPE_BYTES) & self.last_number == self.number;
+        // SAFETY: the line is within the mapping, which the stripes borrow mutably, and no other
+        // stripe gives it out.
+        is_own.then(|| unsafe { &mut *((self.mapping + offset as usize) as *mut _) })
+    }
+}
+
 pub struct Memory {
     mapping: MmapMut,
     allocations: Vec<Allocation>,
     /// For each chunk, one more than the id of its allocation, or 0.
     owners: Vec<u32>,
+    /// For machine code: the start and the size of each allocation. A freed one has no size.
+    extents: Vec<[u64; 2]>,
     live: BTreeSet<usize>,
     managed: BTreeSet<usize>,
     /// Addresses are not reused until all have been, so a stale pointer stays recognisable.
     next_chunk: usize,
+    /// How often allocations have been written, by their ids modulo 64.
+    versions: [u64; 64],
 }
 
 impl Memory {
@@ -132,9 +180,11 @@ impl Memory {
             mapping,
             allocations: Vec::new(),
             owners: vec![0; CHUNKS],
+            extents: Vec::new(),
             live: BTreeSet::new(),
             managed: BTreeSet::new(),
             next_chunk: 0,
+            versions: [0; 64],
         })
     }
 
@@ -160,6 +210,7 @@ impl Memory {
             filler: Filler::default(),
         });
         self.owners[first..first + count].fill(id as u32 + 1);
+        self.extents.push([start, bytes]);
         self.next_chunk = first + count;
         self.live.insert(id);
         self.managed.extend((space == Space::Managed).then_some(id));
@@ -190,6 +241,7 @@ impl Memory {
     pub fn free(&mut self, id: usize) {
         self.allocations[id].is_live = false;
         self.allocations[id].written = Vec::new();
+        self.extents[id][1] = 0;
         self.live.remove(&id);
         self.managed.remove(&id);
         self.clear(id);
@@ -197,6 +249,7 @@ impl Memory {
 
     /// Zeroes an allocation by handing its pages back.
     pub fn clear(&mut self, id: usize) {
+        self.versions[id % 64] += 1;
         let pages = offsets(self.allocations[id].pages());
         // SAFETY: `&mut self` means that nothing borrows the bytes that this zeroes.
         let _ = unsafe {
@@ -224,6 +277,7 @@ impl Memory {
 
     /// The range must lie within one allocation, if it is ours at all.
     pub fn mark_written(&mut self, range: Range<u64>) {
+        self.note_change_at(range.start);
         let Some(id) =
             self.at(range.start).filter(|found| !found.is_initialized()).map(|found| found.id)
         else {
@@ -257,12 +311,44 @@ impl Memory {
         &self.mapping[offsets(range)]
     }
 
+    /// All the bytes, the owners of the chunks, and the extents of the allocations.
+    pub fn tables(&self) -> (&[u8], &[u32], &[[u64; 2]]) {
+        (&self.mapping, &self.owners, &self.extents)
+    }
+
+    /// While this stays the same, only the host can have changed the allocation.
+    pub fn version(&self, id: usize) -> u64 {
+        self.versions[id % 64]
+    }
+
+    pub fn note_changes(&mut self, changed: AllocationSet) {
+        (0..64).filter(|&id| changed.may_hold(id)).for_each(|id| self.versions[id] += 1);
+    }
+
+    #[inline]
+    fn note_change_at(&mut self, address: u64) {
+        if let Some(id) = self.nearest(address).map(|allocation| allocation.id) {
+            self.versions[id % 64] += 1;
+        }
+    }
+
+    /// At least this many stripes, which together hold every line. Whoever writes through them must
+    /// call [`Memory::note_changes`].
+    pub fn stripes(&mut self, least: usize) -> impl Iterator<Item = Stripe<'_>> {
+        let (mapping, count) =
+            (self.mapping.as_mut_ptr() as usize, least.next_power_of_two() as u64);
+        let last_number = count - 1;
+        (0..count).map(move |number| Stripe { mapping, number, last_number, memory: PhantomData })
+    }
+
     #[inline]
     pub fn bytes_mut(&mut self, range: Range<u64>) -> &mut [u8] {
+        self.note_change_at(range.start);
         &mut self.mapping[offsets(range)]
     }
 
     pub fn copy(&mut self, from: Range<u64>, to: u64) {
+        self.note_change_at(to);
         self.mapping.copy_within(offsets(from), (to - BASE) as usize);
     }
 }

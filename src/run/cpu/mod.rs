@@ -3,8 +3,8 @@
 //! It runs in the sandbox beside the program, since the PTX is as untrusted as the rest.
 //!
 //! `runtime` is the CUDA API. To launch a kernel, `lower` turns its typed instructions into basic
-//! blocks, `closures` compiles those, and `exec` runs them on `memory`. `accounting` counts the
-//! time and the effort that this takes.
+//! blocks, `closures` compiles those, and `exec` runs them on `memory`. `native` makes machine code
+//! for those that run long, and `accounting` counts the time and the effort that this takes.
 
 mod accounting;
 mod closures;
@@ -13,6 +13,7 @@ mod exec;
 mod library;
 mod lower;
 mod memory;
+pub mod native;
 mod runtime;
 #[cfg(test)]
 mod tests;
@@ -35,6 +36,8 @@ pub const SUBCOMMAND: &str = "__cpu-device";
 pub const DEVICE_SOCKET_FD: RawFd = MEMORY_FD + 1;
 /// A file that holds the [`Settings`] as JSON.
 pub const SETTINGS_FD: RawFd = MEMORY_FD + 2;
+/// The device's end of the socket over which it has its hot kernels compiled.
+pub const COMPILER_FD: RawFd = MEMORY_FD + 3;
 
 /// What the grader tells the device about a run.
 #[derive(Serialize, Deserialize)]
@@ -49,6 +52,11 @@ pub struct Settings {
     pub memory_limit: u64,
     /// Whether to look for faults in kernels.
     pub inspects: bool,
+    /// How many times the usual work the costly checks, and a twin, may do.
+    pub check_budget: u32,
+    /// A GPU makes the same run, so this one may stop when it has used its budget.
+    pub is_twin: bool,
+    pub native: native::Policy,
     /// What fresh memory holds, in a run that shows whether that matters.
     pub filling: Option<Filling>,
     pub map: SourceMap,
@@ -56,11 +64,13 @@ pub struct Settings {
 
 pub fn main() -> Result<()> {
     // SAFETY: the grader opens these descriptors for us, and nothing else in this process uses them.
-    let [trace, memory, socket, settings] = [TRACE_FD, MEMORY_FD, DEVICE_SOCKET_FD, SETTINGS_FD]
-        .map(|number| unsafe { OwnedFd::from_raw_fd(number) });
+    let [trace, memory, socket, settings, compiler] =
+        [TRACE_FD, MEMORY_FD, DEVICE_SOCKET_FD, SETTINGS_FD, COMPILER_FD]
+            .map(|number| unsafe { OwnedFd::from_raw_fd(number) });
     let settings = serde_json::from_reader(BufReader::new(File::from(settings)))?;
     let memory = memory::Memory::new(&memory.into())?;
     let socket = File::from(socket);
     let shim = runtime::ShimConnection::new(socket.try_clone()?, socket);
-    Ok(runtime::serve(settings, memory, shim, trace.into())?)
+    let compiler = native::compiler::ask_over(compiler.into());
+    Ok(runtime::serve(settings, memory, shim, trace.into(), compiler)?)
 }

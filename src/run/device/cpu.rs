@@ -46,6 +46,12 @@ impl Device for Cpu {
             seconds: request.limits.seconds.get(),
             memory_limit: request.limits.device_memory_bytes(),
             inspects: matches!(request.mode, Mode::Inspected | Mode::Filled(_)),
+            check_budget: request.limits.check_budget.get(),
+            is_twin: request.is_twin,
+            native: std::env::var("CUGRADE_NATIVE")
+                .ok()
+                .and_then(|name| name.parse().ok())
+                .unwrap_or_default(),
             filling: match request.mode {
                 Mode::Filled(filling) => Some(filling.clone()),
                 _ => None,

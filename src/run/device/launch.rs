@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::thread;
 
@@ -15,11 +16,14 @@ use crate::build::Program;
 use crate::case::{Case, InjectedCall, Limits};
 use crate::cuda::toolkit::Toolkit;
 use crate::evidence::{
-    Build, DeviceKind, Ending, Filling, FreshMemory, Gap, KernelCoverage, Limit, Run, Unobserved,
+    Build, DeviceKind, Ending, Filling, FreshMemory, Gap, KernelCoverage, Limit, Progress, Run,
+    Unobserved,
 };
-use crate::sandbox::{Command, Job, Level, Sandbox, Streams};
+use crate::run::cpu::{COMPILER_FD, native};
+use crate::sandbox::{Command, Credit, Job, Level, Sandbox, Streams};
 use crate::shim::Shim;
 use crate::shim::protocol::{self, TRACE_FD};
+use crate::util::cache::Cache;
 use crate::util::{files, interrupt, scratch};
 
 /// How much longer a program may take under compute-sanitizer.
@@ -46,8 +50,9 @@ pub enum Mode<'a> {
     Fenced,
     /// Each launch and copy is timed on the GPU.
     Timed,
-    /// The program runs under one of compute-sanitizer's tools.
-    Sanitized(Tool),
+    /// The program runs under one of compute-sanitizer's tools. The numbers, if any, are how many
+    /// launches it passes over and how many it then checks.
+    Sanitized(Tool, Option<[u64; 2]>),
 }
 
 #[derive(Clone, Copy)]
@@ -63,6 +68,8 @@ pub struct Request<'a> {
     pub interactive_in: Option<&'a Path>,
     /// Whether the run waits until nothing else uses the GPU.
     pub is_alone: bool,
+    /// Whether a GPU makes the same run, so that this one may stop at the budget for checking.
+    pub is_twin: bool,
 }
 
 impl<'a> Request<'a> {
@@ -81,15 +88,20 @@ impl<'a> Request<'a> {
             outputs: &[],
             interactive_in: None,
             is_alone: false,
+            is_twin: false,
         }
     }
 }
+
+pub type ProgressSink = dyn Fn(&Progress) + Send + Sync;
 
 pub struct Launcher<'a> {
     pub toolkit: &'a Toolkit,
     pub shim: &'a Shim,
     pub sandbox: &'a Sandbox,
     pub device: &'a dyn Device,
+    pub cache: &'a Cache,
+    pub progress: &'a ProgressSink,
 }
 
 impl Launcher<'_> {
@@ -101,10 +113,17 @@ impl Launcher<'_> {
         let mut job = self.job(request, folder)?;
         let (trace, trace_writer) = io::pipe()?;
         job.descriptors.push((TRACE_FD, trace_writer.into()));
+        let mut credit = Credit::attach(&mut job)?;
+        let (compiler, device_end) = UnixStream::pair()?;
+        let is_emulated = self.device.info().kind == DeviceKind::Cpu;
+        job.descriptors.extend(is_emulated.then_some((COMPILER_FD, device_end.into())));
         let turn = self.device.equip(&mut job, request)?;
 
         let (outcome, records) = thread::scope(|scope| {
-            let records = scope.spawn(|| trace_reader::read(trace));
+            scope
+                .spawn(|| native::compiler::answer_over(compiler, |asked| self.native_code(asked)));
+            let records =
+                scope.spawn(|| trace_reader::read(trace, |time| credit.add(time), self.progress));
             (self.sandbox.run(job), records.join().expect("the reader does not panic"))
         });
         drop(turn);
@@ -118,13 +137,13 @@ impl Launcher<'_> {
             if records.out_of_time { Ending::Stopped(Limit::Time) } else { outcome.ending };
         let emptied_queue = records.emptied_queue;
         let mut trace = records.into_trace(request.program)?;
-        if self.device.info().kind == DeviceKind::Cpu {
+        if is_emulated {
             trace.coverage.kernels = KernelCoverage::CpuDevice;
             if request.mode == Mode::Inspected && !emptied_queue {
                 trace.coverage.gaps.push(Gap::QueueNotEmptied);
             }
         }
-        if let Mode::Sanitized(tool) = request.mode {
+        if let Mode::Sanitized(tool, _) = request.mode {
             let log = read_back(folder, Path::new(sanitizer::LOG_NAME)).unwrap_or_default();
             trace.faults.extend(tool.read(&log, &request.program.map)?);
         }
@@ -187,19 +206,21 @@ impl Launcher<'_> {
             Mode::SmallerGrid(kernels) => command.env(protocol::ENV_SHRINK, kernels),
             // Otherwise a kernel is loaded during its first launch, and that would be timed.
             Mode::Timed => command.env(protocol::ENV_TIMED, 1).env("CUDA_MODULE_LOADING", "EAGER"),
-            Mode::Sanitized(_) if matches!(self.sandbox.level(), Level::Landlock | Level::User) => {
+            Mode::Sanitized(..)
+                if matches!(self.sandbox.level(), Level::Landlock | Level::User) =>
+            {
                 bail!(Unobserved::Unsupported(
                     "compute-sanitizer does not work in this sandbox".to_owned()
                 ))
             }
-            Mode::Sanitized(tool) => {
+            Mode::Sanitized(tool, window) => {
                 limits.seconds *= SANITIZER_SLOWDOWN;
                 limits.processes += SANITIZER_PROCESSES;
                 let program = self.toolkit.sanitizer().ok_or_else(|| {
                     Unobserved::Unsupported("this toolkit has no compute-sanitizer".to_owned())
                 })?;
                 let args = [
-                    tool.arguments(),
+                    tool.arguments(window),
                     vec![command.program.display().to_string()],
                     command.args.clone(),
                 ]

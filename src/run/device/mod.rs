@@ -1,8 +1,10 @@
 //! Where a program runs. Everything else sees only [`Device`] and the runs that it gives back.
 
+mod call_list;
 mod cpu;
 mod driver;
 mod gpu;
+mod kernel_compiler;
 mod launch;
 mod sanitizer;
 mod trace_reader;
@@ -12,7 +14,7 @@ use anyhow::{Result, bail};
 
 pub use cpu::Cpu;
 pub use gpu::Gpu;
-pub use launch::{Launcher, Mode, Request, copy_data_files};
+pub use launch::{Launcher, Mode, ProgressSink, Request, copy_data_files};
 pub use sanitizer::Tool;
 
 use self::turns::Turn;

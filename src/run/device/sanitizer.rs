@@ -22,7 +22,8 @@ impl Tool {
     /// A fault that one tool finds can cause faults for those after it, so they run in this order.
     pub const ALL: [Tool; 3] = [Tool::Memory, Tool::Barriers, Tool::Races];
 
-    pub fn arguments(self) -> Vec<String> {
+    /// `window` is how many launches to pass over, and how many to check then.
+    pub fn arguments(self, window: Option<[u64; 2]>) -> Vec<String> {
         let own = match self {
             Tool::Memory => "memcheck --padding 256",
             Tool::Barriers => "synccheck",
@@ -30,7 +31,9 @@ impl Tool {
             Tool::Races => "racecheck --racecheck-report analysis --force-synchronization-limit 1",
         };
         let common = "--report-api-errors no --show-backtrace device --print-limit 5 --demangle no --require-cuda-init no";
-        format!("--tool {own} {common} --log-file {LOG_NAME}")
+        let window =
+            window.map(|[skip, count]| format!(" --launch-skip {skip} --launch-count {count}"));
+        format!("--tool {own} {common}{} --log-file {LOG_NAME}", window.unwrap_or_default())
             .split(' ')
             .map(String::from)
             .collect()

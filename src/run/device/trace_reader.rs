@@ -2,17 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use bytesize::MIB;
 
+use super::call_list::CallList;
 use crate::build::Program;
 use crate::evidence::{
-    CallCoverage, Crash, Fault, HostObject, HostOverrun, Record, Trace, Unobserved,
+    CallCoverage, Crash, Fault, HostObject, HostOverrun, Progress, Record, Status, Trace,
+    Unobserved,
 };
 
-/// This holds about 300,000 calls.
-const MOST_CALL_BYTES: u64 = 48 * MIB;
+/// Tracing a call may take this long on a slow machine, and that time is not the program's.
+const CREDIT_FOR_A_CALL: Duration = Duration::from_micros(100);
 /// Faults, crashes and call stacks have a separate limit, so they are kept after too many calls.
 const MOST_OTHER_BYTES: u64 = 16 * MIB;
 /// The shim describes fewer than this.
@@ -31,37 +34,45 @@ pub(super) struct Records {
     failure: Option<anyhow::Error>,
 }
 
-pub(super) fn read(pipe: impl Read) -> Records {
-    let (mut records, mut pipe) = (Records::default(), BufReader::new(pipe));
-    let (mut line, mut call_bytes, mut other_bytes) = (Vec::new(), 0, 0);
+/// `credit` is told of time that the shim took, and `progress` of what the CPU device is running.
+pub(super) fn read(
+    pipe: impl Read,
+    mut credit: impl FnMut(Duration),
+    progress: impl Fn(&Progress),
+) -> Records {
+    let (mut records, mut pipe) = (Records::default(), BufReader::with_capacity(1 << 16, pipe));
+    let (mut line, mut calls, mut other_bytes) = (Vec::new(), CallList::default(), 0);
     while pipe
         .by_ref()
         .take(LONGEST_RECORD)
         .read_until(b'\n', &mut line)
         .is_ok_and(|bytes| bytes > 0)
     {
-        let fits = |used: &mut u64, most: u64| {
-            *used += line.len() as u64;
-            *used <= most
+        let mut fits = || {
+            other_bytes += line.len() as u64;
+            other_bytes <= MOST_OTHER_BYTES
         };
         match serde_json::from_slice(&line) {
-            Ok(record) => {
-                let is_kept = match &record {
-                    Record::Failed(_)
-                    | Record::Unsupported(_)
-                    | Record::OverBudget(_)
-                    | Record::OutOfTime => true,
-                    Record::Call(call) if !call.status.blames_setup() => {
-                        fits(&mut call_bytes, MOST_CALL_BYTES)
-                    }
-                    _ => fits(&mut other_bytes, MOST_OTHER_BYTES),
-                };
-                if is_kept {
-                    records.add(record)
-                } else {
-                    records.trace.coverage.lose_calls(CallCoverage::Truncated)
+            Ok(Record::Progress(running)) => progress(&running),
+            Ok(Record::Call(call)) => {
+                if call.status != Status::NOT_READY {
+                    credit(CREDIT_FOR_A_CALL);
+                }
+                calls.count(&call);
+                match !calls.is_full() || (call.status.blames_setup() && fits()) {
+                    true => calls.push(call, line.len() as u64),
+                    false => records.trace.coverage.lose_calls(CallCoverage::Truncated),
                 }
             }
+            Ok(
+                record @ (Record::Failed(_)
+                | Record::Unsupported(_)
+                | Record::OverBudget(_)
+                | Record::TwinStopped(_)
+                | Record::OutOfTime),
+            ) => records.add(record),
+            Ok(record) if fits() => records.add(record),
+            Ok(_) => records.trace.coverage.lose_calls(CallCoverage::Truncated),
             Err(_) if line.ends_with(b"\n") => {
                 records.trace.coverage.lose_calls(CallCoverage::Damaged)
             }
@@ -70,6 +81,7 @@ pub(super) fn read(pipe: impl Read) -> Records {
         }
         line.clear();
     }
+    calls.put_into(&mut records.trace);
     records
 }
 
@@ -78,7 +90,9 @@ impl Records {
         match record {
             Record::Started => self.started = true,
             Record::Site(stack) => self.stacks.push(stack),
-            Record::Call(call) => self.trace.calls.push(call),
+            Record::Call(_) | Record::Progress(_) => unreachable!("`read` handles these"),
+            Record::Sampled(kernel) => self.trace.coverage.sampled.push(kernel),
+            Record::TwinStopped(launches) => self.trace.twin_stopped_after = Some(launches),
             Record::Crash { address, stack_overflow, overran_heap, stack } => {
                 let site = self.stacks.len();
                 self.trace.crash = Some(Crash { site, address, stack_overflow, overran_heap });
@@ -145,6 +159,10 @@ impl Records {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn read(bytes: &[u8]) -> Records {
+        super::read(bytes, |_| {}, |_| {})
+    }
 
     #[test]
     fn what_follows_too_many_calls_is_kept() {

@@ -2,8 +2,10 @@
 //!
 //! Beside each run on a GPU, the CPU device runs the same program. If it finds a fault, its trace is
 //! the one that counts, because what a GPU does after a fault is unpredictable. compute-sanitizer
-//! is far slower, so it checks only what the CPU device could not.
+//! is far slower, so it checks only what the CPU device could not. In a long program both stop at
+//! the budget for checking, and the GPU's run counts.
 
+use std::ops::Range;
 use std::thread;
 
 use serde::{Deserialize, Serialize};
@@ -11,9 +13,13 @@ use serde::{Deserialize, Serialize};
 use super::{Fresh, Workbench, unwritten};
 use crate::evidence::{
     Call, Crash, DeviceKind, Ending, Filling, Gap, KernelCoverage, Launch, Observed, Op, Run,
-    Status, Unobserved,
+    SearchedLaunches, Status, Unobserved,
 };
 use crate::run::device::{Cpu, Device, Mode, Request, Tool};
+
+/// compute-sanitizer checks this many launches in a row, and at most this many such windows.
+const SANITIZED_LAUNCHES: u64 = 256;
+const MOST_WINDOWS: u64 = 3;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Examined {
@@ -42,7 +48,7 @@ impl Workbench {
             return Ok(Examined::finished(run, false));
         }
         let (on_gpu, on_cpu) = thread::scope(|scope| {
-            let on_cpu = scope.spawn(|| self.run_on(&Cpu, request));
+            let on_cpu = scope.spawn(|| self.run_on(&Cpu, &Request { is_twin: true, ..*request }));
             (run_with_crash_traced(), on_cpu.join().expect("a run does not panic"))
         });
         Ok(self.combine(on_gpu?, on_cpu, request))
@@ -56,6 +62,16 @@ impl Workbench {
         if (has_every_call && !run.trace.ran_a_kernel()) || was_stopped_on_host {
             return Examined::finished(run, false);
         }
+        let has_failed = !matches!(run.ending, Ending::Exited(_))
+            || run.trace.calls.iter().any(|call| call.status.is_sticky());
+        let on_cpu = match on_cpu {
+            Ok(twin) if twin.trace.twin_stopped_after.is_some() && !has_failed => {
+                return self.combine_with_stopped(run, twin, request);
+            }
+            // What went wrong lies beyond the place where the twin stopped.
+            Ok(twin) if twin.trace.twin_stopped_after.is_some() => self.run_on(&Cpu, request),
+            whole => whole,
+        };
         let on_cpu = on_cpu.map(|on_cpu| self.with_unwritten_judged(&Cpu, on_cpu, request));
         let cpu_did_its_best = on_cpu.as_ref().err().is_none_or(Unobserved::is_permanent);
         match on_cpu {
@@ -69,6 +85,7 @@ impl Workbench {
                     == (&on_cpu.stdout, &on_cpu.stderr, &on_cpu.files);
                 run.trace.coverage.kernels = KernelCoverage::CpuDevice;
                 run.trace.coverage.gaps = on_cpu.trace.coverage.gaps;
+                run.trace.coverage.sampled = on_cpu.trace.coverage.sampled;
                 run.trace.traffic = on_cpu.trace.traffic;
                 // The two runs may have numbered their sites differently.
                 let (notes, first) = (on_cpu.trace.buffer_notes.drain(..), run.trace.sites.len());
@@ -86,7 +103,9 @@ impl Workbench {
             Ok(_) | Err(_) => {}
         }
         if !is_stuck_in_kernel {
-            self.sanitize(&mut run, request);
+            let tools: &[Tool] =
+                if run.trace.coverage.ran_on_cpu_device() { &[Tool::Memory] } else { &Tool::ALL };
+            self.sanitize(&mut run, request, tools, 0);
         }
         if run.trace.coverage.kernels == KernelCoverage::Sanitizer && run.trace.faults.is_empty() {
             unwritten::suspect_every_allocation(&mut run.trace);
@@ -99,21 +118,47 @@ impl Workbench {
         }
     }
 
-    /// Runs compute-sanitizer's tools until one finds a fault. If the CPU device has searched the
-    /// kernels already, only the memory accesses are checked again.
-    fn sanitize(&self, run: &mut Run, request: &Request) {
-        let tools: &[Tool] =
-            if run.trace.coverage.ran_on_cpu_device() { &[Tool::Memory] } else { &Tool::ALL };
-        for &tool in tools {
-            let Ok(checked) = self.run(&Request { mode: Mode::Sanitized(tool), ..*request }) else {
-                return;
-            };
+    /// The twin found nothing before it stopped. compute-sanitizer checks the kernels and shapes
+    /// that it did not reach.
+    fn combine_with_stopped(&self, mut run: Run, twin: Run, request: &Request) -> Fresh<Examined> {
+        let (searched, total) =
+            (twin.trace.twin_stopped_after.unwrap_or(0), run.trace.launch_count);
+        run.trace.coverage.kernels = KernelCoverage::CpuDevice;
+        run.trace.coverage.sampled = twin.trace.coverage.sampled;
+        run.trace.coverage.searched_launches =
+            Some(SearchedLaunches { searched: searched.min(total), total });
+        run.trace.traffic = twin.trace.traffic;
+        if run.trace.novel_launches.iter().any(|&launch| launch >= searched) {
+            self.sanitize(&mut run, request, &Tool::ALL, searched);
+        }
+        Examined::finished(run, false)
+    }
+
+    /// Runs compute-sanitizer's tools until one finds a fault. The first `searched` launches need
+    /// no more checking.
+    fn sanitize(&self, run: &mut Run, request: &Request, tools: &[Tool], searched: u64) {
+        let (total, factor) = (run.trace.launch_count, request.limits.check_budget.get().into());
+        let windows = match searched == 0 && total <= SANITIZED_LAUNCHES * factor {
+            true => vec![None],
+            false => {
+                windows(&run.trace.novel_launches, searched..total, factor).map(Some).collect()
+            }
+        };
+        for (&window, &tool) in
+            windows.iter().flat_map(|one| tools.iter().map(move |tool| (one, tool)))
+        {
+            let mode = Mode::Sanitized(tool, window);
+            let Ok(checked) = self.run(&Request { mode, ..*request }) else { return };
             if !checked.trace.faults.is_empty() {
                 run.trace.faults = checked.trace.faults;
                 break;
             } else if checked.ending != run.ending {
                 return;
             }
+        }
+        if windows != [None] && (searched > 0 || !run.trace.coverage.ran_on_cpu_device()) {
+            let searched = searched + windows.iter().flatten().map(|[_, count]| count).sum::<u64>();
+            run.trace.coverage.searched_launches = Some(SearchedLaunches { searched, total });
         }
         run.trace.coverage.add_sanitizer();
     }
@@ -141,6 +186,17 @@ impl Workbench {
         unwritten::judge(&mut run, request.build, &rerun);
         run
     }
+}
+
+/// The start and the length of runs of launches, each of which begins with a new kernel or shape.
+fn windows(novel: &[u64], mut left: Range<u64>, factor: u64) -> impl Iterator<Item = [u64; 2]> {
+    let window = move |&start: &u64| {
+        left.contains(&start).then(|| {
+            left.start = left.end.min(start + SANITIZED_LAUNCHES * factor);
+            [start, left.start - start]
+        })
+    };
+    novel.iter().filter_map(window).take((MOST_WINDOWS * factor) as usize)
 }
 
 /// A call that, together with the program's input, decides which memory the kernels touch.
@@ -172,4 +228,13 @@ fn launch_sequence(run: &Run) -> impl Iterator<Item = LaunchStep<'_>> {
         }
         _ => status.is_sticky().then_some(LaunchStep::KernelFailure { api }),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_sanitizer_starts_at_each_new_shape_that_nothing_has_checked() {
+        let windows: Vec<_> = super::windows(&[0, 1, 700, 701, 1990], 40..2000, 1).collect();
+        assert_eq!(windows, [[700, 256], [1990, 10]]);
+    }
 }

@@ -86,6 +86,7 @@ impl Digests {
             output_kib,
             files_mib,
             processes,
+            check_budget,
             compile_seconds: _,
         } = limits;
         let data = files.iter().map(|name| Ok((name, self.tree(&folder.join(name))?)));
@@ -93,7 +94,7 @@ impl Digests {
         Ok(Key::of((
             (args, blake3::hash(stdin.contents.as_bytes()).as_bytes(), data, fail),
             (seconds, memory_mib, device_memory_mib, output_kib, files_mib, processes),
-            (exit_code, needs.output_files()),
+            (exit_code, needs.output_files(), check_budget),
         )))
     }
 
@@ -188,6 +189,7 @@ mod tests {
             ("-O1", "-O2"),
             ("HARNESS", "other"),
             ("seconds: 3", "seconds: 4"),
+            ("seconds: 3", "seconds: 3, check_budget: 2"),
             ("[x]", "[y]"),
             ("abc", "abd"),
             ("output_file: out", "output_file: other"),

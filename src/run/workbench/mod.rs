@@ -31,7 +31,7 @@ use crate::evidence::{
     DeviceKind, Ending, Evidence, Limit, Observed, Run, Setting, Status, Unobserved,
 };
 use crate::intake::Submission;
-use crate::run::device::{Device, Launcher, Request};
+use crate::run::device::{Device, Launcher, ProgressSink, Request};
 use crate::sandbox::Sandbox;
 use crate::shim::Shim;
 use crate::util::cache::{Cache, Key};
@@ -41,6 +41,8 @@ pub struct Workbench {
     pub always_skips_kernels: bool,
     /// Whether to make every run again, even if the cache has it.
     pub reruns: bool,
+    /// It is told what the CPU device is running, a few times a second.
+    pub progress: Box<ProgressSink>,
     toolkit: Toolkit,
     sandbox: Sandbox,
     shim: Shim,
@@ -65,6 +67,7 @@ impl Workbench {
         Ok(Workbench {
             always_skips_kernels: false,
             reruns: false,
+            progress: Box::new(|_| {}),
             toolkit,
             sandbox,
             shim,
@@ -150,7 +153,8 @@ impl Workbench {
     }
 
     fn launcher<'a>(&'a self, device: &'a dyn Device) -> Launcher<'a> {
-        Launcher { toolkit: &self.toolkit, shim: &self.shim, sandbox: &self.sandbox, device }
+        let Workbench { toolkit, shim, sandbox, cache, progress, .. } = self;
+        Launcher { toolkit, shim, sandbox, device, cache, progress }
     }
 
     pub fn run(&self, request: &Request) -> Observed<Run> {

@@ -1,10 +1,10 @@
 //! The three things that the device counts, and the limits on a run.
 //!
-//! | Type | Measures | Decides | Changes with the back end |
-//! |---|---|---|---|
-//! | [`Ticks`] | The program's own running time | `timeout`, and which warp runs next | No |
-//! | [`EmulationCost`] | Our effort | When we give up and report "not checked" | Yes |
-//! | [`ModelledTime`] | What a GPU's clock would show | What events and `clock()` return | No |
+//! | Type | Measures | Decides |
+//! |---|---|---|
+//! | [`Ticks`] | The program's own running time | `timeout`, which warp runs next, and how much is checked |
+//! | [`EmulationCost`] | Our effort | When we give up and report "not checked" |
+//! | [`ModelledTime`] | What a GPU's clock would show | What events and `clock()` return |
 //!
 //! None of them depends on the real clock, so a slow machine changes nothing.
 
@@ -62,15 +62,15 @@ counter! {
 }
 
 counter! {
-    /// The unit of our own effort. One operation on a whole row of lanes costs 1, and the back end
-    /// states what each of its steps costs.
+    /// The unit of our own effort. It is about a nanosecond of one core, and the interpreter states
+    /// what each of its steps costs.
     EmulationCost
 }
 
 /// One warp of a fast GPU does this much in a second, when each instruction needs the one before.
 const TICKS_PER_SECOND: u64 = 400_000_000;
 /// We emulate this much for each second that the program is allowed.
-const COST_PER_SECOND: u64 = 1_000_000_000;
+const COST_PER_SECOND: u64 = 5_000_000_000;
 
 /// What is left of a run's two limits.
 pub struct RunBudget {
@@ -98,8 +98,14 @@ impl RunBudget {
 }
 
 impl EmulationCost {
+    pub const QUEUEING: EmulationCost = EmulationCost(5_000);
+
+    pub fn of_block_start(threads: usize) -> EmulationCost {
+        EmulationCost(threads as u64)
+    }
+
     pub fn of_copy(row_bytes: u64, rows: u64) -> EmulationCost {
-        const BYTES_PER_UNIT: u64 = 16;
+        const BYTES_PER_UNIT: u64 = 4;
         EmulationCost(row_bytes.div_ceil(BYTES_PER_UNIT).saturating_mul(rows))
     }
 }

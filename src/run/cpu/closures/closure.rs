@@ -7,9 +7,8 @@ use crate::run::cpu::exec::code::Action;
 use crate::run::cpu::exec::registers::{Mask, RowValue, Slot, lanes, row_of};
 use crate::run::cpu::exec::step::{Step, StepKind};
 
-const ROW_COST: EmulationCost = EmulationCost(1);
-/// Each active lane then costs 1 more.
-const LANE_BY_LANE_COST: EmulationCost = EmulationCost(6);
+const ROW_COST: EmulationCost = EmulationCost(4);
+const LANE_BY_LANE_COST: EmulationCost = EmulationCost(120);
 
 pub(super) struct Closure {
     pub action: Action,
@@ -28,12 +27,17 @@ pub(super) fn vectorized(
     action: impl Fn(&mut WarpContext, Mask) + Send + Sync + 'static,
 ) -> Action {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-        #[target_feature(enable = "avx2,fma")]
+    if is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("fma")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("lzcnt")
+    {
+        #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt")]
         fn wide(action: &impl Fn(&mut WarpContext, Mask), context: &mut WarpContext, mask: Mask) {
             action(context, mask);
         }
-        // SAFETY: both features were detected just above.
+        // SAFETY: these features were detected just above.
         return Box::new(move |context, mask| unsafe { wide(&action, context, mask) });
     }
     Box::new(action)
@@ -136,7 +140,6 @@ pub(super) fn lane_by_lane(
     action: impl Fn(&mut WarpContext, usize) + Send + Sync + 'static,
 ) -> Closure {
     let action: Action = Box::new(move |context, mask| {
-        context.effects.cost += EmulationCost(mask.count_ones().into());
         lanes(mask).for_each(|lane| action(context, lane));
     });
     Closure { action, cost: LANE_BY_LANE_COST }

@@ -57,6 +57,13 @@ pub(super) fn each_half<const N: usize>(
 }
 
 pub(super) fn atomic_sum(kind: Type, flushes: bool, a: u64, b: u64) -> u64 {
+    if kind == Type::Single {
+        let [a, b] = [a, b].map(|word| f32::from_bits(word as u32));
+        // Only values near zero, and NaNs, need more care.
+        if [a, b, a + b].iter().all(|value| *value == 0.0 || value.abs() > f32::MIN_POSITIVE) {
+            return (a + b).to_bits().into();
+        }
+    }
     let mode = FloatMode { flushes, ..FloatMode::plain(kind) };
     mode.apply([a, b], |[a, b]| multiply_add(mode, a, 1.0, b))
 }

@@ -10,9 +10,10 @@ use crate::run::cpu::exec::access::{SHARED_WINDOW, WINDOW_BYTES};
 use crate::run::cpu::exec::code::Action;
 use crate::run::cpu::exec::registers::{ALL_LANES, LANES, LaneRow, Registers, Slot, row_of};
 use crate::run::cpu::exec::step::{Addressing, Step};
+use crate::run::cpu::exec::updates::Atomic;
 
-const ACCESS_COST: EmulationCost = EmulationCost(4);
-const ATOMIC_COST: EmulationCost = EmulationCost(32);
+const ACCESS_COST: EmulationCost = EmulationCost(10);
+const ATOMIC_COST: EmulationCost = EmulationCost(80);
 
 /// How to get an instruction's generic addresses.
 #[derive(Clone, Copy)]
@@ -177,22 +178,39 @@ fn atomic(step: &Step, pointer: Pointer, op: AtomicOp, kind: Type) -> Action {
             |kind, old, b, c| if kind.extend(old) == kind.extend(b) { c } else { old }
         }
     };
+    let atomic = Atomic { op, kind, combine };
+    let any = move |old, b, c| combine(kind, old, b, c);
+    match kind.bits() {
+        16 => exchange::<2>(step, pointer, atomic, any),
+        32 if op == AtomicOp::Add && kind.is_integer() => {
+            exchange::<4>(step, pointer, atomic, |old, b, _| old.wrapping_add(b))
+        }
+        32 => exchange::<4>(step, pointer, atomic, any),
+        _ => exchange::<8>(step, pointer, atomic, any),
+    }
+}
+
+fn exchange<const N: usize>(
+    step: &Step,
+    pointer: Pointer,
+    atomic: Atomic,
+    combine: impl Fn(u64, u64, u64) -> u64 + Send + Sync + 'static,
+) -> Action {
     // Only a compare-and-swap has a second value.
     let (b, c) = (step.sources[1], step.sources[step.sources.len() - 1]);
     let result = step.results.first().copied();
-    Box::new(move |context, mask| {
-        let registers = &context.warp.registers;
-        let addresses = pointer.addresses(registers);
-        let (b, c) = (registers.get_row(b), registers.get_row(c));
-        let update = |lane: usize, old| combine(kind, old, b[lane], c[lane]);
-        context.site = pointer.site;
-        let olds = match kind.bits() {
-            16 => context.exchange::<2>(&addresses, mask, &update),
-            32 => context.exchange::<4>(&addresses, mask, &update),
-            _ => context.exchange::<8>(&addresses, mask, &update),
-        };
-        if let Some(result) = result {
-            context.warp.registers.set_row(result, olds, mask);
-        }
-    })
+    vectorized(
+        #[inline(always)]
+        move |context: &mut WarpContext, mask| {
+            let registers = &context.warp.registers;
+            let addresses = pointer.addresses(registers);
+            let (b, c) = (registers.get_row(b), registers.get_row(c));
+            context.site = pointer.site;
+            let update = |lane: usize, old| combine(old, b[lane], c[lane]);
+            let olds = context.exchange::<N>(&addresses, mask, (atomic, &b), update);
+            if let Some(result) = result {
+                context.warp.registers.set_row(result, olds, mask);
+            }
+        },
+    )
 }

@@ -21,12 +21,15 @@ use super::accounting::EmulationCost;
 use super::exec::Stop;
 use super::exec::code::{BasicBlock, CompiledSteps, Exit};
 use super::exec::step::{BuiltinCall, Step, StepKind};
+use super::native;
 use crate::cuda::ptx::Computation;
 use crate::evidence::Status;
 
-const EXIT_COST: EmulationCost = EmulationCost(1);
-const CALL_COST: EmulationCost = EmulationCost(17);
-const BUILTIN_COST: EmulationCost = EmulationCost(506);
+const NATIVE_COST: EmulationCost = EmulationCost(1);
+const EXIT_COST: EmulationCost = EmulationCost(4);
+const SYNC_COST: EmulationCost = EmulationCost(20);
+const CALL_COST: EmulationCost = EmulationCost(500);
+const BUILTIN_COST: EmulationCost = EmulationCost(2500);
 
 pub fn compile(block: &BasicBlock) -> CompiledSteps {
     compile_with(block, |step| fast_path(step).unwrap_or_else(|| general_form(step)))
@@ -39,10 +42,15 @@ pub fn compile_without_fast_paths(block: &BasicBlock) -> CompiledSteps {
 }
 
 fn compile_with(block: &BasicBlock, compile_step: impl Fn(&Step) -> Closure) -> CompiledSteps {
-    let mut cost = if matches!(block.exit, Exit::Call(_)) { CALL_COST } else { EXIT_COST };
+    let mut cost = match block.exit {
+        Exit::Call(_) => CALL_COST,
+        Exit::Barrier(_) | Exit::WarpSync { .. } => SYNC_COST,
+        _ => EXIT_COST,
+    };
     let action = |step: &Step| {
         let closure = compile_step(step);
-        cost += closure.cost;
+        // Only hot kernels come near the budget, and when their code arrives must not matter.
+        cost += if native::can_compile(step) { NATIVE_COST } else { closure.cost };
         (step.guard, closure.action)
     };
     CompiledSteps { actions: block.steps.iter().map(action).collect(), cost }

@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use super::inspect::Access;
 use super::registers::{ALL_LANES, LANES, LaneRow, Mask, lanes, mask_of, row_of};
-use super::{Stop, WarpContext};
+use super::updates::Atomic;
+use super::{Effects, Stop, WarpContext};
 use crate::cuda::ptx::StateSpace;
 use crate::evidence::{FaultKind, Status};
 
@@ -77,11 +78,12 @@ impl WarpContext<'_> {
                             &mut values,
                         );
                     }
-                    let writes = &mut self.effects.writes;
-                    match writes.may_hold(id) {
-                        true if is_dense => writes.overlay(addresses[0], values.as_flattened_mut()),
+                    match self.effects.has_written(id) {
+                        true if is_dense => {
+                            self.overlay(id, addresses[0], values.as_flattened_mut())
+                        }
                         true => lanes(region.lanes)
-                            .for_each(|lane| writes.overlay(addresses[lane], &mut values[lane])),
+                            .for_each(|lane| self.overlay(id, addresses[lane], &mut values[lane])),
                         false => {}
                     }
                 }
@@ -138,6 +140,16 @@ impl WarpContext<'_> {
         Some(row_of(|lane| u32::from_le_bytes(values[lane])))
     }
 
+    /// Lays this worker's own writes and atomics over bytes that were read from memory.
+    #[inline(always)]
+    fn overlay(&mut self, allocation: usize, address: u64, bytes: &mut [u8]) {
+        let Effects { writes, updates, .. } = self.effects;
+        writes.overlay(address, bytes);
+        if updates.allocations.may_hold(allocation) {
+            updates.view(self.memory, writes).overlay(address, bytes);
+        }
+    }
+
     /// Where lanes write the same address, the highest wins.
     #[inline(always)]
     pub fn store<const N: usize>(
@@ -151,7 +163,9 @@ impl WarpContext<'_> {
             self.inspect_region::<N>(&region, addresses, Some(values));
             match region.place {
                 MemoryKind::Global(id)
-                    if region.lanes == ALL_LANES && are_consecutive::<N>(addresses) =>
+                    if region.lanes == ALL_LANES
+                        && are_consecutive::<N>(addresses)
+                        && !self.effects.updates.allocations.may_hold(id) =>
                 {
                     self.effects.writes.write(id, addresses[0], values.as_flattened());
                 }
@@ -171,28 +185,44 @@ impl WarpContext<'_> {
     }
 
     /// Replaces each lane's value with `update(lane, old)`, lowest lane first. Gives the old values.
+    /// `operands` are the first of each lane's, for an atomic that is held back.
+    #[inline(always)]
     pub fn exchange<const N: usize>(
         &mut self,
         addresses: &LaneRow<u64>,
         mask: Mask,
-        update: &dyn Fn(usize, u64) -> u64,
+        (atomic, operands): (Atomic, &LaneRow<u64>),
+        update: impl Fn(usize, u64) -> u64,
     ) -> LaneRow<u64> {
         let mut olds = [0; LANES];
+        let mut exchange = |lane: usize, value: [u8; N]| -> [u8; N] {
+            let mut old = [0; 8];
+            old[..N].copy_from_slice(&value);
+            olds[lane] = u64::from_le_bytes(old);
+            *update(lane, olds[lane]).to_le_bytes().first_chunk().expect("8 bytes at most")
+        };
         let mut rest = mask;
         while let Some(region) = self.next_region::<N>(addresses, &mut rest, true) {
             self.inspect_region::<N>(&region, addresses, None);
-            let Region { place, lanes: served, .. } = region;
-            for lane in lanes(served) {
-                let mut old = [0; 8];
-                old[..N].copy_from_slice(&self.fetch::<N>(place, lane, addresses[lane]));
-                olds[lane] = u64::from_le_bytes(old);
-                let new = update(lane, olds[lane]).to_le_bytes();
-                self.put::<N>(
-                    place,
-                    lane,
-                    addresses[lane],
-                    *new.first_chunk().expect("atomics are 8 bytes at most"),
-                );
+            match region.place {
+                MemoryKind::Global(id) if !self.launch.kernel.communicates => {
+                    for lane in lanes(region.lanes) {
+                        self.effects.updates.add(id, addresses[lane], atomic, operands[lane]);
+                    }
+                }
+                MemoryKind::Shared => {
+                    let (cells, _) = self.shared.as_chunks_mut::<N>();
+                    for lane in lanes(region.lanes) {
+                        let cell = &mut cells[(addresses[lane] - SHARED_WINDOW) as usize / N];
+                        *cell = exchange(lane, *cell);
+                    }
+                }
+                place => {
+                    for lane in lanes(region.lanes) {
+                        let new = exchange(lane, self.fetch(place, lane, addresses[lane]));
+                        self.put(place, lane, addresses[lane], new);
+                    }
+                }
             }
         }
         olds
@@ -239,9 +269,9 @@ impl WarpContext<'_> {
     #[inline(always)]
     fn fetch<const N: usize>(&mut self, place: MemoryKind, lane: usize, address: u64) -> [u8; N] {
         match place {
-            MemoryKind::Global(_) => {
+            MemoryKind::Global(id) => {
                 let mut value = cell(self.memory.bytes(address..address + N as u64), 0);
-                self.effects.writes.overlay(address, &mut value);
+                self.overlay(id, address, &mut value);
                 value
             }
             MemoryKind::Shared => cell(self.shared, address - SHARED_WINDOW),
@@ -259,6 +289,9 @@ impl WarpContext<'_> {
         value: [u8; N],
     ) {
         match place {
+            MemoryKind::Global(id) if self.effects.updates.allocations.may_hold(id) => {
+                self.effects.updates.store(id, address, &value)
+            }
             MemoryKind::Global(id) => self.effects.writes.write(id, address, &value),
             MemoryKind::Shared => {
                 self.shared[(address - SHARED_WINDOW) as usize..][..N].copy_from_slice(&value)
@@ -283,10 +316,12 @@ impl WarpContext<'_> {
 
     /// The memory that an address is in, or is near enough that a GPU would not notice.
     #[inline(always)]
-    fn locate(&self, address: u64) -> Option<(MemoryKind, Range<u64>)> {
+    fn locate(&mut self, address: u64) -> Option<(MemoryKind, Range<u64>)> {
         let offset = address % WINDOW_BYTES;
         match address - offset {
-            SHARED_WINDOW if offset < (self.shared.len() as u64).next_multiple_of(SHARED_UNIT) => {
+            SHARED_WINDOW
+                if offset < (self.launch.shared.bytes as u64).next_multiple_of(SHARED_UNIT) =>
+            {
                 let variable = self.launch.shared.variable_at(offset);
                 Some((
                     MemoryKind::Shared,
@@ -301,6 +336,7 @@ impl WarpContext<'_> {
             _ => {
                 let allocation =
                     self.memory.nearest(address).filter(|allocation| allocation.is_live)?;
+                self.effects.used.add(allocation.id);
                 Some((MemoryKind::Global(allocation.id), allocation.range.clone()))
             }
         }

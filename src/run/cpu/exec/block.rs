@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::code::{KernelCode, SHARED_GAP, SharedVariable};
 use super::inspect::{SharedShadow, check_barrier};
+use super::native::Frame;
 use super::registers::{ALL_LANES, LANES, LaneRow, row_of};
 use super::warp::{self, Pause};
 use super::{Effects, GridLaunch, Stop, Warp, WarpContext, coordinates};
@@ -18,6 +19,9 @@ const WARP_SLICE: Ticks = Ticks(1 << 12);
 const POLLING_ROUNDS: u32 = 2;
 /// How long a block runs between checks for an endless loop.
 const BETWEEN_SNAPSHOTS: Ticks = Ticks(1 << 21);
+
+/// Machine code reads half a warp's elements at once, though some lanes may be past the end.
+const SHARED_PADDING: usize = LANES / 2 * 32;
 
 /// Where a launch's shared variables are.
 pub struct SharedLayout {
@@ -68,7 +72,26 @@ pub struct BarrierState {
     pub elsewhere: Option<Arrival>,
 }
 
-pub(super) type Barriers = [BarrierState; 16];
+pub(super) const BARRIERS: usize = 16;
+
+#[derive(Default, Hash)]
+pub(super) struct Barriers {
+    states: [BarrierState; BARRIERS],
+    /// Those from this one on have never been used. Nearly all kernels use only the first.
+    unused: usize,
+}
+
+impl Barriers {
+    #[inline(always)]
+    pub fn enter(&mut self, id: usize) -> &mut BarrierState {
+        self.unused = self.unused.max(id + 1);
+        &mut self.states[id]
+    }
+
+    fn used(&mut self) -> &mut [BarrierState] {
+        &mut self.states[..self.unused]
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum BlockProgress {
@@ -85,6 +108,8 @@ pub(super) struct Block {
     warps: Vec<Warp>,
     shared: Vec<u8>,
     shadow: Option<SharedShadow>,
+    /// The costly checks run until the block has used this many ticks.
+    pub inspected_until: Ticks,
     barriers: Barriers,
     /// The warp whose turn it is, and whether any has polled in this round.
     turn: usize,
@@ -110,8 +135,9 @@ impl Block {
             index: 0,
             ticks: Ticks(0),
             warps: (0..launch.threads_per_block().div_ceil(LANES)).map(new_warp).collect(),
-            shared: vec![0; launch.shared.bytes],
-            shadow: launch.inspects.then(|| SharedShadow::new(&launch.shared)),
+            shared: vec![0; launch.shared.bytes + SHARED_PADDING],
+            shadow: None,
+            inspected_until: Ticks(0),
             barriers: Barriers::default(),
             turn: 0,
             round_polled: false,
@@ -131,24 +157,31 @@ impl Block {
     }
 
     /// Becomes the block of this index, with nothing left of the one before.
-    pub fn start(&mut self, launch: &GridLaunch, index: u64) {
+    pub fn start(&mut self, launch: &GridLaunch, index: u64, allowance: Ticks) {
+        self.inspected_until = allowance;
         self.index = index;
         self.ticks = Ticks(0);
         self.last_snapshot = Ticks(0);
         self.turn = 0;
         self.round_polled = false;
         self.forget_snapshots();
-        self.shared.copy_from_slice(launch.fresh_shared);
-        self.shadow.iter_mut().for_each(|shadow| shadow.start_block(&launch.shared));
-        self.barriers = Barriers::default();
+        for variable in &launch.shared.variables {
+            let range = variable.range.start as usize..variable.range.end as usize;
+            self.shared[range.clone()].copy_from_slice(&launch.fresh_shared[range]);
+        }
+        if allowance > Ticks(0) {
+            let shadow = self.shadow.get_or_insert_with(|| SharedShadow::new(&launch.shared));
+            shadow.start_block(&launch.shared);
+        }
+        self.barriers.used().fill(BarrierState::default());
         for warp in &mut self.warps {
             let threads = (launch.threads_per_block() - warp.index * LANES).min(LANES);
             warp.start(launch.kernel, ALL_LANES >> (LANES - threads));
         }
         for &(special, slot) in &launch.kernel.specials {
             if matches!(special, SpecialRegister::BlockIndex(_) | SpecialRegister::Multiprocessor) {
-                let row = special_row(special, launch, 0, index);
-                self.warps.iter_mut().for_each(|warp| warp.registers.set_row(slot, row, ALL_LANES));
+                let value = special_row(special, launch, 0, index)[0];
+                self.warps.iter_mut().for_each(|warp| warp.registers.fill(slot, value));
             }
         }
     }
@@ -164,15 +197,24 @@ impl Block {
         effects: &mut Effects,
         allowance: Ticks,
     ) -> BlockProgress {
-        let limit = self.ticks + allowance;
+        let mut frame = Frame::new(launch, memory, effects, &mut self.shared);
+        let progress = self.run_warps(launch, memory, effects, &mut frame, self.ticks + allowance);
+        frame.finish(effects);
+        progress
+    }
+
+    fn run_warps(
+        &mut self,
+        launch: &GridLaunch,
+        memory: &Memory,
+        effects: &mut Effects,
+        frame: &mut Frame,
+        limit: Ticks,
+    ) -> BlockProgress {
         let mut polling_rounds = 0;
         loop {
             while let Some(warp) = self.warps.get_mut(self.turn) {
-                if self.ticks >= limit
-                    || effects.writes.is_full()
-                    || effects.observations.log.is_full()
-                    || effects.stop.is_some()
-                {
+                if self.ticks >= limit || effects.is_due() {
                     return BlockProgress::Interrupted;
                 }
                 let before = warp.ticks;
@@ -180,13 +222,13 @@ impl Block {
                     warp,
                     block_index: self.index,
                     shared: &mut self.shared,
-                    shadow: self.shadow.as_mut(),
+                    shadow: self.shadow.as_mut().filter(|_| self.ticks < self.inspected_until),
                     site: 0,
                     effects,
                     launch,
                     memory,
                 };
-                let pause = warp::run(&mut context, &mut self.barriers, WARP_SLICE);
+                let pause = warp::run(&mut context, &mut self.barriers, frame, WARP_SLICE);
                 self.ticks += context.warp.ticks - before;
                 self.round_polled |= pause == Pause::Polling;
                 self.turn += usize::from(pause != Pause::SliceUsedUp);
@@ -212,10 +254,12 @@ impl Block {
     /// Threads that have finished count as having arrived, as they do on a GPU.
     fn release_barriers(&mut self, launch: &GridLaunch, live: u32, effects: &mut Effects) -> bool {
         let mut any = false;
-        for (id, state) in self.barriers.iter_mut().enumerate() {
+        for (id, state) in self.barriers.used().iter_mut().enumerate() {
             let needed = state.expected.unwrap_or(live).min(live);
             if state.arrived > 0 && state.arrived >= needed {
-                if let Some(shadow) = &mut self.shadow {
+                if let Some(shadow) =
+                    self.shadow.as_mut().filter(|_| self.ticks < self.inspected_until)
+                {
                     check_barrier(
                         launch.kernel,
                         self.index,

@@ -1,9 +1,10 @@
 //! A kernel that is ready to run: its basic blocks, its registers and its source lines.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::WarpContext;
+use super::native::NativeCode;
 use super::registers::{Mask, Registers, Slot};
 use super::step::{Guard, Step};
 use crate::cuda::ptx::SpecialRegister;
@@ -24,8 +25,10 @@ pub struct KernelCode {
     /// The offset at which `extern __shared__` arrays start.
     pub dynamic_shared: u64,
     pub uses_dynamic_shared: bool,
-    /// Its blocks may depend on each other's writes, through atomics or volatile accesses.
+    /// Its blocks may depend on each other's writes, through volatile accesses or the results of
+    /// atomics.
     pub communicates: bool,
+    pub has_global_atomic: bool,
     /// It may be signalling to the host while it runs.
     pub signals_host: bool,
     pub uses_heap: bool,
@@ -33,6 +36,8 @@ pub struct KernelCode {
     /// There is one site for each PTX instruction.
     pub sites: Vec<InstructionSite>,
     pub lines: Vec<SourceLine>,
+    /// It arrives while the kernel runs, if that is for long enough.
+    pub native: OnceLock<NativeCode>,
 }
 
 impl KernelCode {
@@ -61,7 +66,7 @@ pub struct BasicBlock {
     pub activity: Activity,
 }
 
-/// A basic block's steps as code. An action may carry out one step or several.
+/// A basic block's steps as code. There is one action for each step.
 #[derive(Default)]
 pub struct CompiledSteps {
     pub actions: Vec<(Option<Guard>, Action)>,

@@ -2,23 +2,27 @@
 //!
 //! Blocks are assigned to a fixed number of workers. Time passes in epochs. During one, memory does
 //! not change and each worker sees only its own writes. At its end they are applied in worker order. A
-//! race between blocks thus loses updates, as on a GPU, but always the same ones.
+//! race between blocks thus loses updates, as on a GPU, but always the same ones. Atomics whose
+//! results are not read are applied after the writes, and lose nothing.
 //!
 //! Kernels whose blocks talk to each other run one worker at a time instead, and gain a worker
 //! whenever the others seem to be waiting.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Mutex;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::block::{Block, BlockProgress};
+use super::block::Block;
 use super::inspect::{FoundFault, GlobalShadow, SectorCount, UnwrittenPlace, Usage};
+use super::worker::Worker;
+use super::writes::{self, WriteBuffer};
 use super::{Effects, GridLaunch, Stop};
 use crate::evidence::Activity;
 use crate::run::cpu::accounting::{EmulationCost, RunBudget, Ticks};
-use crate::run::cpu::memory::Memory;
+use crate::run::cpu::memory::{AllocationSet, Memory};
 
 const MOST_WORKERS: u64 = 32;
 /// Bounds the registers and local memory of all the blocks in progress.
@@ -26,14 +30,13 @@ const BLOCK_MEMORY: u64 = 48 << 20;
 const COMMUNICATING_BLOCK_MEMORY: u64 = 1 << 30;
 /// How many threads' worth of neighbouring blocks a worker takes at once.
 const THREADS_PER_BATCH: u64 = 1 << 14;
-const EPOCH: Ticks = Ticks(1 << 20);
 /// Below this many threads, waking other cores costs more than it saves in the first epoch.
 const SMALL_LAUNCH: u64 = 1 << 13;
 /// A block that has run this long, and far longer than any that finished, may be endless.
 const SUSPICIOUS_TICKS: u64 = 1 << 25;
 
 /// Once a launch has cost this much, we give up if its rate shows that it cannot finish.
-const COST_BEFORE_FORECAST: EmulationCost = EmulationCost(1 << 28);
+const COST_BEFORE_FORECAST: EmulationCost = EmulationCost(1 << 29);
 
 #[derive(Default)]
 pub struct LaunchOutcome {
@@ -46,6 +49,11 @@ pub struct LaunchOutcome {
     /// The ticks of all its warps together.
     pub ticks: Ticks,
     pub longest_warp: Ticks,
+    /// For how many of the ticks the costly checks ran.
+    pub inspected: Ticks,
+    pub cost: EmulationCost,
+    /// The allocations that it read or wrote.
+    pub used: AllocationSet,
     pub found: Vec<FoundFault>,
     pub unwritten_reads: Vec<(UnwrittenPlace, FoundFault)>,
     /// The global memory traffic of each site.
@@ -53,52 +61,16 @@ pub struct LaunchOutcome {
     pub usage: Usage,
 }
 
-#[derive(Default)]
-struct Worker {
-    assigned: Range<u64>,
-    running: Option<Block>,
-    effects: Effects,
-    is_polling: bool,
-    /// The ticks of its warps in this epoch.
-    ticks: Ticks,
-    longest_warp: Ticks,
-    /// The most ticks that one of its finished blocks took.
-    largest_finished: Ticks,
+/// What one epoch of a launch came to.
+pub struct Epoch {
+    pub cost: EmulationCost,
+    /// How many of the launch's blocks have started by now.
+    pub started_blocks: u64,
 }
 
-impl Worker {
-    fn is_idle(&self) -> bool {
-        self.running.is_none() && self.assigned.is_empty()
-    }
-
-    /// `spare` holds finished blocks, whose storage is used again.
-    fn run_epoch(&mut self, launch: &GridLaunch, memory: &Memory, spare: &Mutex<Vec<Block>>) {
-        let spare = || spare.lock().expect("workers do not panic");
-        let mut finished = None;
-        while self.ticks < EPOCH && self.effects.stop.is_none() {
-            let next = || {
-                let index = self.assigned.next()?;
-                let mut block: Block =
-                    finished.take().or_else(|| spare().pop()).unwrap_or_else(|| Block::new(launch));
-                block.start(launch, index);
-                Some(block)
-            };
-            let Some(mut block) = self.running.take().or_else(next) else { break };
-            let before = block.ticks;
-            let progress = block.run(launch, memory, &mut self.effects, EPOCH);
-            self.ticks += block.ticks - before;
-            self.longest_warp = self.longest_warp.max(block.longest_warp());
-            self.is_polling = progress == BlockProgress::Polling;
-            if progress != BlockProgress::Finished {
-                block.take_snapshot();
-                self.running = Some(block);
-                break;
-            }
-            self.largest_finished = self.largest_finished.max(block.ticks);
-            finished = Some(block);
-        }
-        spare().extend(finished);
-    }
+thread_local! {
+    /// The buffers of earlier launches, so that each launch need not fault in its own.
+    static SPARE_BUFFERS: RefCell<Vec<WriteBuffer>> = RefCell::default();
 }
 
 struct Grid<'a> {
@@ -111,7 +83,12 @@ struct Grid<'a> {
     outcome: LaunchOutcome,
 }
 
-pub fn run(launch: &GridLaunch, memory: &mut Memory, budget: &mut RunBudget) -> LaunchOutcome {
+pub fn run(
+    launch: &GridLaunch,
+    memory: &mut Memory,
+    budget: &mut RunBudget,
+    after_epoch: &mut dyn FnMut(Epoch),
+) -> LaunchOutcome {
     let (workers, spare, outcome) = (Vec::new(), Mutex::default(), LaunchOutcome::default());
     let mut grid = Grid {
         launch,
@@ -122,11 +99,14 @@ pub fn run(launch: &GridLaunch, memory: &mut Memory, budget: &mut RunBudget) -> 
         shadow: GlobalShadow::default(),
         outcome,
     };
-    let stop = grid.run_epochs(budget).err();
+    let stop = grid.run_epochs(budget, after_epoch).err();
 
     let Grid { workers, mut outcome, .. } = grid;
     let mut printed = Vec::new();
-    for Worker { effects, .. } in workers {
+    for Worker { effects, inspected, .. } in workers {
+        SPARE_BUFFERS.with_borrow_mut(|spare| spare.push(effects.writes));
+        outcome.inspected += inspected;
+        outcome.used = outcome.used.union(effects.used);
         printed.extend(effects.printed);
         outcome.assertions += &effects.assertions;
         outcome.touched.extend(effects.touched);
@@ -147,17 +127,25 @@ pub fn run(launch: &GridLaunch, memory: &mut Memory, budget: &mut RunBudget) -> 
 }
 
 impl Grid<'_> {
-    fn run_epochs(&mut self, budget: &mut RunBudget) -> Result<(), Stop> {
+    fn add_worker(&mut self, share: Ticks) {
+        let writes = SPARE_BUFFERS.with_borrow_mut(Vec::pop).unwrap_or_default();
+        self.workers.push(Worker::new(Effects::new(writes), share));
+    }
+
+    fn run_epochs(
+        &mut self,
+        budget: &mut RunBudget,
+        after_epoch: &mut dyn FnMut(Epoch),
+    ) -> Result<(), Stop> {
         let (blocks, block_bytes) = (self.launch.blocks(), Block::bytes(self.launch));
         let count = match self.launch.kernel.communicates {
             true => 1,
             false => (BLOCK_MEMORY / block_bytes).clamp(1, MOST_WORKERS).min(blocks),
         };
-        self.workers.resize_with(count as usize, Worker::default);
+        (0..count).for_each(|_| self.add_worker(Ticks(self.launch.allowance.0 / count)));
         let batch =
             (blocks / count).clamp(1, THREADS_PER_BATCH / self.launch.threads_per_block() as u64);
 
-        let mut cost_so_far = EmulationCost(0);
         while !self.unassigned.is_empty() || !self.workers.iter().all(Worker::is_idle) {
             let memory_changed = match self.launch.kernel.communicates {
                 true => self.take_turns(
@@ -179,21 +167,25 @@ impl Grid<'_> {
             }
             self.check_for_endless_loop(memory_changed)?;
             budget.spend(self.outcome.longest_warp - longest_before, cost)?;
-            cost_so_far += cost;
-            if cost_so_far > COST_BEFORE_FORECAST && self.will_exceed(budget.cost, cost_so_far) {
+            self.outcome.cost += cost;
+            if self.outcome.cost > COST_BEFORE_FORECAST && self.will_exceed(budget.cost) {
                 return Err(Stop::TooCostly);
             }
+            after_epoch(Epoch { cost, started_blocks: self.started_blocks() });
         }
         Ok(())
     }
 
+    fn started_blocks(&self) -> u64 {
+        let waiting = self.workers.iter().map(|worker| worker.assigned.end - worker.assigned.start);
+        self.unassigned.start - waiting.sum::<u64>()
+    }
+
     /// Whether the blocks that have not started would cost far more than is left.
-    fn will_exceed(&self, left: EmulationCost, cost_so_far: EmulationCost) -> bool {
-        let waiting: u64 =
-            self.workers.iter().map(|worker| worker.assigned.end - worker.assigned.start).sum();
-        let started = self.unassigned.start - waiting;
+    fn will_exceed(&self, left: EmulationCost) -> bool {
+        let started = self.started_blocks();
         let forecast =
-            (cost_so_far.0 / started.max(1)).saturating_mul(self.launch.blocks() - started);
+            (self.outcome.cost.0 / started.max(1)).saturating_mul(self.launch.blocks() - started);
         // Until a block has finished they may all be endless, which is the student's timeout.
         let is_progressing = self.workers.iter().any(|worker| worker.largest_finished > Ticks(0));
         is_progressing && forecast / 2 > left.0
@@ -229,21 +221,22 @@ impl Grid<'_> {
     /// Applies these workers' writes to memory, and says whether that changed anything.
     fn commit(&mut self, workers: Range<usize>) -> bool {
         let workers = &mut self.workers[workers];
-        if self.launch.inspects {
-            self.shadow.absorb(
-                self.memory,
-                workers.iter_mut().map(|worker| &mut worker.effects.observations),
-            );
+        let GridLaunch { inspects, allowance, has_rivals, .. } = *self.launch;
+        if allowance > Ticks(0) {
+            let observations = workers.iter_mut().map(|worker| &mut worker.effects.observations);
+            self.shadow.absorb(self.memory, observations);
         }
-        let mut changed = false;
-        for Effects { writes, observations, .. } in workers.iter_mut().map(|one| &mut one.effects) {
-            if self.launch.has_rivals {
-                for (address, bytes) in writes.changes(self.memory) {
-                    let line = observations.usage.lines.entry(address);
-                    line.and_modify(|line| line.changed |= bytes);
-                }
+        for Worker { effects, .. } in workers.iter_mut().filter(|_| has_rivals) {
+            for (address, bytes) in effects.writes.changes(self.memory) {
+                let line = effects.observations.usage.lines.entry(address);
+                line.and_modify(|line| line.changed |= bytes);
             }
-            changed |= writes.commit(self.memory, self.launch.inspects);
+        }
+        let buffers: Vec<_> = workers.iter().map(|worker| &worker.effects.writes).collect();
+        let mut changed = writes::commit(&buffers, self.memory, inspects);
+        for Worker { effects, .. } in workers {
+            effects.writes.clear();
+            changed |= effects.updates.commit(self.memory, inspects);
         }
         changed
     }
@@ -262,7 +255,7 @@ impl Grid<'_> {
                 && turn == self.workers.len()
                 && (turn as u64) < most_workers
             {
-                self.workers.push(Worker::default());
+                self.add_worker(Ticks(self.launch.allowance.0 / MOST_WORKERS));
             }
         }
         changed

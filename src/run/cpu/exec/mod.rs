@@ -10,25 +10,29 @@ mod calls;
 pub mod code;
 mod grid;
 pub mod inspect;
+pub mod native;
 mod printf;
 pub mod registers;
 pub mod step;
+pub mod updates;
 mod warp;
 mod watch;
+mod worker;
 mod writes;
 
 use std::sync::Mutex;
 
 pub use block::SharedLayout;
 pub use builtins::Heap;
-pub use grid::{LaunchOutcome, run};
+pub use grid::{Epoch, LaunchOutcome, run};
 pub use warp::Warp;
 pub use watch::{Watch, Watches};
 
 use self::code::KernelCode;
+use self::updates::UpdateList;
 use self::writes::WriteBuffer;
-use super::accounting::EmulationCost;
-use super::memory::Memory;
+use super::accounting::{EmulationCost, Ticks};
+use super::memory::{AllocationSet, Memory};
 use crate::evidence::{Activity, Status};
 
 /// One launch, as all of its blocks see it.
@@ -45,8 +49,10 @@ pub struct GridLaunch<'a> {
     pub multiprocessors: u64,
     pub heap: &'a Mutex<Heap>,
     pub watches: &'a Watches,
-    /// Whether to look for faults.
+    /// Whether to note bad addresses and misused instructions, and which bytes have been written.
     pub inspects: bool,
+    /// For how many ticks the costly checks may run, such as those for races.
+    pub allowance: Ticks,
     /// What shared memory holds before a block writes it.
     pub fresh_shared: &'a [u8],
     /// What a shuffle gets from a lane that is not there. That is undefined, and GPUs mostly give 0.
@@ -88,9 +94,11 @@ pub enum Stop {
 }
 
 /// What a run of blocks has done that the rest of the device has not yet seen.
-#[derive(Default)]
 pub struct Effects {
     writes: WriteBuffer,
+    updates: UpdateList,
+    /// The allocations that were read or written.
+    used: AllocationSet,
     /// What `printf` wrote, with the index of each piece's block.
     printed: Vec<(u64, Vec<u8>)>,
     printed_bytes: usize,
@@ -104,12 +112,45 @@ pub struct Effects {
     pub cost: EmulationCost,
 }
 
+impl Effects {
+    fn new(writes: WriteBuffer) -> Effects {
+        Effects {
+            writes,
+            updates: UpdateList::default(),
+            used: AllocationSet::default(),
+            printed: Vec::new(),
+            printed_bytes: 0,
+            assertions: String::new(),
+            touched: Vec::new(),
+            observations: inspect::Observations::default(),
+            stop: None,
+            activity: Activity::default(),
+            cost: EmulationCost(0),
+        }
+    }
+
+    /// Whether a read of this allocation may meet one of these blocks' own writes.
+    #[inline(always)]
+    fn has_written(&self, allocation: usize) -> bool {
+        self.writes.allocations.union(self.updates.allocations).may_hold(allocation)
+    }
+
+    /// Whether the epoch must end before these blocks go on.
+    #[inline(always)]
+    fn is_due(&self) -> bool {
+        self.writes.is_full()
+            || self.updates.is_full()
+            || self.observations.log.is_full()
+            || self.stop.is_some()
+    }
+}
+
 /// What one instruction can reach.
 pub struct WarpContext<'a> {
     pub warp: &'a mut Warp,
     pub block_index: u64,
     pub shared: &'a mut [u8],
-    /// Present if the launch is inspected.
+    /// Present while the costly checks run.
     shadow: Option<&'a mut inspect::SharedShadow>,
     /// The site of the memory access that is being executed.
     pub site: usize,

@@ -133,6 +133,18 @@ impl Registers {
         }
     }
 
+    /// Gives every lane the same value.
+    #[inline(always)]
+    pub fn fill(&mut self, slot: Slot, value: u64) {
+        match slot.class {
+            RegisterClass::Narrow => self.narrow[slot.index].0 = [value as u32; LANES],
+            RegisterClass::Wide => self.wide[slot.index].0 = [value; LANES],
+            RegisterClass::Predicate => {
+                self.predicates[slot.index] = ALL_LANES * (value as Mask & 1)
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn set_predicate(&mut self, index: usize, values: Mask, mask: Mask) {
         let predicate = &mut self.predicates[index];

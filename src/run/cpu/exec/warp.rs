@@ -2,11 +2,12 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::block::{Arrival, Barriers};
+use super::block::{Arrival, BARRIERS, Barriers};
 use super::calls::{self, Frame};
-use super::code::{Barrier, Exit, KernelCode};
+use super::code::{Action, Barrier, Exit, KernelCode};
 use super::registers::{LANES, LaneRow, Mask, Registers, lanes, mask_of};
-use super::{Stop, WarpContext};
+use super::step::Guard;
+use super::{Stop, WarpContext, native};
 use crate::evidence::{FaultCause, FaultKind, Status};
 use crate::run::cpu::accounting::Ticks;
 
@@ -76,8 +77,8 @@ impl Warp {
         self.exits.clear();
         self.paths.clear();
         self.paths.push(Path { block: kernel.main().entry, lanes: live, state: State::Ready });
-        for &slot in &kernel.cleared {
-            self.registers.set_row(slot, [0; LANES], Mask::MAX);
+        for &slot in kernel.native.get().map_or(&kernel.cleared, |native| &native.cleared) {
+            self.registers.fill(slot, 0);
         }
         if kernel.main().frame_bytes > 0 {
             for local in &mut self.local {
@@ -90,7 +91,10 @@ impl Warp {
     /// Lets the lanes at a barrier go on, and tells them how its vote went.
     pub(super) fn release(&mut self, barrier: usize, votes: (u32, u32)) {
         self.barrier_votes = votes;
-        self.wake(|state| state == State::AtBarrier(barrier));
+        match &mut self.paths[..] {
+            [only] if only.state == State::AtBarrier(barrier) => only.state = State::Ready,
+            _ => self.wake(|state| state == State::AtBarrier(barrier)),
+        }
     }
 
     /// Everything that decides what it will do next.
@@ -103,6 +107,7 @@ impl Warp {
         self.put(block, lanes, State::Ready);
     }
 
+    #[inline(always)]
     fn put(&mut self, block: usize, lanes: Mask, state: State) {
         match self.paths.iter_mut().find(|path| path.block == block && path.state == state) {
             Some(path) => path.lanes |= lanes,
@@ -122,10 +127,22 @@ impl Warp {
         self.paths.iter().filter(|path| chosen(path.state)).fold(0, |all, path| all | path.lanes)
     }
 
+    #[inline(always)]
     fn take_next(&mut self, kernel: &KernelCode) -> Option<Path> {
+        if let [Path { state: State::Ready, .. }] = self.paths[..] {
+            return self.paths.pop();
+        }
         let ready = self.paths.iter().enumerate().filter(|(_, path)| path.state == State::Ready);
         let (index, _) = ready.min_by_key(|(_, path)| kernel.blocks[path.block].rank)?;
         Some(self.paths.swap_remove(index))
+    }
+
+    /// The path that is running stays the one to run while its blocks rank below this.
+    #[inline(always)]
+    fn horizon(&self, kernel: &KernelCode) -> usize {
+        let ready = self.paths.iter().filter(|path| path.state == State::Ready);
+        let lowest = ready.map(|path| kernel.blocks[path.block].rank).min();
+        if self.polls < POLLS_BEFORE_YIELD { lowest.unwrap_or(usize::MAX) } else { 0 }
     }
 
     /// Ends each warp sync whose live members have all arrived, or every one if `force` is set.
@@ -150,9 +167,15 @@ impl Warp {
 }
 
 /// Runs a warp until it must wait, or has used `allowance` more ticks.
-pub(super) fn run(context: &mut WarpContext, barriers: &mut Barriers, allowance: Ticks) -> Pause {
+#[inline(always)]
+pub(super) fn run(
+    context: &mut WarpContext,
+    barriers: &mut Barriers,
+    frame: &mut native::Frame,
+    allowance: Ticks,
+) -> Pause {
     let kernel = context.launch.kernel;
-    let limit = context.warp.ticks + allowance;
+    let (limit, native) = (context.warp.ticks + allowance, kernel.native.get());
     context.warp.wake(|state| state == State::Yielded);
     loop {
         let warp = &mut *context.warp;
@@ -165,14 +188,13 @@ pub(super) fn run(context: &mut WarpContext, barriers: &mut Barriers, allowance:
             return if is_polling { Pause::Polling } else { Pause::Blocked };
         };
         loop {
-            let code = &kernel.blocks[block];
-            for (guard, action) in &code.compiled.actions {
-                let active =
-                    guard.map_or(lanes, |guard| lanes & guard.lanes(&context.warp.registers));
-                if active != 0 {
-                    action(context, active);
-                }
+            if let Some(native) = native {
+                let horizon = context.warp.horizon(kernel);
+                block = native.run(frame, context, (block, lanes), (limit, horizon));
+            } else {
+                interpret(context, &kernel.blocks[block].compiled.actions, lanes);
             }
+            let code = &kernel.blocks[block];
             context.warp.ticks += code.ticks;
             context.effects.cost += code.compiled.cost;
             context.effects.activity |= code.activity;
@@ -197,6 +219,23 @@ pub(super) fn run(context: &mut WarpContext, barriers: &mut Barriers, allowance:
         }
         if context.warp.ticks >= limit {
             return Pause::SliceUsedUp;
+        }
+        if let [] | [Path { state: State::AtBarrier(_), .. }] = context.warp.paths[..] {
+            return Pause::Blocked;
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn interpret(
+    context: &mut WarpContext,
+    actions: &[(Option<Guard>, Action)],
+    lanes: Mask,
+) {
+    for (guard, action) in actions {
+        let active = guard.map_or(lanes, |guard| lanes & guard.lanes(&context.warp.registers));
+        if active != 0 {
+            action(context, active);
         }
     }
 }
@@ -277,6 +316,7 @@ fn leave(
     None
 }
 
+#[inline(always)]
 fn arrive(
     warp: &mut Warp,
     barriers: &mut Barriers,
@@ -285,8 +325,8 @@ fn arrive(
     active: Mask,
 ) -> Option<usize> {
     let first = active.trailing_zeros() as usize;
-    let id = warp.registers.get(barrier.id, first) as usize % barriers.len();
-    let state = &mut barriers[id];
+    let id = warp.registers.get(barrier.id, first) as usize % BARRIERS;
+    let state = barriers.enter(id);
     if let Some(site) = barrier.site {
         let arrival = Arrival { site, block, thread: warp.index * LANES + first };
         if state.first.get_or_insert(arrival).site != site {

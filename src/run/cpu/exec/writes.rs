@@ -2,29 +2,47 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rayon::prelude::*;
 
-use crate::run::cpu::memory::{self, Memory};
+use crate::run::cpu::memory::{self, Allocation, AllocationSet, Memory, Stripe};
 
 const LINE: usize = memory::LINE as usize;
 /// About 300 KiB for each worker, which stays in its core's cache.
 const MOST_LINES: usize = 2048;
 
+/// With fewer lines than this, waking other cores to commit them costs more than it saves.
+const FEW_LINES: usize = 4096;
+
 struct BufferedLine {
-    address: u64,
     /// One bit for each byte.
     written: u128,
     bytes: [u8; LINE],
 }
 
-#[derive(Default)]
+pub(super) const BUCKETS: usize = 4096;
+/// Neighbouring lines get neighbouring buckets, and each chunk of memory starts this much later.
+pub(super) const BUCKET_STRIDE: u64 = 1571;
+
 pub(super) struct WriteBuffer {
+    addresses: Vec<u64>,
     lines: Vec<BufferedLine>,
-    by_address: FxHashMap<u64, usize>,
-    /// The line used last, which neighbouring lanes mostly share.
-    latest: usize,
-    /// One bit for each allocation that has writes here, by its id modulo 64.
-    allocations: u64,
+    /// A hash table that machine code can read. For each bucket, one more than the index of its
+    /// latest line, or 0. For each line, the same of the line before it in its bucket.
+    pub buckets: Vec<u32>,
+    earlier: Vec<u32>,
+    pub allocations: AllocationSet,
+}
+
+impl Default for WriteBuffer {
+    fn default() -> WriteBuffer {
+        let (addresses, lines, earlier, allocations) = Default::default();
+        WriteBuffer { addresses, lines, buckets: vec![0; BUCKETS], earlier, allocations }
+    }
+}
+
+#[inline(always)]
+fn bucket(address: u64) -> usize {
+    (address / memory::LINE + address / memory::CHUNK * BUCKET_STRIDE) as usize % BUCKETS
 }
 
 /// Cuts an access at line ends: each piece's line, its place there, and its place in the access.
@@ -54,39 +72,45 @@ impl WriteBuffer {
     }
 
     #[inline(always)]
-    pub fn may_hold(&self, allocation: usize) -> bool {
-        self.allocations & 1 << (allocation % 64) != 0
-    }
-
-    #[inline(always)]
-    fn find(&mut self, address: u64) -> Option<usize> {
-        if self.lines.get(self.latest).is_none_or(|line| line.address != address) {
-            self.latest = *self.by_address.get(&address)?;
+    fn find(&self, address: u64) -> Option<usize> {
+        let mut index = (self.buckets[bucket(address)] as usize).checked_sub(1)?;
+        while self.addresses[index] != address {
+            index = (self.earlier[index] as usize).checked_sub(1)?;
         }
-        Some(self.latest)
+        Some(index)
     }
 
     #[inline(always)]
     pub fn write(&mut self, allocation: usize, address: u64, bytes: &[u8]) {
-        self.allocations |= 1 << (allocation % 64);
+        self.allocations.add(allocation);
+        if bytes.len().is_multiple_of(LINE) && address.is_multiple_of(LINE as u64) {
+            for (address, bytes) in (address..).step_by(LINE).zip(bytes.as_chunks().0) {
+                *self.line(address) = BufferedLine { written: u128::MAX, bytes: *bytes };
+            }
+            return;
+        }
         for (address, in_line, in_access) in pieces(address, bytes.len()) {
-            let index = self.find(address).unwrap_or_else(|| self.add_line(address));
-            let line = &mut self.lines[index];
+            let line = self.line(address);
             line.written |= bits(&in_line);
             line.bytes[in_line].copy_from_slice(&bytes[in_access]);
         }
     }
 
-    fn add_line(&mut self, address: u64) -> usize {
-        self.latest = self.lines.len();
-        self.by_address.insert(address, self.latest);
-        self.lines.push(BufferedLine { address, written: 0, bytes: [0; LINE] });
-        self.latest
+    #[inline(always)]
+    fn line(&mut self, address: u64) -> &mut BufferedLine {
+        let index = self.find(address).unwrap_or_else(|| {
+            self.addresses.push(address);
+            self.lines.push(BufferedLine { written: 0, bytes: [0; LINE] });
+            let latest = &mut self.buckets[bucket(address)];
+            self.earlier.push(std::mem::replace(latest, self.lines.len() as u32));
+            self.lines.len() - 1
+        });
+        &mut self.lines[index]
     }
 
     /// Lays what has been written here over bytes that were read from memory.
     #[inline(always)]
-    pub fn overlay(&mut self, address: u64, bytes: &mut [u8]) {
+    pub fn overlay(&self, address: u64, bytes: &mut [u8]) {
         for (address, in_line, in_access) in pieces(address, bytes.len()) {
             if let Some(index) = self.find(address) {
                 self.lines[index].copy_written(in_line, &mut bytes[in_access]);
@@ -95,7 +119,7 @@ impl WriteBuffer {
     }
 
     /// Whether any of an aligned element has been written here.
-    pub fn holds(&mut self, address: u64, bytes: usize) -> bool {
+    pub fn holds(&self, address: u64, bytes: usize) -> bool {
         pieces(address, bytes).any(|(line, part, _)| {
             self.find(line).is_some_and(|index| self.lines[index].written & bits(&part) != 0)
         })
@@ -103,30 +127,64 @@ impl WriteBuffer {
 
     /// The address of each line, with one bit for each byte that differs from memory's.
     pub fn changes(&self, memory: &Memory) -> impl Iterator<Item = (u64, u128)> {
-        self.lines.iter().map(|line| {
-            let before = memory.bytes(line.address..line.address + LINE as u64);
+        self.addresses.iter().zip(&self.lines).map(|(&address, line)| {
+            let before = memory.bytes(address..address + LINE as u64);
             let differs = |at: usize| u128::from(before[at] != line.bytes[at]) << at;
-            (line.address, line.written & (0..LINE).map(differs).sum::<u128>())
+            (address, line.written & (0..LINE).map(differs).sum::<u128>())
         })
     }
 
-    /// Empties the buffer into memory, and says whether that changed anything.
-    pub fn commit(&mut self, memory: &mut Memory, tracks_written: bool) -> bool {
+    pub fn clear(&mut self) {
+        self.addresses.drain(..).for_each(|address| self.buckets[bucket(address)] = 0);
+        self.lines.clear();
+        self.earlier.clear();
+        self.allocations = AllocationSet::default();
+    }
+
+    /// Writes the lines that belong to the stripe, and says whether that changed anything.
+    fn apply_to(&self, stripe: &mut Stripe) -> bool {
         let mut changed = false;
-        for line in self.lines.drain(..) {
-            if tracks_written {
-                memory.mark_line_written(line.address, line.written);
+        for (&address, line) in self.addresses.iter().zip(&self.lines) {
+            let Some(target) = stripe.line(address) else { continue };
+            if line.written == u128::MAX {
+                changed = changed || *target != line.bytes;
+                *target = line.bytes;
+            } else {
+                let before = *target;
+                line.copy_written(0..LINE, target);
+                changed = changed || before != *target;
             }
-            let target = memory.bytes_mut(line.address..line.address + LINE as u64);
-            let before: Option<[u8; LINE]> =
-                (!changed).then(|| target.try_into().expect("a whole line"));
-            line.copy_written(0..LINE, target);
-            changed |= before.is_some_and(|before| before != *target);
         }
-        self.by_address.clear();
-        self.allocations = 0;
         changed
     }
+}
+
+/// Applies the buffers to memory in this order, and says whether that changed anything.
+pub(super) fn commit(buffers: &[&WriteBuffer], memory: &mut Memory, tracks_written: bool) -> bool {
+    let written = buffers.iter().map(|buffer| buffer.allocations);
+    let written = written.fold(AllocationSet::default(), AllocationSet::union);
+    let is_unwritten = |found: &Allocation| written.may_hold(found.id) && !found.is_initialized();
+    let is_few = buffers.iter().map(|buffer| buffer.lines.len()).sum::<usize>() < FEW_LINES;
+    if tracks_written && (is_few || memory.live().any(is_unwritten)) {
+        for buffer in buffers {
+            for (&address, line) in buffer.addresses.iter().zip(&buffer.lines) {
+                memory.mark_line_written(address, line.written);
+            }
+        }
+    }
+    let apply = |mut stripe: Stripe| {
+        buffers.iter().fold(false, |changed, buffer| buffer.apply_to(&mut stripe) | changed)
+    };
+    let changed = if is_few {
+        memory.stripes(1).any(apply)
+    } else {
+        let stripes: Vec<_> = memory.stripes(rayon::current_num_threads()).collect();
+        stripes.into_par_iter().map(apply).reduce(|| false, |one, other| one | other)
+    };
+    if changed {
+        memory.note_changes(written);
+    }
+    changed
 }
 
 impl BufferedLine {

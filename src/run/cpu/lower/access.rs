@@ -58,10 +58,12 @@ impl FunctionBuilder<'_, '_> {
         let is_constant =
             values.iter().filter_map(Operand::register).all(|value| self.usage[value].is_constant);
         let polls = if is_atomic { self.is_result_read() } else { is_volatile };
+        let is_swap = matches!(access.op, AccessOp::Atomic { op: CompareAndSwap, .. });
         self.current_block().polls |= polls && access.op != AccessOp::Store;
 
         let kernel = &mut self.linker.kernel;
-        kernel.communicates |= may_be_global && (is_atomic || is_volatile);
+        kernel.communicates |= may_be_global && (polls || is_swap);
+        kernel.has_global_atomic |= may_be_global && is_atomic;
         kernel.has_fence |= matches!(access.order, Acquire | Release | AcquireRelease);
         kernel.signals_host |= access.scope == Some(MemoryScope::System)
             || (may_be_global && access.order == Volatile);

@@ -51,6 +51,8 @@ pub fn kernel(library: &Library, entry: Id) -> Result<KernelCode, String> {
     for block in &mut linker.kernel.blocks {
         block.ticks = ticks::of_block(block);
     }
+    // With a fence, an atomic may be a signal that other writes are ready.
+    linker.kernel.communicates |= linker.kernel.has_fence && linker.kernel.has_global_atomic;
     Ok(linker.kernel)
 }
 

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::check_budget::Novelty;
 use super::kernels::QueuedKernel;
 use super::{Answer, Runtime};
 use crate::evidence::{BufferNote, GridSlip, Oddity, Record, Space};
 use crate::run::cpu::exec::inspect::{AllocationUse, Usage};
-use crate::run::cpu::memory::{Allocation, Origin};
+use crate::run::cpu::memory::{Allocation, AllocationSet, Memory, Origin};
 
 const MOST_NOTES: usize = 32;
 const MOST_BUFFERS: usize = 4096;
@@ -38,6 +39,8 @@ pub(super) struct Buffer {
     rows: Option<[u64; 3]>,
     /// The latest launch of each kernel that used it, and its furthest access in any launch.
     furthest: BTreeMap<Rc<str>, (u64, usize, crate::evidence::Site)>,
+    /// A launch that was checked only in part may have gone further than is known.
+    is_partly_seen: bool,
 }
 
 #[derive(Default)]
@@ -57,6 +60,22 @@ impl Dataflow {
     fn buffer(&mut self, id: usize) -> Option<&mut Buffer> {
         self.is_lost |= self.buffers.len() >= MOST_BUFFERS;
         (!self.is_lost).then(|| self.buffers.entry(id).or_default())
+    }
+
+    /// Allows for whatever a launch did while the costly checks were not running.
+    pub fn lose_sight(
+        &mut self,
+        kernel: &Rc<str>,
+        used: AllocationSet,
+        novelty: Novelty,
+        memory: &Memory,
+    ) {
+        self.useful.insert(kernel.clone());
+        for Allocation { id, .. } in memory.live().filter(|live| used.may_hold(live.id)) {
+            self.read(*id);
+            let Some(buffer) = self.buffer(*id) else { return };
+            buffer.is_partly_seen |= novelty != Novelty::Repeat;
+        }
     }
 
     fn read(&mut self, id: usize) {
@@ -175,6 +194,9 @@ impl Runtime {
             for writer in buffer.unread.iter().filter(|one| explained.insert(one.kernel.clone())) {
                 let oddity = Oddity::Unread { overwritten_by: None };
                 notes.push(note(id, &writer.kernel, writer.launch, oddity));
+            }
+            if buffer.is_partly_seen {
+                continue;
             }
             if let Some((writer, oddity)) =
                 buffer.widest.as_ref().zip(short_grid(&buffer, allocation))

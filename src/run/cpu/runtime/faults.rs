@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::check_budget::Novelty;
 use super::kernels::QueuedKernel;
 use super::{Answer, Runtime};
 use crate::evidence::{
@@ -38,6 +39,7 @@ impl Runtime {
         outcome: &LaunchOutcome,
         queued: &QueuedKernel,
         launch_site: usize,
+        novelty: Novelty,
     ) -> Answer {
         let QueuedKernel { name, code, .. } = queued;
         self.report_activity(name, outcome.activity)?;
@@ -72,6 +74,9 @@ impl Runtime {
         if self.settings.inspects {
             let prints = outcome.activity.contains(Activity::PRINTING);
             self.follow_launch(queued, launch_site, &outcome.usage, prints);
+            if outcome.inspected < outcome.ticks {
+                self.dataflow.lose_sight(name, outcome.used, novelty, &self.memory);
+            }
             self.check_for_stream_race(queued, launch_site, &outcome.usage)?;
         }
         self.report_unwritten_reads(outcome, queued, launch_site)
@@ -120,9 +125,12 @@ impl Runtime {
         Ok(())
     }
 
-    pub(super) fn report_traffic(&mut self) -> Answer {
-        let traffic = std::mem::take(&mut self.kernel_log.traffic);
-        Ok(traffic.into_values().try_for_each(|traffic| self.record(&Record::Traffic(traffic)))?)
+    /// Reports what has been added up over all the launches.
+    pub(super) fn report_totals(&mut self) -> Answer {
+        let traffic = std::mem::take(&mut self.kernel_log.traffic).into_values();
+        let sampled = self.check_budget.sampled().map(Record::Sampled);
+        let records: Vec<Record> = traffic.map(Record::Traffic).chain(sampled).collect();
+        Ok(records.iter().try_for_each(|record| self.record(record))?)
     }
 
     /// Says which variable or allocation an access was aimed at.

@@ -1,20 +1,16 @@
-//! Checking, queueing and running launches, and questions about kernels.
+//! Checking and queueing launches, and questions about kernels.
 
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::Mutex;
 
 use super::device::{
-    HEAP_LIMIT, MOST_BLOCK_SIDES, MOST_GRID_SIDES, MOST_THREADS, MULTIPROCESSORS, STACK_LIMIT,
+    MOST_BLOCK_SIDES, MOST_GRID_SIDES, MOST_THREADS, MULTIPROCESSORS, STACK_LIMIT,
 };
 use super::queue::QueuedWork;
 use super::rivals::Precedence;
 use super::{Answer, CallFailure, Handler, Runtime, require, unsupported};
-use crate::evidence::{Space, Status};
-use crate::run::cpu::accounting::ModelledTime;
+use crate::evidence::Status;
 use crate::run::cpu::exec::code::KernelCode;
-use crate::run::cpu::exec::{self, GridLaunch, Heap, SharedLayout, Stop, Watch, Watches};
-use crate::run::cpu::memory::Origin;
 use crate::shim::protocol::{
     ConfigureKernel, CountResidentBlocks, DescribeKernel, KernelAttributes, LaunchKernel,
 };
@@ -32,8 +28,8 @@ pub(super) struct QueuedKernel {
     /// The launch's arguments, each at the offset where the kernel expects it.
     pub parameters: Vec<u8>,
     pub precedence: Precedence,
-    resident_blocks: u64,
-    stack_bytes: u64,
+    pub resident_blocks: u64,
+    pub stack_bytes: u64,
 }
 
 impl Handler<LaunchKernel> for Runtime {
@@ -44,6 +40,8 @@ impl Handler<LaunchKernel> for Runtime {
         let resident_blocks = self.check_shape(&launch)?;
         let name = self.registry.kernel(launch.stub)?.name.clone();
         let code = self.registry.code(launch.stub)?;
+        let refuse = |error| CallFailure::Unsupported(format!("native code failed: {error:#}"));
+        self.accelerator.prepare(&code).map_err(refuse)?;
         let parameters = place_arguments(&launch.arguments, &code.main().parameters)?;
         let stream = launch.stream;
         let ticket = self.ticket(stream)?;
@@ -167,81 +165,5 @@ impl Runtime {
         ranges.sort_by_key(|range| range.start);
         ranges.dedup();
         ranges
-    }
-
-    /// Gives the index of the first watch that the kernel touched.
-    pub(super) fn run_kernel<'a>(
-        &mut self,
-        queued: &QueuedKernel,
-        site: usize,
-        watches: impl Iterator<Item = &'a Watch> + Clone,
-    ) -> Answer<Option<usize>> {
-        if queued.code.uses_heap
-            && self.registry.heap.get_mut().is_ok_and(|heap| heap.range.is_empty())
-        {
-            let bytes = self.limit(HEAP_LIMIT)?;
-            let start = self.allocate(Origin::Runtime, Space::Device, bytes)?;
-            self.registry.heap = Mutex::new(Heap::new(start..start + bytes));
-        }
-        let grid_barrier = if queued.launch.cooperative {
-            self.allocate(Origin::Runtime, Space::Device, 64)?
-        } else {
-            0
-        };
-        let shared = SharedLayout::new(&queued.code, queued.launch.shared_bytes);
-        let fresh_shared = self.fresh_shared_memory(&queued.name, &shared);
-        let resources = self.settings.kernels.get(&*queued.name);
-        let launch = GridLaunch {
-            kernel: &queued.code,
-            grid: queued.launch.grid,
-            block: queued.launch.block,
-            shared,
-            parameters: &queued.parameters,
-            grid_barrier,
-            resident_blocks: queued.resident_blocks,
-            multiprocessors: MULTIPROCESSORS,
-            heap: &self.registry.heap,
-            watches: &Watches::new(watches),
-            inspects: self.settings.inspects,
-            fresh_shared: &fresh_shared,
-            absent_lane_value: self.absent_lane_value(&queued.name),
-            has_rivals: self.settings.inspects && self.rivals.wants_bytes(queued),
-            stack_bytes: queued.stack_bytes + resources.map_or(0, |kernel| kernel.stack_bytes),
-            call_bytes: resources.map_or(0, |kernel| kernel.call_bytes),
-        };
-        let outcome = exec::run(&launch, &mut self.memory, &mut self.budget);
-        if let Some(id) = self.memory.at(grid_barrier).map(|allocation| allocation.id) {
-            self.memory.free(id);
-        }
-
-        self.queue.clock += ModelledTime::of_launch(outcome.longest_warp, outcome.ticks);
-        if !matches!(outcome.stop, Some(Stop::Error(_, Some(address))) if self.is_pinned_in_place(address))
-        {
-            self.report(&outcome, queued, site)?;
-        }
-        self.queue.printed.extend(outcome.printed);
-        self.queue.assertions += &outcome.assertions;
-        match outcome.stop.map(|stop| self.stopped(stop)) {
-            Some(CallFailure::Status(status)) => self.sticky_error = Some(status),
-            Some(failure) => return Err(failure),
-            None => {}
-        }
-        Ok(outcome.touched.into_iter().min())
-    }
-
-    pub(super) fn stopped(&self, stop: Stop) -> CallFailure {
-        match stop {
-            Stop::Error(_, Some(address)) if self.is_pinned_in_place(address) => {
-                unsupported("kernels that use registered host memory")
-            }
-            Stop::Error(status, _) => CallFailure::Status(status),
-            Stop::Endless => CallFailure::OutOfTime,
-            Stop::Unsupported(what) => unsupported(what),
-            Stop::TooCostly => CallFailure::OverBudget(
-                "the program's kernels and copies need more work than the CPU device allows; look \
-                 for a loop that never ends, and if there is none, use a GPU or allow more seconds"
-                    .to_owned(),
-            ),
-        }
     }
 }

@@ -6,14 +6,17 @@
 
 mod allocation;
 mod causes;
+mod check_budget;
 mod connection;
 mod copying;
 mod dataflow;
 mod device;
+mod execution;
 mod faults;
 mod kernels;
 mod queue;
 mod registry;
+mod replay;
 mod rivals;
 mod streams;
 #[cfg(test)]
@@ -24,17 +27,21 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, Write};
 
+use self::check_budget::CheckBudget;
 pub use self::connection::ShimConnection;
 use self::dataflow::Dataflow;
+use self::execution::Tally;
 use self::faults::KernelLog;
 use self::queue::WorkQueue;
 use self::registry::Registry;
+use self::replay::Replays;
 use self::rivals::RivalLog;
 use self::streams::StreamTable;
 use self::unwritten::UnwrittenLog;
 use super::Settings;
 use super::accounting::RunBudget;
 use super::memory::Memory;
+use super::native::{Accelerator, Ask};
 use crate::evidence::{Record, Status};
 use crate::shim::protocol::{self, LinkError, Message, Receives};
 
@@ -57,6 +64,8 @@ enum CallFailure {
     OverBudget(String),
     /// The run ends, since a GPU could not have finished in time either.
     OutOfTime,
+    /// The run ends, since it is the twin of one on a GPU and has used its budget.
+    DoneEnough,
     /// The socket or the trace could not be written.
     Io(io::Error),
 }
@@ -104,6 +113,12 @@ struct Runtime {
     dataflow: Dataflow,
     rivals: RivalLog,
     budget: RunBudget,
+    check_budget: CheckBudget,
+    tally: Tally,
+    replays: Replays,
+    accelerator: Accelerator,
+    /// The trace has a fault, or a use of unwritten memory.
+    has_suspicion: bool,
     /// The size of each range that the program pinned with `cudaHostRegister`, by its start.
     pinned_in_place: BTreeMap<u64, u64>,
     /// The values that the program gave to `cudaDeviceSetLimit`.
@@ -118,9 +133,15 @@ pub(super) fn serve(
     memory: Memory,
     shim: ShimConnection,
     trace: File,
+    compiler: Ask,
 ) -> io::Result<()> {
     let mut runtime = Runtime {
         budget: RunBudget::for_seconds(settings.seconds),
+        check_budget: CheckBudget::new(settings.check_budget),
+        tally: Tally::default(),
+        replays: Replays::default(),
+        accelerator: Accelerator::new(settings.native, compiler),
+        has_suspicion: false,
         settings,
         shim,
         trace,
@@ -166,6 +187,9 @@ where
             }
             Err(CallFailure::OverBudget(why)) => return Ok(self.end_run(&Record::OverBudget(why))?),
             Err(CallFailure::OutOfTime) => return Ok(self.end_run(&Record::OutOfTime)?),
+            Err(CallFailure::DoneEnough) => {
+                return Ok(self.end_run(&Record::TwinStopped(self.tally.launches))?);
+            }
             Err(CallFailure::Io(error)) => return Err(error.into()),
         };
         if M::IS_ANSWERED {
@@ -185,7 +209,8 @@ impl Runtime {
     }
 
     fn record(&mut self, record: &Record) -> io::Result<()> {
-        self.trace.write_all((serde_json::to_string(record)? + "\n").as_bytes())
+        self.has_suspicion |= matches!(record, Record::Fault(_) | Record::UnwrittenUse(_));
+        self.trace.write_all(record.line().as_bytes())
     }
 
     fn end_run(&mut self, reason: &Record) -> io::Result<()> {

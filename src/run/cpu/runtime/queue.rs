@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::copying::Transfer;
 use super::kernels::QueuedKernel;
-use super::{Answer, Handler, Runtime, require, unsupported};
+use super::{Answer, CallFailure, Handler, Runtime, require, unsupported};
 use crate::evidence::ordering::{Frontier, Ordering, Ticket};
 use crate::evidence::{EarlyUse, Fault, Record, Status, User};
 use crate::run::cpu::accounting::{EmulationCost, ModelledTime, ticks};
@@ -54,6 +54,8 @@ pub(super) struct QueueEntry {
 pub(super) struct WorkQueue {
     pub order: Ordering,
     waiting: VecDeque<QueueEntry>,
+    /// The stream of all the work that is waiting, if there is only one.
+    only_stream: Option<u64>,
     /// Closed pages that the host may now read. Another fault on one is a write.
     readable: HashSet<u64>,
     pub clock: ModelledTime,
@@ -112,7 +114,7 @@ impl Runtime {
             QueuedWork::Kernel(_) | QueuedWork::Free(_) | QueuedWork::Event { .. } => (0, 0),
         };
         let ticks = ticks::QUEUEING + ticks::of_copy(row_bytes, rows);
-        let cost = EmulationCost::of_copy(row_bytes, rows);
+        let cost = EmulationCost::QUEUEING + EmulationCost::of_copy(row_bytes, rows);
         self.budget.spend(ticks, cost).map_err(|stop| self.stopped(stop))?;
         let closed: Vec<_> = host_visible
             .iter()
@@ -127,7 +129,13 @@ impl Runtime {
         let mut new =
             QueueEntry { ticket, work, site, follows_launch: None, closed, watches: Vec::new() };
         let earlier = self.queue.order.tail(stream);
-        for other in &mut self.queue.waiting {
+        // A launch has no more to do with what is before it in its own stream.
+        let is_kernel = matches!(new.work, QueuedWork::Kernel(_));
+        if self.queue.waiting.is_empty() || self.queue.only_stream != Some(stream) {
+            self.queue.only_stream = self.queue.waiting.is_empty().then_some(stream);
+        }
+        let skipped = if is_kernel && self.queue.only_stream.is_some() { usize::MAX } else { 0 };
+        for other in self.queue.waiting.iter_mut().skip(skipped) {
             let is_ordered = || earlier.includes(other.ticket);
             if let (QueuedWork::Kernel(own), QueuedWork::Kernel(rival)) =
                 (&mut new.work, &mut other.work)
@@ -296,10 +304,14 @@ impl Handler<ProgramExits> for Runtime {
     fn handle(&mut self, _: ProgramExits) -> Answer {
         let is_watched = self.queue.waiting.iter().any(|queued| !queued.watches.is_empty());
         // A GPU would drop this work when the program exits, so failing to finish it is no error.
-        if (self.settings.inspects || is_watched) && self.run_where(|_| true).is_ok() {
-            self.record(&Record::QueueEmptied)?;
-            self.report_dataflow()?;
+        match (self.settings.inspects || is_watched).then(|| self.run_where(|_| true)) {
+            Some(Ok(())) => {
+                self.record(&Record::QueueEmptied)?;
+                self.report_dataflow()?;
+            }
+            Some(Err(CallFailure::DoneEnough)) => return Err(CallFailure::DoneEnough),
+            Some(Err(_)) | None => {}
         }
-        self.report_traffic()
+        self.report_totals()
     }
 }

@@ -7,6 +7,7 @@ use super::{ShimConnection, serve};
 use crate::build::SourceMap;
 use crate::evidence::{CopyKind, Space, Status};
 use crate::run::cpu::Settings;
+use crate::run::cpu::native::Policy;
 use crate::run::cpu::tests::new_memory;
 use crate::shim::protocol::*;
 
@@ -41,11 +42,14 @@ fn converse(input: &[u8]) -> (Vec<u8>, String) {
         seconds: 1,
         memory_limit: 1 << 20,
         inspects: true,
+        check_budget: 1,
+        is_twin: false,
+        native: Policy::Never,
         filling: None,
         map: SourceMap::default(),
     };
     let shim = ShimConnection::new(from_shim, to_shim.try_clone().unwrap());
-    serve(settings, new_memory(), shim, trace.try_clone().unwrap()).unwrap();
+    serve(settings, new_memory(), shim, trace.try_clone().unwrap(), Box::new(|_| None)).unwrap();
     let (mut sent, mut traced) = (Vec::new(), String::new());
     to_shim.rewind().and_then(|()| to_shim.read_to_end(&mut sent)).unwrap();
     trace.rewind().and_then(|()| trace.read_to_string(&mut traced)).unwrap();

@@ -1,6 +1,6 @@
 //! Branches, calls, and the ways in which threads work together.
 
-use super::Trial;
+use super::{Finished, Trial};
 use crate::evidence::Status;
 use crate::run::cpu::exec::Stop;
 
@@ -91,4 +91,20 @@ fn an_instruction_stops_the_kernel_only_if_a_thread_reaches_it() {
         assert_eq!(Trial::of(&body).run().outcome.stop, None);
         assert_eq!(Trial { threads: 33, ..Trial::of(&body) }.run().outcome.stop, Some(wanted));
     }
+}
+
+#[test]
+fn atomics_whose_results_are_not_read_run_side_by_side_and_lose_nothing() {
+    let body = "red.global.add.u32 [%base+24], 3; atom.global.max.u32 %t0, [%base+56], %i; \
+        red.global.add.f32 [%base+88], 0f3f800000; ret;";
+    let Finished { outputs, code, .. } = Trial { blocks: 500, ..Trial::of(body) }.run();
+    assert!(!code.communicates);
+    assert_eq!(outputs[..3], [48_000, 15_999, 16_000_f32.to_bits().into()]);
+}
+
+#[test]
+fn a_thread_sees_its_own_atomics_and_stores_in_order() {
+    let body = "st.global.u32 [%own], 5; red.global.add.u32 [%own], 2; ld.global.u32 %t0, [%own]; \
+        st.global.u32 [%own], 100; red.global.add.u32 [%own], %t0; ld.global.u32 %r, [%own];";
+    assert_eq!(Trial { blocks: 40, ..Trial::of(body) }.outputs(), [107; 1280]);
 }

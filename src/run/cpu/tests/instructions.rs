@@ -63,17 +63,19 @@ fn a_product_is_fused_into_a_subtraction_only_where_ptxas_would_do_it() {
     }
 }
 
-#[test]
-fn each_fast_path_gives_the_same_bits_as_the_general_form() {
+pub(super) fn edge_values() -> Vec<[u64; 3]> {
     let narrow = [0, 1, 31, 33, 0x7fff_ffff, 0x8000_0000, MINUS_ONE, 0x7f80_0000, 0xffff];
     let floats = [1.5, -0.1, 3e38, 1e-30].map(single);
     let wide = [1 << 63, u64::MAX >> 12, 2.5_f64.to_bits(), (-1e300_f64).to_bits()];
     let edges = [&narrow[..], &floats, &wide].concat();
     let count = edges.len();
-    let inputs: Vec<[u64; 3]> = (0..count * count)
+    (0..count * count)
         .map(|index| [index / count, index, index * 7 + index / count].map(|at| edges[at % count]))
-        .collect();
+        .collect()
+}
 
+/// One body for each form of the instructions that have a fast path or a formula.
+pub(super) fn common_instructions() -> Vec<String> {
     let mut bodies = Vec::new();
     let mut add = |forms: &str, types: &str, operands: &str| {
         for (form, kind) in
@@ -90,6 +92,14 @@ fn each_fast_path_gives_the_same_bits_as_the_general_form() {
     };
     let integers = "s32 u32 s64 u64";
     add("add sub mul.lo mul.hi min max and or xor", integers, "R, A, B");
+    add("div rem", "s32 u32", "R, A, B");
+    add("abs", "s32 s64", "R, A");
+    add("shf.l.wrap shf.r.wrap", "b32", "R, A, B, C");
+    add("min max", "f32 f64", "R, A, B");
+    add("rcp.rn rsqrt.approx", "f32 f64", "R, A");
+    add("div.approx add.sat", "f32", "R, A, B");
+    add("cvt.rni.f32 cvt.rmi.f32 cvt.rpi.s32 cvt.rzi.u32", "f32", "%r, A");
+    add("cvt.s8 cvt.u16", "s32", "R, A");
     add("neg not mov", integers, "R, A");
     add("mad.lo", integers, "R, A, B, C");
     add("mul.wide", "s32 u32", "%out, A, B");
@@ -106,8 +116,13 @@ fn each_fast_path_gives_the_same_bits_as_the_general_form() {
     for select in ["selp.b32 %r, %x, %y, %q;", "selp.b64 %out, %a, %b, %q;"] {
         bodies.push(format!("setp.lt.u32 %q, %x, %z; {select}"));
     }
+    bodies
+}
 
-    for body in &bodies {
+#[test]
+fn each_fast_path_gives_the_same_bits_as_the_general_form() {
+    let inputs = edge_values();
+    for body in &common_instructions() {
         let fast = Trial { inputs: &inputs, threads: inputs.len() as u32, ..Trial::of(body) };
         let general = Trial { back_end: closures::compile_without_fast_paths, ..fast };
         let outputs = fast.outputs().into_iter().zip(general.outputs());

@@ -7,13 +7,14 @@ use crate::run::cpu::exec::Stop;
 const LOOP: &str = "AGAIN: add.u32 %r, %r, 1; setp.lt.u32 %q, %r, 1000; @%q bra AGAIN;";
 
 #[test]
-fn a_slower_back_end_costs_us_more_but_times_out_at_the_same_point() {
+fn every_back_end_counts_the_same_and_times_out_at_the_same_point() {
     let fast = Trial::of(LOOP);
     let slow = Trial { back_end: closures::compile_without_fast_paths, ..fast };
-    assert!(slow.run().budget.cost < fast.run().budget.cost);
+    let native = Trial { is_native: true, ..fast };
+    assert_eq!(native.run().budget.cost, fast.run().budget.cost);
 
     let needed = fast.run().outcome.longest_warp;
-    for trial in [fast, slow] {
+    for trial in [fast, slow, native] {
         let stop =
             |ticks| trial.run_within(RunBudget { ticks, ..RunBudget::for_seconds(1) }).outcome.stop;
         assert_eq!(stop(needed), None);

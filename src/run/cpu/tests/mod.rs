@@ -4,16 +4,19 @@ mod control;
 mod faults;
 mod instructions;
 mod limits;
+mod native;
 
+use std::rc::Rc;
 use std::sync::Mutex;
 
-use super::accounting::RunBudget;
+use super::accounting::{RunBudget, Ticks};
 use super::closures;
 use super::compile::{self, BackEnd};
 use super::exec::code::KernelCode;
 use super::exec::{self, GridLaunch, LaunchOutcome, SharedLayout, Watches};
 use super::library::Library;
 use super::memory::{Memory, Origin};
+use super::native::{Accelerator, Policy};
 use crate::cuda::ptx;
 use crate::evidence::Space;
 use crate::shim::protocol::MEMORY_BYTES;
@@ -56,18 +59,30 @@ struct Trial<'a> {
     /// The inputs of the first threads. The others get zeros.
     inputs: &'a [[u64; 3]],
     back_end: BackEnd,
+    is_native: bool,
+    /// For how long the costly checks run.
+    allowance: Ticks,
 }
 
 struct Finished {
     outputs: Vec<u64>,
     outcome: LaunchOutcome,
-    code: KernelCode,
+    code: Rc<KernelCode>,
     budget: RunBudget,
 }
 
 impl<'a> Trial<'a> {
     fn of(body: &'a str) -> Trial<'a> {
-        Trial { top: "", body, blocks: 1, threads: 32, inputs: &[], back_end: closures::compile }
+        Trial {
+            top: "",
+            body,
+            blocks: 1,
+            threads: 32,
+            inputs: &[],
+            back_end: closures::compile,
+            is_native: false,
+            allowance: Ticks(1 << 40),
+        }
     }
 
     fn run(&self) -> Finished {
@@ -79,7 +94,10 @@ impl<'a> Trial<'a> {
         let mut memory = new_memory();
         let library = Library::load(vec![module.unwrap()], &mut memory).unwrap();
         let entry = (0, library.modules[0].functions.len() - 1);
-        let code = compile::kernel(&library, entry, self.back_end).unwrap();
+        let code = Rc::new(compile::kernel(&library, entry, self.back_end).unwrap());
+        if self.is_native {
+            Accelerator::new(Policy::Always, Box::new(native::compile)).prepare(&code).unwrap();
+        }
 
         let bytes = u64::from(self.blocks * self.threads) * 32;
         let origin = Origin::Call { site: 0, is_pooled: false, flags: 0 };
@@ -101,13 +119,14 @@ impl<'a> Trial<'a> {
             heap: &Mutex::default(),
             watches: &Watches::new([].iter()),
             inspects: true,
+            allowance: self.allowance,
             absent_lane_value: 0,
             has_rivals: false,
             stack_bytes: 1024,
             call_bytes: 0,
             fresh_shared: &vec![0; SharedLayout::new(&code, 0).bytes],
         };
-        let outcome = exec::run(&launch, &mut memory, &mut budget);
+        let outcome = exec::run(&launch, &mut memory, &mut budget, &mut |_| {});
         let words = memory.bytes(start..start + bytes).as_chunks().0;
         let outputs = words.chunks(4).map(|own| u64::from_le_bytes(own[3])).collect();
         Finished { outputs, outcome, code, budget }

@@ -19,10 +19,10 @@ pub use self::usage::{AllocationUse, Usage};
 
 use self::global::Log;
 use self::races::WordAccess;
-use super::WarpContext;
 use super::access::{MemoryKind, SHARED_WINDOW};
 use super::code::AccessKind;
 use super::registers::{ALL_LANES, LANES, LaneRow, Mask, lanes, row_of};
+use super::{Effects, WarpContext};
 use crate::evidence::{FaultCause, FaultKind};
 
 const MOST_UNWRITTEN_READS: usize = 64;
@@ -128,7 +128,7 @@ impl WarpContext<'_> {
 
     #[cold]
     pub(super) fn note_access(&mut self, kind: FaultKind, lane: usize, address: u64, bytes: usize) {
-        if self.shadow.is_some() {
+        if self.launch.inspects {
             let found = FoundFault::new(kind, self.thread(lane));
             let bytes = Some((address, bytes as u64));
             self.effects.observations.add(FoundFault { bytes, ..found });
@@ -144,7 +144,7 @@ impl WarpContext<'_> {
         lane: usize,
         why: FaultCause,
     ) {
-        if self.shadow.is_some() {
+        if self.launch.inspects {
             let found = FoundFault::new(kind, ThreadAtSite { site, ..self.thread(lane) });
             self.effects.observations.add(FoundFault { cause: Some(why), ..found });
         }
@@ -211,13 +211,14 @@ impl WarpContext<'_> {
 
     /// An element counts as written if any of its bytes is, since a struct may have padding.
     fn check_initialized(&mut self, id: usize, access: &Access) {
-        let (memory, writes) = (self.memory, &mut self.effects.writes);
+        let (memory, Effects { writes, updates, .. }) = (self.memory, &mut *self.effects);
         let allocation = memory.allocation(id);
         let is_fresh = |&lane: &usize| {
             let address = access.addresses[lane];
             !allocation.has_written(address, access.bytes)
                 && !memory.host_has_written(allocation, address..address + access.bytes)
                 && !writes.holds(address, access.bytes as usize)
+                && !updates.view(memory, writes).holds(address, access.bytes as usize)
         };
         if let Some(lane) = lanes(access.lanes).find(is_fresh) {
             let place = UnwrittenPlace::Global(id);

@@ -1,0 +1,167 @@
+//! Runs a kernel's machine code, and serves the calls that it makes back into the interpreter.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::slice;
+
+use super::registers::{Mask, Slot};
+use super::writes::{BUCKET_STRIDE, BUCKETS};
+use super::{Effects, GridLaunch, WarpContext, warp};
+use crate::evidence::Activity;
+use crate::run::cpu::accounting::{EmulationCost, Ticks};
+use crate::run::cpu::memory::{AllocationSet, CHUNK, CHUNKS, Memory};
+use crate::shim::protocol::MEMORY_BASE;
+
+/// It runs these lanes from this basic block on, and gives the last block whose steps it ran.
+pub type NativeFunction = unsafe extern "C" fn(*mut Frame, u32, Mask) -> u32;
+
+pub struct NativeCode {
+    pub function: NativeFunction,
+    /// Those of the kernel's cleared registers that really can be read before they are written.
+    pub cleared: Vec<Slot>,
+}
+
+/// The numbers that `memory.h` shares with us, as C++.
+pub fn constants() -> String {
+    format!(
+        "const u64 MEMORY_BASE = {MEMORY_BASE}, CHUNK_BYTES = {CHUNK}, CHUNKS = {CHUNKS};\n\
+         const u64 BUCKETS = {BUCKETS}, BUCKET_STRIDE = {BUCKET_STRIDE};\n"
+    )
+}
+
+/// All that machine code can reach. `memory.h` declares the same fields.
+#[repr(C)]
+pub struct Frame {
+    narrow: *mut u32,
+    wide: *mut u64,
+    predicates: *mut Mask,
+    context: *mut c_void,
+    ticks: *mut u64,
+    /// It goes on to another block only below this many ticks, and below this rank.
+    limit: u64,
+    horizon: u64,
+    /// These two are of the blocks before the last.
+    cost: u64,
+    activity: u32,
+    /// The interpreter must make every access, in order to check it.
+    is_watched: u32,
+    parameters: *const u8,
+    shared: *mut u8,
+    dynamic_shared_bytes: u64,
+    memory: *const u8,
+    owners: *const u32,
+    extents: *const [u64; 2],
+    used: *mut AllocationSet,
+    written: *const AllocationSet,
+    updated: *const AllocationSet,
+    buckets: *const u32,
+    interpret: unsafe extern "C" fn(*mut WarpContext, u32, u32, u32, Mask) -> bool,
+    overlay: unsafe extern "C" fn(*mut WarpContext, u64, *mut u8, usize),
+    write: unsafe extern "C" fn(*mut WarpContext, usize, u64, *const u8, usize),
+}
+
+impl Frame {
+    /// It serves the warps of one block, while the arguments stay where they are.
+    pub(super) fn new(
+        launch: &GridLaunch,
+        memory: &Memory,
+        effects: &mut Effects,
+        shared: &mut [u8],
+    ) -> Frame {
+        let (bytes, owners, extents) = memory.tables();
+        Frame {
+            narrow: null_mut(),
+            wide: null_mut(),
+            predicates: null_mut(),
+            context: null_mut(),
+            ticks: null_mut(),
+            limit: 0,
+            horizon: 0,
+            cost: 0,
+            activity: 0,
+            is_watched: 0,
+            parameters: launch.parameters.as_ptr(),
+            shared: shared.as_mut_ptr(),
+            dynamic_shared_bytes: launch.shared.dynamic_bytes,
+            memory: bytes.as_ptr(),
+            owners: owners.as_ptr(),
+            extents: extents.as_ptr(),
+            used: &raw mut effects.used,
+            written: &raw const effects.writes.allocations,
+            updated: &raw const effects.updates.allocations,
+            buckets: effects.writes.buckets.as_ptr(),
+            interpret,
+            overlay,
+            write,
+        }
+    }
+
+    /// Hands over the counts that machine code has kept here.
+    pub(super) fn finish(self, effects: &mut Effects) {
+        effects.cost += EmulationCost(self.cost);
+        effects.activity |= Activity::from_bits_truncate(self.activity as _);
+    }
+}
+
+impl NativeCode {
+    /// Gives the last block that it ran. That block's ticks and its exit are left to the caller.
+    #[inline(always)]
+    pub(super) fn run(
+        &self,
+        frame: &mut Frame,
+        context: &mut WarpContext,
+        (block, lanes): (usize, Mask),
+        (limit, horizon): (Ticks, usize),
+    ) -> usize {
+        let registers = &mut context.warp.registers;
+        frame.narrow = registers.narrow.as_mut_ptr().cast();
+        frame.wide = registers.wide.as_mut_ptr().cast();
+        frame.predicates = registers.predicates.as_mut_ptr();
+        frame.ticks = &raw mut context.warp.ticks.0;
+        (frame.limit, frame.horizon) = (limit.0, horizon as u64);
+        frame.is_watched = (context.shadow.is_some() || context.launch.watches.any(true)).into();
+        frame.context = std::ptr::from_mut(context).cast();
+        // SAFETY: the function was generated from this kernel, and the frame made for this block.
+        // It uses only the kernel's slots, parameters that lowering found to be within the
+        // launch's, and addresses that it has checked against the frame's tables.
+        unsafe { (self.function)(frame, block as u32, lanes) as usize }
+    }
+}
+
+/// Runs some of a block's steps, and says whether the kernel has stopped.
+unsafe extern "C" fn interpret(
+    context: *mut WarpContext,
+    block: u32,
+    first: u32,
+    end: u32,
+    lanes: Mask,
+) -> bool {
+    // SAFETY: this is the context that `NativeCode::run` has lent out, and is not using.
+    let context = unsafe { &mut *context };
+    let actions = &context.launch.kernel.blocks[block as usize].compiled.actions;
+    warp::interpret(context, &actions[first as usize..end as usize], lanes);
+    context.effects.stop.is_some()
+}
+
+unsafe extern "C" fn overlay(
+    context: *mut WarpContext,
+    address: u64,
+    bytes: *mut u8,
+    count: usize,
+) {
+    // SAFETY: the context is as in `interpret`, and the bytes are a buffer of the caller's own.
+    unsafe { (*context).effects.writes.overlay(address, slice::from_raw_parts_mut(bytes, count)) }
+}
+
+unsafe extern "C" fn write(
+    context: *mut WarpContext,
+    allocation: usize,
+    address: u64,
+    bytes: *const u8,
+    count: usize,
+) {
+    // SAFETY: the context is as in `interpret`, and the bytes are in a register or on the stack.
+    unsafe {
+        (*context).effects.writes.write(allocation, address, slice::from_raw_parts(bytes, count))
+    }
+}

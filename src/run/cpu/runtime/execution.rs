@@ -1,0 +1,183 @@
+//! Runs a launch that has left the queue.
+
+use std::io::Write;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::check_budget::Novelty;
+use super::device::{HEAP_LIMIT, MULTIPROCESSORS};
+use super::kernels::QueuedKernel;
+use super::replay::Lookup;
+use super::{Answer, CallFailure, Runtime, unsupported};
+use crate::evidence::{Progress, Record, Space};
+use crate::run::cpu::accounting::{EmulationCost, ModelledTime, Ticks};
+use crate::run::cpu::exec::{
+    self, Epoch, GridLaunch, Heap, LaunchOutcome, SharedLayout, Stop, Watch, Watches,
+};
+use crate::run::cpu::memory::Origin;
+
+/// Beside a GPU, the device starts no launch after this much work or this many launches.
+const TWIN_COST: u64 = 2_000_000_000;
+const TWIN_LAUNCHES: u64 = 20_000;
+const BETWEEN_PROGRESS_RECORDS: Duration = Duration::from_millis(250);
+
+/// What the launches so far have come to.
+pub(super) struct Tally {
+    pub launches: u64,
+    cost: EmulationCost,
+    last_progress: Instant,
+}
+
+impl Default for Tally {
+    fn default() -> Tally {
+        Tally { launches: 0, cost: EmulationCost(0), last_progress: Instant::now() }
+    }
+}
+
+impl Runtime {
+    /// Gives the index of the first watch that the kernel touched.
+    pub(super) fn run_kernel<'a>(
+        &mut self,
+        queued: &QueuedKernel,
+        site: usize,
+        watches: impl Iterator<Item = &'a Watch> + Clone,
+    ) -> Answer<Option<usize>> {
+        if self.has_done_enough() {
+            self.report_totals()?;
+            return Err(CallFailure::DoneEnough);
+        }
+        self.tally.launches += 1;
+        let (novelty, allowance) = match self.settings.inspects {
+            true => self.check_budget.offer(queued),
+            false => (Novelty::Repeat, Ticks(0)),
+        };
+        let outcome = self.replay_or_execute(queued, allowance, &Watches::new(watches))?;
+        self.tally.cost += outcome.cost;
+        if self.settings.inspects {
+            self.check_budget.charge(&queued.name, novelty, &outcome);
+        }
+
+        self.queue.clock += ModelledTime::of_launch(outcome.longest_warp, outcome.ticks);
+        if !matches!(outcome.stop, Some(Stop::Error(_, Some(address))) if self.is_pinned_in_place(address))
+        {
+            self.report(&outcome, queued, site, novelty)?;
+        }
+        self.queue.printed.extend(outcome.printed);
+        self.queue.assertions += &outcome.assertions;
+        match outcome.stop.map(|stop| self.stopped(stop)) {
+            Some(CallFailure::Status(status)) => self.sticky_error = Some(status),
+            Some(failure) => return Err(failure),
+            None => {}
+        }
+        Ok(outcome.touched.into_iter().min())
+    }
+
+    /// A twin that has seen something odd goes on, because judging that takes the whole run.
+    fn has_done_enough(&self) -> bool {
+        let factor = u64::from(self.settings.check_budget);
+        let Tally { launches, cost, .. } = self.tally;
+        self.settings.is_twin
+            && !self.has_suspicion
+            && (cost.0 > TWIN_COST.saturating_mul(factor) || launches >= TWIN_LAUNCHES * factor)
+    }
+
+    fn replay_or_execute(
+        &mut self,
+        queued: &QueuedKernel,
+        allowance: Ticks,
+        watches: &Watches,
+    ) -> Answer<LaunchOutcome> {
+        let can_be_replayed = allowance == Ticks(0)
+            && !watches.any(true)
+            && !queued.code.uses_heap
+            && !queued.launch.cooperative;
+        if !can_be_replayed {
+            return self.execute(queued, allowance, watches);
+        }
+        match self.replays.look_up(queued, &mut self.memory) {
+            Lookup::Replayed(outcome) => {
+                let stop = self.budget.spend(outcome.longest_warp, outcome.cost).err();
+                Ok(LaunchOutcome { stop, ..*outcome })
+            }
+            Lookup::Run(before) => {
+                let outcome = self.execute(queued, allowance, watches)?;
+                self.replays.learn(queued, before, &outcome, &self.memory);
+                Ok(outcome)
+            }
+        }
+    }
+
+    fn execute(
+        &mut self,
+        queued: &QueuedKernel,
+        allowance: Ticks,
+        watches: &Watches,
+    ) -> Answer<LaunchOutcome> {
+        if queued.code.uses_heap
+            && self.registry.heap.get_mut().is_ok_and(|heap| heap.range.is_empty())
+        {
+            let bytes = self.limit(HEAP_LIMIT)?;
+            let start = self.allocate(Origin::Runtime, Space::Device, bytes)?;
+            self.registry.heap = Mutex::new(Heap::new(start..start + bytes));
+        }
+        let grid_barrier = match queued.launch.cooperative {
+            true => self.allocate(Origin::Runtime, Space::Device, 64)?,
+            false => 0,
+        };
+        let shared = SharedLayout::new(&queued.code, queued.launch.shared_bytes);
+        let fresh_shared = self.fresh_shared_memory(&queued.name, &shared);
+        let resources = self.settings.kernels.get(&*queued.name);
+        let launch = GridLaunch {
+            kernel: &queued.code,
+            grid: queued.launch.grid,
+            block: queued.launch.block,
+            shared,
+            parameters: &queued.parameters,
+            grid_barrier,
+            resident_blocks: queued.resident_blocks,
+            multiprocessors: MULTIPROCESSORS,
+            heap: &self.registry.heap,
+            watches,
+            inspects: self.settings.inspects,
+            allowance,
+            fresh_shared: &fresh_shared,
+            absent_lane_value: self.absent_lane_value(&queued.name),
+            has_rivals: allowance > Ticks(0) && self.rivals.wants_bytes(queued),
+            stack_bytes: queued.stack_bytes + resources.map_or(0, |kernel| kernel.stack_bytes),
+            call_bytes: resources.map_or(0, |kernel| kernel.call_bytes),
+        };
+        let mut after_epoch = |Epoch { cost, started_blocks }| {
+            self.accelerator.add_work(&queued.code, cost);
+            if self.tally.last_progress.elapsed() > BETWEEN_PROGRESS_RECORDS {
+                self.tally.last_progress = Instant::now();
+                let record = Record::Progress(Progress {
+                    kernel: queued.name.to_string(),
+                    launch: self.tally.launches,
+                    blocks: [started_blocks, launch.blocks()],
+                });
+                let _ = self.trace.write_all(record.line().as_bytes());
+            }
+        };
+        let outcome = exec::run(&launch, &mut self.memory, &mut self.budget, &mut after_epoch);
+        if let Some(id) = self.memory.at(grid_barrier).map(|allocation| allocation.id) {
+            self.memory.free(id);
+        }
+        Ok(outcome)
+    }
+
+    pub(super) fn stopped(&self, stop: Stop) -> CallFailure {
+        match stop {
+            Stop::Error(_, Some(address)) if self.is_pinned_in_place(address) => {
+                unsupported("kernels that use registered host memory")
+            }
+            Stop::Error(status, _) => CallFailure::Status(status),
+            Stop::Endless => CallFailure::OutOfTime,
+            Stop::Unsupported(what) => unsupported(what),
+            Stop::TooCostly => CallFailure::OverBudget(
+                "the program's kernels and copies need more work than the CPU device allows; look \
+                 for a loop that never ends, and if there is none, use a GPU or allow more seconds"
+                    .to_owned(),
+            ),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Compiles the C++ that the CPU device writes for a hot kernel, in the sandbox and with the cache.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+
+use super::Launcher;
+use crate::evidence::Ending;
+use crate::run::cpu::native::compiler::{self, CompileRequest};
+use crate::sandbox::{Command, Job, Limits};
+use crate::util::cache::Key;
+use crate::util::scratch;
+
+const LIBRARY: &str = "kernel.so";
+const MOST_SECONDS: f64 = 20.0;
+const MOST_LIBRARY_BYTES: u64 = 16 << 20;
+
+impl Launcher<'_> {
+    /// Without an answer the device goes on interpreting, so a failure costs only time.
+    pub(super) fn native_code(&self, request: &CompileRequest) -> Option<Vec<u8>> {
+        let recipe = (&self.toolkit.host_compiler, std::env::consts::ARCH, compiler::options());
+        let entry = self.cache.claim(Key::of(("native", recipe, &request.source)));
+        let cached = entry.program().and_then(|path| fs::read(path).ok());
+        if cached.is_some() || !request.may_compile {
+            return cached;
+        }
+        let library = self.compile(&request.source).ok()?;
+        entry.store(&(), Some(&library));
+        Some(library)
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        let folder = scratch::folder("kernel")?;
+        fs::write(folder.path().join("kernel.cpp"), source)?;
+        let program = self.toolkit.host_compiler.clone().unwrap_or_else(|| "g++".into());
+        let command = Command { env: self.toolkit.nvcc_command().env, ..Command::new(program) };
+        let command = command.args(compiler::options());
+        let limits =
+            Limits { seconds: MOST_SECONDS, file_bytes: MOST_LIBRARY_BYTES, ..Limits::for_tools() };
+        let job = Job::new(command.args(["kernel.cpp", "-o", LIBRARY]), folder.path(), limits);
+        let outcome = self.sandbox.run(Job { grants: self.toolkit.grants(), ..job })?;
+        ensure!(outcome.ending == Ending::Exited(0), "{}", outcome.stderr);
+        Ok(fs::read(folder.path().join(LIBRARY))?)
+    }
+}

@@ -1,0 +1,70 @@
+//! Time that a job spends on our behalf, which the grader gives back to it while it runs.
+
+use std::fs::File;
+use std::io::{self, PipeWriter, Read, Write};
+use std::os::fd::{FromRawFd, RawFd};
+use std::time::Duration;
+
+use rustix::fs::OFlags;
+use rustix::io::FdFlags;
+
+use super::Job;
+
+const CREDIT_FD: RawFd = super::CONTROL_FD + 1;
+/// Each byte in the pipe stands for this much.
+const UNIT: Duration = Duration::from_millis(20);
+/// A job can provoke credit, so it gets at most this many times its limit.
+const MOST_LIMITS: f64 = 8.0;
+
+/// The grader's end.
+pub struct Credit {
+    pipe: PipeWriter,
+    unsent: Duration,
+}
+
+impl Credit {
+    pub fn attach(job: &mut Job) -> io::Result<Credit> {
+        let (reader, pipe) = io::pipe()?;
+        rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
+        rustix::fs::fcntl_setfl(&pipe, OFlags::NONBLOCK)?;
+        job.descriptors.push((CREDIT_FD, reader.into()));
+        Ok(Credit { pipe, unsent: Duration::ZERO })
+    }
+
+    pub fn add(&mut self, time: Duration) {
+        self.unsent += time;
+        while let Some(rest) = self.unsent.checked_sub(UNIT) {
+            self.unsent = rest;
+            // This fails once the job has ended.
+            let _ = self.pipe.write(&[0]);
+        }
+    }
+
+    pub(super) fn is_attached(descriptors: &[(RawFd, std::os::fd::OwnedFd)]) -> bool {
+        descriptors.iter().any(|&(number, _)| number == CREDIT_FD)
+    }
+}
+
+/// The supervisor's end.
+pub(super) struct Credited {
+    pipe: File,
+    seconds: f64,
+}
+
+impl Credited {
+    /// # Safety
+    ///
+    /// The job must have a [`Credit`], and nothing else may own its descriptor.
+    pub unsafe fn open() -> io::Result<Credited> {
+        // SAFETY: the caller vouches for the descriptor.
+        let pipe = unsafe { File::from_raw_fd(CREDIT_FD) };
+        rustix::io::fcntl_setfd(&pipe, FdFlags::CLOEXEC)?;
+        Ok(Credited { pipe, seconds: 0.0 })
+    }
+
+    pub fn seconds(&mut self, limit: f64) -> f64 {
+        let units = self.pipe.read(&mut [0; 4096]).unwrap_or(0);
+        self.seconds += UNIT.as_secs_f64() * units as f64;
+        self.seconds.min(MOST_LIMITS * limit)
+    }
+}

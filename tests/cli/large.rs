@@ -1,0 +1,77 @@
+//! Programs of real size: the budget for checking, repeated launches and long traces.
+
+use serde_json::json;
+
+use crate::support::{BODY_LINE, Project, Report, TOP_LINE, machine_has, program_with_choices};
+
+const KERNELS: &str = "__global__ void add(int *p, int step) { p[threadIdx.x] += step; } \
+    __global__ void overrun(int *p) { p[threadIdx.x] = 1; } \
+    __global__ void churn(const int *in, int *out) { unsigned x = *in + threadIdx.x; \
+        for (int i = 0; i < 4000; i++) x = x * 5 + (x >> 9); atomicAdd(out, x % 7); }";
+
+const BODIES: [&str; 5] = [
+    "cudaMalloc(&d, 4); cudaMemset(d, 0, 4); for (int i = 0; i < 10000; i++) add<<<1, 1>>>(d, i); \
+     cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); cudaFree(d);",
+    // Run in full, these launches would be many times the work that one second allows.
+    "int *in; cudaMalloc(&in, 4); cudaMalloc(&d, 4); cudaMemset(in, 0, 4); \
+     for (int i = 0, before = 0; i < 3000; i++, before = h) { if (i == 2990) cudaMemset(in, 1, 1); \
+         cudaMemset(d, 0, 4); churn<<<64, 256>>>(in, d); cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); \
+         if (h != before) printf(\"%d \", i); } cudaFree(in); cudaFree(d);",
+    "cudaMalloc(&d, 4); cudaMemset(d, 0, 4); for (int i = 0; i < 200000; i++) { add<<<1, 1>>>(d, 1); \
+     cudaGetLastError(); } cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); printf(\"%d\", h);",
+    "cudaMalloc(&d, 4); cudaMemset(d, 0, 4); for (int i = 0; i < 30000; i++) add<<<1, 1>>>(d, 1); \
+     cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); cudaFree(d);",
+    "cudaMalloc(&d, 4); cudaMemset(d, 0, 4); for (int i = 0; i < 30000; i++) add<<<1, 1>>>(d, 1); \
+     overrun<<<1, 2>>>(d); cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); cudaFree(d);",
+];
+
+fn project(body: usize, limits: &str) -> Project {
+    let task = format!(
+        "limits: {{ {limits} }}\ncases: [{{ name: big, args: [{body}] }}]\n\
+         rubrics: [{{ uses: runs, points: 1 }}, {{ uses: frees-memory, points: 1 }}]"
+    );
+    let project = Project::new().env("CUGRADE_DEVICE", "cpu");
+    project.file("a.cu", program_with_choices(KERNELS, &BODIES)).assignment(&task)
+}
+
+#[test]
+fn the_report_says_what_the_budget_covered_and_an_assignment_can_ask_for_more() {
+    let usual = project(0, "");
+    let report = usual.check_task();
+    report.assert_full_marks();
+    let add = &report.0["partly_checked"][0]["kernels"][0];
+    assert_eq!((&add["kernel"], &add["launches"]), (&json!("add"), &json!(10_000)));
+    let text = usual.run(&["check", "a.cu", "--assignment", "task"]).stdout;
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(text.contains("races and unwritten memory covered 81% of `add`."), "{text}");
+
+    assert_eq!(project(0, "check_budget: 2").check_task().0.get("partly_checked"), None);
+}
+
+#[test]
+fn a_repeated_launch_is_run_again_only_when_its_input_has_changed() {
+    let report = project(1, "seconds: 1").check_task();
+    report.assert_full_marks();
+    assert_eq!(report.stdout(), "h=7\n0 2990 ");
+}
+
+#[test]
+fn a_long_loop_of_calls_fits_in_the_trace_and_is_not_charged_for_our_time() {
+    let report = project(2, "seconds: 3").check_task();
+    assert_eq!(report.stdout(), "h=7\n200000");
+    assert_eq!(report.0["status"], "graded");
+    assert_eq!(report.errors(), [format!("device-leak@{BODY_LINE}")]);
+}
+
+#[test]
+fn beside_a_gpu_the_twin_stops_and_the_sanitizer_checks_a_kernel_that_comes_later() {
+    if machine_has("gpu") && machine_has("sanitizer") {
+        let check =
+            |body| -> Report { project(body, "").env("CUGRADE_DEVICE", "gpu").check_task() };
+        let report = check(3);
+        report.assert_full_marks();
+        let launches = &report.0["partly_checked"][0]["launches"];
+        assert_eq!(*launches, json!({"searched": 20_000, "total": 30_001}));
+        assert_eq!(check(4).errors(), [format!("out-of-bounds@{TOP_LINE}")]);
+    }
+}
