@@ -12,7 +12,7 @@ use crate::util::cache::Key;
 use crate::util::scratch;
 
 const LIBRARY: &str = "kernel.so";
-const MOST_SECONDS: f64 = 20.0;
+const MOST_SECONDS: f64 = 60.0;
 const MOST_LIBRARY_BYTES: u64 = 16 << 20;
 
 impl Launcher<'_> {

@@ -13,8 +13,6 @@ use crate::cuda::ptx::SpecialRegister;
 use crate::run::cpu::accounting::Ticks;
 use crate::run::cpu::memory::Memory;
 
-/// How long a warp runs before we check whether the buffer of writes is full.
-const WARP_SLICE: Ticks = Ticks(1 << 12);
 /// Rounds in which warps only polled, after which other blocks get a turn.
 const POLLING_ROUNDS: u32 = 2;
 /// How long a block runs between checks for an endless loop.
@@ -77,19 +75,19 @@ pub(super) const BARRIERS: usize = 16;
 #[derive(Default, Hash)]
 pub(super) struct Barriers {
     states: [BarrierState; BARRIERS],
-    /// Those from this one on have never been used. Nearly all kernels use only the first.
-    unused: usize,
+    /// Those after this one have never been used. Nearly all kernels use only the first.
+    last_used: usize,
 }
 
 impl Barriers {
     #[inline(always)]
     pub fn enter(&mut self, id: usize) -> &mut BarrierState {
-        self.unused = self.unused.max(id + 1);
+        self.last_used = self.last_used.max(id);
         &mut self.states[id]
     }
 
     fn used(&mut self) -> &mut [BarrierState] {
-        &mut self.states[..self.unused]
+        &mut self.states[..=self.last_used]
     }
 }
 
@@ -100,6 +98,20 @@ pub(super) enum BlockProgress {
     Polling,
     /// It has had its share of ticks, or of room for writes.
     Interrupted,
+}
+
+/// Where a block is in its round of warps. `frame.h` declares the same fields.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Turn {
+    pub warp: usize,
+    pub warps: usize,
+    /// The ticks that the warp and the block had when this slice began.
+    pub start: Ticks,
+    pub block_ticks: Ticks,
+    /// No slice begins once the block has this many ticks.
+    pub block_limit: Ticks,
+    pub polling_rounds: u32,
 }
 
 pub(super) struct Block {
@@ -127,7 +139,7 @@ impl Block {
             warp.index = index;
             warp.registers = launch.kernel.registers.clone();
             for &(special, slot) in &launch.kernel.specials {
-                warp.registers.set_row(slot, special_row(special, launch, index, 0), ALL_LANES);
+                warp.registers.set_row(slot, special_row(special, launch, index), ALL_LANES);
             }
             warp
         };
@@ -178,11 +190,14 @@ impl Block {
             let threads = (launch.threads_per_block() - warp.index * LANES).min(LANES);
             warp.start(launch.kernel, ALL_LANES >> (LANES - threads));
         }
+        let place = coordinates(index, launch.grid);
         for &(special, slot) in &launch.kernel.specials {
-            if matches!(special, SpecialRegister::BlockIndex(_) | SpecialRegister::Multiprocessor) {
-                let value = special_row(special, launch, 0, index)[0];
-                self.warps.iter_mut().for_each(|warp| warp.registers.fill(slot, value));
-            }
+            let value = match special {
+                SpecialRegister::BlockIndex(axis) => place[axis].into(),
+                SpecialRegister::Multiprocessor => index % launch.multiprocessors,
+                _ => continue,
+            };
+            self.warps.iter_mut().for_each(|warp| warp.registers.fill(slot, value));
         }
     }
 
@@ -197,8 +212,17 @@ impl Block {
         effects: &mut Effects,
         allowance: Ticks,
     ) -> BlockProgress {
-        let mut frame = Frame::new(launch, memory, effects, &mut self.shared);
-        let progress = self.run_warps(launch, memory, effects, &mut frame, self.ticks + allowance);
+        let turn = Turn {
+            warp: self.turn,
+            warps: self.warps.len(),
+            start: Ticks(0),
+            block_ticks: self.ticks,
+            block_limit: self.ticks + allowance,
+            polling_rounds: 0,
+        };
+        let mut frame = Frame::new(launch, memory, effects, &mut self.shared, turn);
+        let progress = self.run_warps(launch, memory, effects, &mut frame);
+        self.turn = frame.turn.warp;
         frame.finish(effects);
         progress
     }
@@ -209,15 +233,13 @@ impl Block {
         memory: &Memory,
         effects: &mut Effects,
         frame: &mut Frame,
-        limit: Ticks,
     ) -> BlockProgress {
-        let mut polling_rounds = 0;
         loop {
-            while let Some(warp) = self.warps.get_mut(self.turn) {
-                if self.ticks >= limit || effects.is_due() {
+            while let Some(warp) = self.warps.get_mut(frame.turn.warp) {
+                if self.ticks >= frame.turn.block_limit || effects.is_due() {
                     return BlockProgress::Interrupted;
                 }
-                let before = warp.ticks;
+                frame.turn.start = warp.ticks;
                 let mut context = WarpContext {
                     warp,
                     block_index: self.index,
@@ -228,23 +250,27 @@ impl Block {
                     launch,
                     memory,
                 };
-                let pause = warp::run(&mut context, &mut self.barriers, frame, WARP_SLICE);
-                self.ticks += context.warp.ticks - before;
+                let pause = warp::run(&mut context, &mut self.barriers, frame);
+                frame.turn.block_ticks += context.warp.ticks - frame.turn.start;
+                self.ticks = frame.turn.block_ticks;
                 self.round_polled |= pause == Pause::Polling;
-                self.turn += usize::from(pause != Pause::SliceUsedUp);
+                frame.turn.warp += usize::from(pause != Pause::SliceUsedUp);
             }
-            self.turn = 0;
-            let live: u32 = self.warps.iter().map(|warp| warp.live.count_ones()).sum();
-            if live == 0 {
+            frame.turn.warp = 0;
+            if self.warps.iter().all(|warp| warp.live == 0) {
                 return BlockProgress::Finished;
             }
+            let live: u32 = self.warps.iter().map(|warp| warp.live.count_ones()).sum();
+            let polling_rounds = &mut frame.turn.polling_rounds;
             match (
                 self.release_barriers(launch, live, effects),
                 std::mem::take(&mut self.round_polled),
             ) {
-                (true, _) => polling_rounds = 0,
-                (false, true) if polling_rounds == POLLING_ROUNDS => return BlockProgress::Polling,
-                (false, true) => polling_rounds += 1,
+                (true, _) => *polling_rounds = 0,
+                (false, true) if *polling_rounds == POLLING_ROUNDS => {
+                    return BlockProgress::Polling;
+                }
+                (false, true) => *polling_rounds += 1,
                 // Every thread is at a barrier that can never fill.
                 (false, false) => _ = effects.stop.get_or_insert(Stop::Endless),
             }
@@ -271,7 +297,7 @@ impl Block {
                 }
                 let has_acquired = self.warps.iter().any(|warp| warp.has_acquired);
                 for warp in &mut self.warps {
-                    warp.release(id, (state.votes, state.arrived));
+                    warp.release(id as u32, (state.votes, state.arrived));
                     warp.has_acquired = has_acquired;
                     warp.exits.clear();
                 }
@@ -301,19 +327,15 @@ impl Block {
     }
 }
 
-fn special_row(
-    special: SpecialRegister,
-    launch: &GridLaunch,
-    warp: usize,
-    block: u64,
-) -> LaneRow<u64> {
+fn special_row(special: SpecialRegister, launch: &GridLaunch, warp: usize) -> LaneRow<u64> {
     let same = |value: u64| [value; LANES];
     match special {
         SpecialRegister::ThreadIndex(axis) => {
             row_of(|lane| coordinates((warp * LANES + lane) as u64, launch.block)[axis].into())
         }
         SpecialRegister::BlockSize(axis) => same(launch.block[axis].into()),
-        SpecialRegister::BlockIndex(axis) => same(coordinates(block, launch.grid)[axis].into()),
+        // `Block::start` sets these.
+        SpecialRegister::BlockIndex(_) | SpecialRegister::Multiprocessor => same(0),
         SpecialRegister::GridSize(axis) => same(launch.grid[axis].into()),
         SpecialRegister::Lane => row_of(|lane| lane as u64),
         SpecialRegister::LaneMask([below, at, above]) => row_of(|lane| {
@@ -324,7 +346,6 @@ fn special_row(
         }),
         SpecialRegister::Warp => same(warp as u64),
         SpecialRegister::WarpSize => same(LANES as u64),
-        SpecialRegister::Multiprocessor => same(block % launch.multiprocessors),
         SpecialRegister::Multiprocessors => same(launch.multiprocessors),
         SpecialRegister::DynamicSharedBytes => same(launch.shared.dynamic_bytes),
         SpecialRegister::GridBarrier { shift } => same(launch.grid_barrier >> shift),

@@ -11,6 +11,7 @@ pub mod code;
 mod grid;
 pub mod inspect;
 pub mod native;
+mod paths;
 mod printf;
 pub mod registers;
 pub mod step;

@@ -82,6 +82,12 @@ impl Registers {
         }
     }
 
+    /// For machine code. They hold until a register is added.
+    pub fn addresses(&mut self) -> [usize; 3] {
+        let Registers { narrow, wide, predicates } = self;
+        [narrow.as_mut_ptr() as usize, wide.as_mut_ptr() as usize, predicates.as_mut_ptr() as usize]
+    }
+
     pub fn bytes(&self) -> usize {
         size_of_val(&self.narrow[..]) + size_of_val(&self.wide[..])
     }

@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use super::block::{Arrival, BARRIERS, Barriers};
 use super::calls::{self, Frame};
 use super::code::{Action, Barrier, Exit, KernelCode};
+use super::paths::{Path, Paths, State};
 use super::registers::{LANES, LaneRow, Mask, Registers, lanes, mask_of};
 use super::step::Guard;
 use super::{Stop, WarpContext, native};
@@ -12,24 +13,9 @@ use crate::evidence::{FaultCause, FaultKind, Status};
 use crate::run::cpu::accounting::Ticks;
 
 /// After this many polls, a path that loops lets the others run, so that a spin lock can end.
-const POLLS_BEFORE_YIELD: u32 = 32;
-
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
-enum State {
-    Ready,
-    Yielded,
-    AtBarrier(usize),
-    /// Waiting for these lanes.
-    AtWarpSync(Mask),
-}
-
-/// Lanes that are at the same place.
-#[derive(Clone, Copy, Debug, Hash)]
-struct Path {
-    block: usize,
-    lanes: Mask,
-    state: State,
-}
+pub(super) const POLLS_BEFORE_YIELD: u32 = 32;
+/// How long a warp runs before we check whether the buffer of writes is full.
+pub(super) const SLICE: Ticks = Ticks(1 << 12);
 
 /// Why a warp stopped running.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,13 +26,20 @@ pub(super) enum Pause {
     SliceUsedUp,
 }
 
+/// `frame.h` declares the fields up to `paths`.
 #[derive(Default)]
+#[repr(C)]
 pub struct Warp {
+    /// The addresses of its narrow, wide and predicate registers.
+    rows: [usize; 3],
+    pub ticks: Ticks,
+    /// The lanes that have not finished.
+    pub live: Mask,
+    polls: u32,
+    paths: Paths,
     pub registers: Registers,
     /// Its number in the block.
     pub index: usize,
-    /// The lanes that have not finished.
-    pub live: Mask,
     pub local: LaneRow<Vec<u8>>,
     pub(super) frames: LaneRow<Vec<Frame>>,
     /// What each lane brings to a shuffle or vote, and what the lanes that last synced brought.
@@ -55,7 +48,6 @@ pub struct Warp {
     pub synced: Mask,
     /// At the last barrier, how many threads' votes were true, and how many threads there were.
     pub barrier_votes: (u32, u32),
-    pub ticks: Ticks,
     /// How often it has read the clock.
     pub clock_reads: u64,
     /// For the inspector: how often lanes have synced, and whether it has read a flag or lock.
@@ -63,8 +55,6 @@ pub struct Warp {
     pub(super) has_acquired: bool,
     /// The lanes that have finished since the last barrier, by the last block that they ran.
     pub(super) exits: Vec<(usize, Mask)>,
-    paths: Vec<Path>,
-    polls: u32,
 }
 
 impl Warp {
@@ -76,7 +66,8 @@ impl Warp {
         self.has_acquired = false;
         self.exits.clear();
         self.paths.clear();
-        self.paths.push(Path { block: kernel.main().entry, lanes: live, state: State::Ready });
+        self.go(kernel.main().entry, live);
+        self.rows = self.registers.addresses();
         for &slot in kernel.native.get().map_or(&kernel.cleared, |native| &native.cleared) {
             self.registers.fill(slot, 0);
         }
@@ -89,7 +80,7 @@ impl Warp {
     }
 
     /// Lets the lanes at a barrier go on, and tells them how its vote went.
-    pub(super) fn release(&mut self, barrier: usize, votes: (u32, u32)) {
+    pub(super) fn release(&mut self, barrier: u32, votes: (u32, u32)) {
         self.barrier_votes = votes;
         match &mut self.paths[..] {
             [only] if only.state == State::AtBarrier(barrier) => only.state = State::Ready,
@@ -99,21 +90,13 @@ impl Warp {
 
     /// Everything that decides what it will do next.
     pub(super) fn hash_state(&self, hasher: &mut impl Hasher) {
-        (&self.registers, &self.paths, &self.local, &self.frames, &self.offered, self.clock_reads)
+        (&self.registers, &*self.paths, &self.local, &self.frames, &self.offered, self.clock_reads)
             .hash(hasher);
     }
 
-    pub(super) fn go(&mut self, block: usize, lanes: Mask) {
-        self.put(block, lanes, State::Ready);
-    }
-
     #[inline(always)]
-    fn put(&mut self, block: usize, lanes: Mask, state: State) {
-        match self.paths.iter_mut().find(|path| path.block == block && path.state == state) {
-            Some(path) => path.lanes |= lanes,
-            None if lanes != 0 => self.paths.push(Path { block, lanes, state }),
-            None => {}
-        }
+    pub(super) fn go(&mut self, block: usize, lanes: Mask) {
+        self.paths.put(block, lanes, State::Ready);
     }
 
     fn wake(&mut self, chosen: impl Fn(State) -> bool) {
@@ -130,19 +113,11 @@ impl Warp {
     #[inline(always)]
     fn take_next(&mut self, kernel: &KernelCode) -> Option<Path> {
         if let [Path { state: State::Ready, .. }] = self.paths[..] {
-            return self.paths.pop();
+            return Some(self.paths.swap_remove(0));
         }
         let ready = self.paths.iter().enumerate().filter(|(_, path)| path.state == State::Ready);
         let (index, _) = ready.min_by_key(|(_, path)| kernel.blocks[path.block].rank)?;
         Some(self.paths.swap_remove(index))
-    }
-
-    /// The path that is running stays the one to run while its blocks rank below this.
-    #[inline(always)]
-    fn horizon(&self, kernel: &KernelCode) -> usize {
-        let ready = self.paths.iter().filter(|path| path.state == State::Ready);
-        let lowest = ready.map(|path| kernel.blocks[path.block].rank).min();
-        if self.polls < POLLS_BEFORE_YIELD { lowest.unwrap_or(usize::MAX) } else { 0 }
     }
 
     /// Ends each warp sync whose live members have all arrived, or every one if `force` is set.
@@ -166,20 +141,21 @@ impl Warp {
     }
 }
 
-/// Runs a warp until it must wait, or has used `allowance` more ticks.
+/// Runs a warp until it must wait, or has used its slice.
+///
+/// Machine code may go on to other warps. The context and the turn then name the last of them.
 #[inline(always)]
 pub(super) fn run(
     context: &mut WarpContext,
     barriers: &mut Barriers,
     frame: &mut native::Frame,
-    allowance: Ticks,
 ) -> Pause {
     let kernel = context.launch.kernel;
-    let (limit, native) = (context.warp.ticks + allowance, kernel.native.get());
+    let native = kernel.native.get();
     context.warp.wake(|state| state == State::Yielded);
     loop {
         let warp = &mut *context.warp;
-        let Some(Path { mut block, lanes, .. }) = warp.take_next(kernel) else {
+        let Some(Path { mut block, mut lanes, .. }) = warp.take_next(kernel) else {
             let is_polling = warp.lanes_where(|state| state == State::Yielded) != 0;
             // A mask that names lanes which will never come is undefined, and GPUs mostly go on.
             if warp.complete_warp_syncs(false) || (!is_polling && warp.complete_warp_syncs(true)) {
@@ -189,8 +165,10 @@ pub(super) fn run(
         };
         loop {
             if let Some(native) = native {
-                let horizon = context.warp.horizon(kernel);
-                block = native.run(frame, context, (block, lanes), (limit, horizon));
+                (block, lanes) = native.run(frame, context, barriers, block, lanes);
+                if lanes == 0 {
+                    break;
+                }
             } else {
                 interpret(context, &kernel.blocks[block].compiled.actions, lanes);
             }
@@ -208,7 +186,7 @@ pub(super) fn run(
                 // The common case: the whole warp is together, and moves on together.
                 Some(next)
                     if warp.paths.is_empty()
-                        && warp.ticks < limit
+                        && warp.ticks < frame.turn.start + SLICE
                         && warp.polls < POLLS_BEFORE_YIELD =>
                 {
                     block = next
@@ -217,7 +195,7 @@ pub(super) fn run(
                 None => break,
             }
         }
-        if context.warp.ticks >= limit {
+        if context.warp.ticks >= frame.turn.start + SLICE {
             return Pause::SliceUsedUp;
         }
         if let [] | [Path { state: State::AtBarrier(_), .. }] = context.warp.paths[..] {
@@ -244,7 +222,7 @@ fn advance(warp: &mut Warp, kernel: &KernelCode, from: usize, to: usize, lanes: 
     let loops = kernel.blocks[to].rank <= kernel.blocks[from].rank;
     if loops && warp.polls >= POLLS_BEFORE_YIELD && lanes != 0 {
         warp.polls = 0;
-        warp.put(to, lanes, State::Yielded);
+        warp.paths.put(to, lanes, State::Yielded);
     } else {
         warp.go(to, lanes);
     }
@@ -307,7 +285,7 @@ fn leave(
             let mut rest = active;
             while let Some(first) = lanes(rest).next() {
                 let group = rest & mask_of(|lane| named[lane] == named[first]);
-                warp.put(*next, group, State::AtWarpSync(named[first] as Mask));
+                warp.paths.put(*next, group, State::AtWarpSync(named[first] as Mask));
                 rest &= !group;
             }
             warp.complete_warp_syncs(false);
@@ -338,7 +316,7 @@ fn arrive(
     state.votes +=
         barrier.vote.map_or(0, |vote| (vote.lanes(&warp.registers) & active).count_ones());
     if barrier.waits {
-        warp.put(barrier.next, active, State::AtBarrier(id));
+        warp.paths.put(barrier.next, active, State::AtBarrier(id as u32));
     }
     (!barrier.waits).then_some(barrier.next)
 }

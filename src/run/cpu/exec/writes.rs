@@ -66,6 +66,16 @@ fn bits(range: &Range<usize>) -> u128 {
     u128::MAX >> (LINE - range.len()) << range.start
 }
 
+/// Half a warp's words, or a quarter's, are common enough to be worth copying without a call.
+#[inline(always)]
+fn copy(to: &mut [u8], from: &[u8]) {
+    match from.len() {
+        64 => to[..64].copy_from_slice(&from[..64]),
+        32 => to[..32].copy_from_slice(&from[..32]),
+        _ => to.copy_from_slice(from),
+    }
+}
+
 impl WriteBuffer {
     pub fn is_full(&self) -> bool {
         self.lines.len() >= MOST_LINES
@@ -92,7 +102,7 @@ impl WriteBuffer {
         for (address, in_line, in_access) in pieces(address, bytes.len()) {
             let line = self.line(address);
             line.written |= bits(&in_line);
-            line.bytes[in_line].copy_from_slice(&bytes[in_access]);
+            copy(&mut line.bytes[in_line], &bytes[in_access]);
         }
     }
 

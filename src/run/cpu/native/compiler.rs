@@ -29,8 +29,20 @@ pub fn options() -> Vec<&'static str> {
     ]);
     options.extend(["-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-s"]);
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-        options.extend(["-mavx2", "-mfma", "-mtune=skylake", "-fpeel-loops"]);
+    if is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("fma")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("lzcnt")
+    {
+        options.extend([
+            "-mavx2",
+            "-mfma",
+            "-mbmi",
+            "-mbmi2",
+            "-mlzcnt",
+            "-mtune=skylake",
+            "-fpeel-loops",
+        ]);
     }
     options
 }

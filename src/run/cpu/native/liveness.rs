@@ -66,6 +66,13 @@ impl Liveness {
         liveness
     }
 
+    /// The registers in which lanes that wait on another path may have a value.
+    pub fn between_blocks(&self) -> SlotSet {
+        let mut all = self.none.clone();
+        self.at_start.iter().for_each(|live| all.0.union_with(&live.0));
+        all
+    }
+
     /// What is live between a block's last step and its exit.
     pub fn after_steps(&self, block: &BasicBlock) -> SlotSet {
         let mut live = self.none.clone();

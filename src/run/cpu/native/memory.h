@@ -3,28 +3,8 @@
 // Each gives false, having changed nothing, unless all its lanes are aligned and within one
 // allocation or shared variable. The interpreter then makes the access, and finds any fault.
 
-// This is `Frame` in exec/native.rs.
-struct Frame {
-    u32 *narrow;
-    u64 *wide;
-    u32 *predicates;
-    void *context;
-    u64 *ticks;
-    u64 limit, horizon, cost;
-    u32 activity, is_watched;
-    const u8 *parameters;
-    u8 *shared;
-    u64 dynamic_shared_bytes;
-    const u8 *memory;
-    const u32 *owners;
-    const u64 (*extents)[2];
-    u64 *used;
-    const u64 *written, *updated;
-    const u32 *buckets;
-    bool (*interpret)(void *context, u32 block, u32 first, u32 end, u32 lanes);
-    void (*overlay)(void *context, u64 address, void *bytes, u64 count);
-    void (*write)(void *context, u64 allocation, u64 address, const void *bytes, u64 count);
-};
+// A dense load asks for the memory this far ahead, which later warps are likely to want.
+const u64 PREFETCH_BYTES = 512;
 
 struct Region {
     u64 start, bytes, allocation;
@@ -67,7 +47,25 @@ struct Shape {
     bool is_dense[2];
 };
 
-template <class Base> struct Vector { typedef Base Type __attribute__((vector_size(32))); };
+template <class T, int COUNT = 32 / sizeof(T)> struct Vector {
+    typedef T Type __attribute__((vector_size(COUNT * sizeof(T))));
+};
+
+template <class Row> INLINE bool is_zero(Row row) {
+    auto words = (Vector<i64>::Type)row;
+#ifdef __AVX__
+    return __builtin_ia32_ptestz256(words, words);
+#else
+    return !(words[0] | words[1] | words[2] | words[3]);
+#endif
+}
+
+// All ones in the active lanes, for the part of a row that starts at this lane.
+template <class T> INLINE typename Vector<T>::Type active_from(int first, u32 lanes) {
+    typename Vector<T>::Type bits;
+    for (u32 lane = 0; lane < 32 / sizeof(T); lane++) bits[lane] = (T)1 << lane;
+    return (decltype(bits))((bits & (T)(lanes >> first)) == bits);
+}
 
 template <class Base, u32 BYTES>
 INLINE void find_shape(Shape &shape, const Base *bases, u32 lanes) {
@@ -94,8 +92,7 @@ INLINE void find_shape(Shape &shape, const Base *bases, u32 lanes) {
         low = least<u64>(low, own[first]);
         high = most<u64>(high, starts[half] + (last * BYTES & kept));
     }
-    auto words = (Vector<u64>::Type)strays;
-    u64 is_odd = words[0] | words[1] | words[2] | words[3] | ((starts[0] ^ starts[1]) % BYTES);
+    u64 is_odd = !is_zero(strays) | (starts[0] ^ starts[1]) % BYTES;
     is_odd |= (high - low) >> 48 | high >> 63;
     shape.low = low;
     shape.span = is_odd ? 1ull << 48 : high - low;
@@ -103,9 +100,28 @@ INLINE void find_shape(Shape &shape, const Base *bases, u32 lanes) {
     shape.first[1] = starts[1] - low;
 }
 
-template <class Base, u32 BYTES> OUTLINE void shape_of(Shape &shape, const Base *bases, u32 lanes) {
+template <class Base, u32 BYTES>
+OUTLINE void any_shape_of(Shape &shape, const Base *bases, u32 lanes) {
     if (lanes == ~0u) return find_shape<Base, BYTES>(shape, bases, ~0u);
     if (lanes) find_shape<Base, BYTES>(shape, bases, lanes);
+}
+
+// The commonest shape of all is one run of elements for the whole warp.
+template <class Base, u32 BYTES> OUTLINE void shape_of(Shape &shape, const Base *bases, u32 lanes) {
+    typedef typename Vector<Base>::Type Row;
+    const int WIDTH = 32 / sizeof(Base);
+    Base origin = bases[0];
+    if (!lanes || bases[31] != origin + 31 * BYTES || origin > ~(Base)0 / 2)
+        return any_shape_of<Base, BYTES>(shape, bases, lanes);
+    Row strays = {}, places;
+    for (int lane = 0; lane < WIDTH; lane++) places[lane] = lane * BYTES;
+#pragma GCC unroll 8
+    for (int lane = 0; lane < 32; lane += WIDTH)
+        strays |= (read<Row>(bases + lane) - (places + (Base)(lane * BYTES))) ^ origin;
+    if (!is_zero(strays)) return any_shape_of<Base, BYTES>(shape, bases, lanes);
+    i64 first = __builtin_ctz(lanes) * BYTES, last = (31 - __builtin_clz(lanes)) * BYTES;
+    shape = {
+        (u64)(origin + first), (u64)(last - first), {-first, 16 * BYTES - first}, {true, true}};
 }
 
 // One instruction: its state space, the types of its base, its elements and its registers, and how
@@ -193,38 +209,62 @@ template <bool IS_SHARED, class Base, class Element, class Register, int COUNT> 
         return meets;
     }
 
-    // The commonest load, of one whole register by a whole warp, needs no loop.
+    // The commonest load, into one register and with nothing to overlay, needs no loop over lanes.
     OUTLINE bool load(const Frame &frame, const Shape &shape, const Base *bases, u64 offset,
                       u32 lanes, Register *row) {
+        u64 low = address_of<IS_SHARED>(shape.low, offset);
+        if (!lanes || frame.is_watched) return !lanes;
+        Region region = region_of<IS_SHARED>(frame, low);
+        if (!holds(region, low, shape.span) ||
+            (region.is_written && (meets_writes(frame, low + shape.first[0], 16 * BYTES) |
+                                   meets_writes(frame, low + shape.first[1], 16 * BYTES)))) {
+            return load_any(frame, shape, bases, offset, lanes, {row});
+        }
+        if (lanes == ~0u) return spread(frame, shape, low, ~0u, row), true;
+        return spread(frame, shape, low, lanes, row), true;
+    }
+
+    INLINE void spread(const Frame &frame, const Shape &shape, u64 low, u32 lanes, Register *row) {
         typedef typename Vector<Register>::Type Row;
-        if (BYTES == sizeof(Register) && lanes == ~0u && !frame.is_watched) {
-            u64 low = address_of<IS_SHARED>(shape.low, offset);
-            Region region = region_of<IS_SHARED>(frame, low);
-            if (holds(region, low, shape.span) &&
-                !(region.is_written && (meets_writes(frame, low + shape.first[0], 16 * BYTES) |
-                                        meets_writes(frame, low + shape.first[1], 16 * BYTES)))) {
+        const int WIDTH = 32 / sizeof(Register);
+        auto keep = [&](int lane, Row values) {
+            Row &out = *(Row *)(row + lane), active = active_from<Register>(lane, lanes);
+            out = lanes == ~0u ? values : (values & active) | (out & ~active);
+        };
 #pragma GCC unroll 2
-                for (int half = 0; half < 2; half++) {
-                    const u8 *bytes = bytes_at<IS_SHARED>(frame, low + shape.first[half]);
-                    Row *out = (Row *)(row + 16 * half), same = Row{} + read<Register>(bytes);
-                    if (shape.is_dense[half]) {
+        for (int half = 0; half < 2; half++) {
+            const u8 *bytes = bytes_at<IS_SHARED>(frame, low + shape.first[half]);
+            if (shape.is_dense[half]) {
+                if (!IS_SHARED) __builtin_prefetch(bytes + PREFETCH_BYTES);
 #pragma GCC unroll 4
-                        for (u32 at = 0; at < BYTES / 2; at++) out[at] = read<Row>(bytes + 32 * at);
-                    } else {
-#pragma GCC unroll 4
-                        for (u32 at = 0; at < BYTES / 2; at++) out[at] = same;
-                    }
+                for (int lane = 0; lane < 16; lane += WIDTH) {
+                    auto some = read<typename Vector<Element, WIDTH>::Type>(bytes + lane * BYTES);
+                    keep(16 * half + lane, __builtin_convertvector(some, Row));
                 }
-                return true;
+            } else {
+                Row same = Row{} + (Register)read<Element>(bytes);
+#pragma GCC unroll 4
+                for (int lane = 0; lane < 16; lane += WIDTH) keep(16 * half + lane, same);
             }
         }
-        return load_any(frame, shape, bases, offset, lanes, {row});
     }
 
     INLINE void put(const Frame &frame, const Region &region, u64 address, const void *bytes,
                     u64 count) {
-        if (!IS_SHARED) return frame.write(frame.context, region.allocation, address, bytes, count);
-        __builtin_memcpy(frame.shared + address, bytes, count);
+        if (IS_SHARED) return void(__builtin_memcpy(frame.shared + address, bytes, count));
+        frame.is_due |= frame.write(frame.context, region.allocation, address, bytes, count);
+    }
+
+    // No other thread of ours uses this shared memory, so inactive lanes may write what is there.
+    INLINE void merge(const Frame &frame, const Shape &shape, u64 low, u32 lanes,
+                      const Element *values) {
+        typedef typename Vector<Element>::Type Row __attribute__((aligned(1)));
+#pragma GCC unroll 8
+        for (int lane = 0; lane < 32; lane += 32 / BYTES) {
+            Row &out = *(Row *)(frame.shared + low + shape.first[lane / 16] + lane % 16 * BYTES);
+            Row own = read<Row>(values + lane), active = active_from<Element>(lane, lanes);
+            out = lanes == ~0u ? own : (own & active) | (out & ~active);
+        }
     }
 
     // Where lanes write the same address, the highest wins.
@@ -250,20 +290,17 @@ template <bool IS_SHARED, class Base, class Element, class Register, int COUNT> 
             }
             return true;
         }
-        if (!IS_SHARED && lanes == ~0u && shape.first[1] - shape.first[0] == 16 * BYTES) {
+        if constexpr (IS_SHARED && COUNT == 1 && BYTES >= 4) {
+            if (lanes == ~0u) return merge(frame, shape, low, ~0u, values), true;
+            return merge(frame, shape, low, lanes, values), true;
+        }
+        if (lanes == ~0u && shape.first[1] - shape.first[0] == 16 * BYTES) {
             return put(frame, region, low, values, 32 * BYTES), true;
         }
         for (int half = 0; half < 2; half++, values += 16 * COUNT) {
             u64 start = low + shape.first[half];
             u32 rest = (u16)(lanes >> 16 * half);
-            if (rest == 0xffff) {
-                typedef u8 Chunk __attribute__((vector_size(BYTES > 1 ? 32 : 16), aligned(1)));
-                for (u32 at = 0; IS_SHARED && at < 16 * BYTES / sizeof(Chunk); at++) {
-                    ((Chunk *)(frame.shared + start))[at] = ((const Chunk *)values)[at];
-                }
-                if (!IS_SHARED) put(frame, region, start, values, 16 * BYTES);
-                continue;
-            }
+            if (rest == 0xffff) put(frame, region, start, values, 16 * BYTES), rest = 0;
             while (rest) {
                 u32 first = __builtin_ctz(rest),
                     run = IS_SHARED ? 1 : __builtin_ctz(~(rest >> first));
@@ -280,7 +317,14 @@ template <bool IS_SHARED, class Base, class Element, class Register, int COUNT> 
         alignas(64) Base addresses[32];
         if (!lanes || frame.is_watched || !scatter(frame, bases, offset, lanes, addresses))
             return !lanes;
-        for (u8 *shared = frame.shared; lanes; lanes &= lanes - 1) {
+        u8 *shared = frame.shared;
+        if (lanes == ~0u && !olds) {
+#pragma GCC unroll 8
+            for (int lane = 0; lane < 32; lane++)
+                *(Register *)(shared + addresses[lane]) += addends[lane];
+            return true;
+        }
+        for (; lanes; lanes &= lanes - 1) {
             int lane = __builtin_ctz(lanes);
             Register &cell = *(Register *)(shared + addresses[lane]), old = cell;
             cell = old + addends[lane];

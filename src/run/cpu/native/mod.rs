@@ -1,7 +1,7 @@
 //! The back end for hot kernels: they become C++, which g++ makes into vector code.
 //!
-//! Scheduling and every check stay with the interpreter. Native code gives the same bits and counts
-//! the same work, so the moment at which it arrives changes only the speed.
+//! Every check stays with the interpreter. Native code runs warps in the same order, gives the same
+//! bits and counts the same work, so the moment at which it arrives changes only the speed.
 
 pub mod compiler;
 mod formula;
@@ -29,9 +29,10 @@ use super::exec::step::Step;
 
 /// After this much work a kernel's code is looked for in the cache.
 const WARM: EmulationCost = EmulationCost(3_000_000);
-/// It is compiled once it has run for about as long as compiling it takes.
-const HOT: EmulationCost = EmulationCost(100_000_000);
-const HOT_FOR_EACH_INSTRUCTION: u64 = 500_000;
+/// It is compiled once it has run for about as long as compiling it takes. Cost is counted as for
+/// compiled code, so the interpreter spends several nanoseconds on each unit.
+const HOT: EmulationCost = EmulationCost(50_000_000);
+const HOT_FOR_EACH_INSTRUCTION: u64 = 300_000;
 const MOST_INSTRUCTIONS: usize = 10_000;
 
 /// When kernels are compiled. Tests choose with `CUGRADE_NATIVE`, to compare the two back ends.
@@ -139,7 +140,7 @@ fn load(translation: Translation, library: &[u8]) -> Result<NativeCode> {
     let library =
         unsafe { libloading::Library::new(format!("/proc/self/fd/{}", file.as_raw_fd())) };
     let library = Box::leak(Box::new(library?));
-    // SAFETY: `source` gives the function this signature.
-    let function = *unsafe { library.get::<NativeFunction>(source::FUNCTION) }?;
+    // SAFETY: `run.h` gives the function this signature.
+    let function = *unsafe { library.get::<NativeFunction>("run") }?;
     Ok(NativeCode { function, cleared: translation.cleared })
 }

@@ -1,6 +1,6 @@
-//! Writes a kernel as one C++ function, which runs one path of a warp from block to block.
+//! Writes a kernel as one C++ function, which runs a thread block's warps from block to block.
 //!
-//! It returns wherever the scheduler has a choice to make, as at a barrier or a divergent branch.
+//! It returns wherever the scheduler has an unusual choice to make, as in a spin lock or a call.
 //! It calls the interpreter for each step that it lacks, and for each that meets an unusual case.
 
 use std::collections::HashMap;
@@ -11,12 +11,10 @@ use super::liveness::{Liveness, SlotSet, slot_of};
 use super::stretch;
 use crate::cuda::ptx::{AccessOp, AtomicOp, RegisterClass, Type};
 use crate::run::cpu::exec::access::SHARED_WINDOW;
-use crate::run::cpu::exec::code::{BasicBlock, Exit, KernelCode};
+use crate::run::cpu::exec::code::{Barrier, BasicBlock, Exit, KernelCode};
 use crate::run::cpu::exec::native;
 use crate::run::cpu::exec::registers::{LANES, Slot};
 use crate::run::cpu::exec::step::{Guard, Step, StepKind};
-
-pub const FUNCTION: &str = "run";
 
 /// The compiler's time grows faster than the length of a loop, so a longer stretch is split.
 const LONGEST_STRETCH: usize = 128;
@@ -29,9 +27,12 @@ pub struct Translation {
 
 pub fn translate(kernel: &KernelCode) -> Translation {
     let liveness = Liveness::of(kernel);
+    let variables = variables(kernel);
     let mut writer = Writer {
         kernel,
-        variables: variables(kernel),
+        has_plain_barriers: has_plain_barriers(kernel, &variables),
+        variables,
+        lasting: liveness.between_blocks(),
         functions: String::new(),
         numbers: HashMap::new(),
         shapes: Vec::new(),
@@ -44,19 +45,20 @@ pub fn translate(kernel: &KernelCode) -> Translation {
         let steps = writer.steps(index, liveness.after_steps(block));
         blocks += &format!("block_{index}: {{\n{steps}{}}}\n", writer.exit(index, block));
     }
-    let source = format!(
-        "{}{}{}{}{}\
-         extern \"C\" u32 {FUNCTION}(Frame &frame, u32 block, u32 lanes) {{\n\
-         u32 *narrow = frame.narrow, *predicates = frame.predicates;\n\
-         u64 *wide = frame.wide;\n\
-         bool has_stopped = false;\n\
-         switch (block) {{\n{entries}default: __builtin_unreachable();\n}}\n{blocks}}}\n",
+    let ranks: Vec<_> = kernel.blocks.iter().map(|block| block.rank.to_string()).collect();
+    let source = [
         include_str!("lanes.h"),
-        native::constants(),
+        &native::constants(),
+        &format!("static const u32 RANKS[] = {{{}}};\n", ranks.join(", ")),
+        &format!("const bool HAS_PLAIN_BARRIERS = {};\n", writer.has_plain_barriers),
+        include_str!("frame.h"),
+        include_str!("schedule.h"),
         include_str!("memory.h"),
-        shared_regions(kernel),
-        writer.functions,
-    );
+        &shared_regions(kernel),
+        &writer.functions,
+        &include_str!("run.h").replace("ENTRIES;", &entries).replace("BLOCKS;", &blocks),
+    ]
+    .concat();
     let at_entry = &liveness.at_start[kernel.main().entry];
     let is_needed = |slot: &Slot| kernel.functions.len() > 1 || at_entry.contains(*slot);
     Translation { source, cleared: kernel.cleared.iter().copied().filter(is_needed).collect() }
@@ -70,6 +72,16 @@ fn variables(kernel: &KernelCode) -> SlotSet {
     variables.add(kernel.specials.iter().map(|&(_, slot)| slot));
     variables.add(kernel.functions.iter().map(|function| function.frame_pointer));
     variables
+}
+
+/// Whether every barrier of the kernel is an ordinary `__syncthreads`.
+fn has_plain_barriers(kernel: &KernelCode, variables: &SlotSet) -> bool {
+    kernel.blocks.iter().all(|block| match block.exit {
+        Exit::Barrier(Barrier { id, threads: None, waits: true, vote: None, .. }) => {
+            !variables.contains(id) && kernel.registers.get(id, 0) == 0
+        }
+        _ => !matches!(block.exit, Exit::Barrier(_)),
+    })
 }
 
 fn shared_regions(kernel: &KernelCode) -> String {
@@ -96,7 +108,9 @@ type ShapeKey = (Slot, u32, Option<(Slot, u32)>);
 
 struct Writer<'a> {
     kernel: &'a KernelCode,
+    has_plain_barriers: bool,
     variables: SlotSet,
+    lasting: SlotSet,
     functions: String,
     /// The number of each stretch's function. Unrolled loops and inlined calls repeat them.
     numbers: HashMap<String, usize>,
@@ -111,22 +125,24 @@ impl Writer<'_> {
         let alike = steps.chunk_by(|one, next| one.1.is_some() && next.1.is_some());
         let mut pieces = Vec::new();
         for piece in alike.flat_map(|alike| alike.chunks(LONGEST_STRETCH)).rev() {
-            pieces
-                .push((piece, stretch::function_body(self.kernel, &self.variables, piece, &live)));
+            let body =
+                stretch::function_body(self.kernel, &self.variables, piece, &live, &self.lasting);
+            let is_read = piece[0].0.results.iter().any(|&slot| live.contains(slot));
+            pieces.push((piece, body, is_read));
             piece.iter().rev().for_each(|(step, _)| live.step_back(step));
         }
         let (mut text, mut first) = (String::new(), 0);
         self.shapes.clear();
-        for (piece, body) in pieces.into_iter().rev() {
+        for (piece, body, is_read) in pieces.into_iter().rev() {
             let attempt = match body {
                 Some(body) => Some(self.stretch(body)),
-                None => self.access(piece[0].0, first, &mut text),
+                None => self.access(piece[0].0, first, is_read, &mut text),
             };
             let (attempt, end) =
                 (attempt.unwrap_or_else(|| "false".to_owned()), first + piece.len());
             text += &format!(
                 "if (__builtin_expect(!{attempt}, 0)) \
-                 has_stopped |= frame.interpret(frame.context, {block}, {first}, {end}, lanes);\n"
+                 frame.is_due |= frame.interpret(frame.context, &warp, {block}, {first}, {end}, lanes);\n"
             );
             let is_written =
                 |slot: Slot| piece.iter().any(|(step, _)| step.results.contains(&slot));
@@ -148,7 +164,13 @@ impl Writer<'_> {
     }
 
     /// The call that tries to make an access. What has to come before it is added to `text`.
-    fn access(&mut self, step: &Step, index: usize, text: &mut String) -> Option<String> {
+    fn access(
+        &mut self,
+        step: &Step,
+        index: usize,
+        is_read: bool,
+        text: &mut String,
+    ) -> Option<String> {
         let StepKind::Access(access, addressing) = step.kind else { return None };
         let (&base, values) = step.sources.split_first()?;
         let registers = if access.op == AccessOp::Load { &step.results[..] } else { values };
@@ -173,7 +195,11 @@ impl Writer<'_> {
             AccessOp::Atomic { op, .. } => {
                 let is_word = matches!(access.kind, Type::Signed(32) | Type::U32);
                 let counts = op == AtomicOp::Add && is_word && class == RegisterClass::Narrow;
-                let olds = step.results.first().map_or("nullptr".to_owned(), |&slot| row(slot));
+                let olds = step
+                    .results
+                    .first()
+                    .filter(|_| is_read)
+                    .map_or("nullptr".to_owned(), |&slot| row(slot));
                 return (is_shared && counts)
                     .then(|| format!("{kind}::add(frame, {place}, {rows}, {olds})"));
             }
@@ -191,27 +217,40 @@ impl Writer<'_> {
         Some(format!("{kind}::{method}(frame, shape_{shape}, {place}, {rows})"))
     }
 
-    /// Goes on to the next block if the scheduler would, and otherwise returns this one's index.
+    /// Takes the block's exit, or returns if that is the scheduler's job.
     fn exit(&self, index: usize, block: &BasicBlock) -> String {
-        let (ticks, cost) = (block.ticks.0, block.compiled.cost.0);
+        let give_up = format!("return {{{index}, lanes}};\n");
         let go = |next: usize| {
-            format!(
-                "if (!has_stopped && frame.horizon > {} && *frame.ticks + {ticks} < frame.limit) {{\n\
-                 *frame.ticks += {ticks}, frame.cost += {cost}, frame.activity |= {};\n\
-                 goto block_{next};\n}}\n",
-                self.kernel.blocks[next].rank,
-                block.activity.bits()
-            )
+            let rank = self.kernel.blocks[next].rank;
+            format!("if (horizon > {rank}) goto block_{next};\nblock = {next};\ngoto wait;\n")
         };
-        let onward = match block.exit {
-            _ if block.polls => String::new(),
-            Exit::Jump(next) => go(next),
+        // The checks of barriers need to know more about arrivals and ends than this code notes.
+        let (is_watched, onward) = match block.exit {
+            _ if block.polls => return give_up,
+            Exit::Jump(next) => ("0", go(next)),
             Exit::Branch { guard, taken, next } => {
-                let (taking, taken, next) = (active_lanes(Some(guard)), go(taken), go(next));
-                format!("if ({taking} == lanes) {{ {taken}}} else if (!{taking}) {{ {next}}}\n")
+                let text = format!(
+                    "taking = {};\nif (taking == lanes) {{ {}}}\nif (!taking) {{ {}}}\n\
+                     taken = {taken}, block = {next};\ngoto diverge;\n",
+                    active_lanes(Some(guard)),
+                    go(taken),
+                    go(next)
+                );
+                ("0", text)
             }
-            _ => String::new(),
+            Exit::Barrier(Barrier { next, .. }) if self.has_plain_barriers => {
+                ("frame.is_watched", format!("block = {next};\ngoto arrive;\n"))
+            }
+            Exit::Finish { .. } if self.kernel.functions.len() == 1 => {
+                ("frame.is_watched", "goto finish;\n".to_owned())
+            }
+            _ => return give_up,
         };
-        format!("{onward}return {index};\n")
+        let (ticks, cost, activity) = (block.ticks.0, block.compiled.cost.0, block.activity.bits());
+        format!(
+            "if (__builtin_expect(frame.is_due | {is_watched} || warp.ticks + {ticks} >= limit, 0)) \
+             {give_up}warp.ticks += {ticks}, frame.cost += {cost}, frame.activity |= {activity};\n\
+             {onward}"
+        )
     }
 }

@@ -10,12 +10,13 @@ use crate::run::cpu::exec::registers::{LANES, Slot};
 use crate::run::cpu::exec::step::Step;
 
 /// The function's parameters and body, or `None` if the steps have no formulas. `variables` are the
-/// registers that are not constants.
+/// registers that are not constants. Only in those that are `lasting` do inactive lanes matter.
 pub(super) fn function_body(
     kernel: &KernelCode,
     variables: &SlotSet,
     steps: &[(&Step, Option<Formula>)],
     live: &SlotSet,
+    lasting: &SlotSet,
 ) -> Option<String> {
     let mut function = Function {
         kernel,
@@ -28,7 +29,7 @@ pub(super) fn function_body(
     for (step, formula) in steps {
         function.add(step, formula.as_ref()?);
     }
-    Some(function.finish(live))
+    Some(function.finish(live, lasting))
 }
 
 /// What a step left in a register.
@@ -123,21 +124,25 @@ impl Function<'_> {
     }
 
     /// The function says whether it did its work. After a hazard it has changed nothing.
-    fn finish(self, live: &SlotSet) -> String {
+    fn finish(self, live: &SlotSet, lasting: &SlotSet) -> String {
         let [mut before, mut stores, mut rows_after, mut after] = [const { String::new() }; 4];
         let kept = self.written.iter().filter(|(slot, _)| live.contains(*slot));
         for (index, &(slot, Value { ref bits, .. })) in kept.enumerate() {
             let (cell, out) = (cell(slot), format!("out{index}"));
+            let store = |active: &str, value: &str| match lasting.contains(slot) {
+                true => format!("{cell} = pick({active}, {value}, {cell});\n"),
+                false => format!("{cell} = {value};\n"),
+            };
             if slot.class == RegisterClass::Predicate {
                 before += &format!("u32 {out} = 0;\n");
                 stores += &format!("{out} |= {bits} & LANE[lane];\n");
-                after += &format!("{cell} = pick(lanes, {out}, {cell});\n");
+                after += &store("lanes", &out);
             } else if self.has_hazard {
                 before += &format!("alignas(64) {} {out}[32];\n", type_name(word(slot.class)));
                 stores += &format!("{out}[lane] = {bits};\n");
-                rows_after += &format!("{cell} = pick(active, {out}[lane], {cell});\n");
+                rows_after += &store("active", &format!("{out}[lane]"));
             } else {
-                stores += &format!("{cell} = pick(active, {bits}, {cell});\n");
+                stores += &store("active", bits);
             }
         }
         let each_lane = |body: &str| {

@@ -92,3 +92,22 @@ fn machine_code_finds_the_same_bad_accesses() {
         assert_eq!(Trial { allowance: Ticks(0), ..trial }.run().outcome.found.len(), 1);
     }
 }
+
+/// The threads race on purpose, so any other order of warps and paths gives other numbers.
+#[test]
+fn machine_code_runs_warps_and_their_paths_in_the_same_order() {
+    let race = "ld.shared.u32 %t1, [cell]; mad.lo.u32 %r, %r, 31, %t1; add.u32 %t1, %r, %i; \
+        st.shared.u32 [cell], %t1;";
+    let body = format!(
+        "mov.u32 %t2, 0; ROUND: mad.lo.u32 %t3, %t2, 13, 5; setp.ge.u32 %q, %tid.x, %t3; \
+         @%q bra OTHER; {race} bra JOIN; \
+         OTHER: mul.lo.u32 %t4, %tid.x, 5; SPIN: {race} sub.u32 %t4, %t4, 1; \
+         setp.ne.u32 %q, %t4, 0; @%q bra SPIN; \
+         JOIN: bar.sync 0; {race} add.u32 %t2, %t2, 1; \
+         shr.u32 %t5, %tid.x, 4; setp.lt.u32 %q, %t5, %t2; @%q bra END; \
+         and.b32 %t5, %t2, 3; setp.ne.u32 %q, %t5, 0; @%q bra ROUND; \
+         ld.volatile.shared.u32 %t1, [cell]; bar.sync 0; bra ROUND; END:"
+    );
+    let (top, inputs) = (".shared .b32 cell;", edge_values());
+    assert!(agree(&Trial { top, inputs: &inputs, blocks: 2, threads: 150, ..Trial::of(&body) }));
+}
