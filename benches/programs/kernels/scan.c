@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { N = 4000037, REPEATS = 500, BLOCK = 256 };
+enum { N = 4000037, REPEATS = 350, BLOCK = 256 };
 
 int main(void) {
     size_t bytes = N * sizeof(unsigned);

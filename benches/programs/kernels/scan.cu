@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-enum { N = 4000037, REPEATS = 500, BLOCK = 256 };
+enum { N = 4000037, REPEATS = 350, BLOCK = 256 };
 
 __global__ void scan_blocks(unsigned *values, unsigned *totals, int n) {
     __shared__ unsigned own[BLOCK];

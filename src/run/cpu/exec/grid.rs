@@ -61,13 +61,6 @@ pub struct LaunchOutcome {
     pub usage: Usage,
 }
 
-/// What one epoch of a launch came to.
-pub struct Epoch {
-    pub cost: EmulationCost,
-    /// How many of the launch's blocks have started by now.
-    pub started_blocks: u64,
-}
-
 thread_local! {
     /// The buffers of earlier launches, so that each launch need not fault in its own.
     static SPARE_BUFFERS: RefCell<Vec<WriteBuffer>> = RefCell::default();
@@ -83,11 +76,12 @@ struct Grid<'a> {
     outcome: LaunchOutcome,
 }
 
+/// `after_epoch` is told how many of the launch's blocks have started.
 pub fn run(
     launch: &GridLaunch,
     memory: &mut Memory,
     budget: &mut RunBudget,
-    after_epoch: &mut dyn FnMut(Epoch),
+    after_epoch: &mut dyn FnMut(u64),
 ) -> LaunchOutcome {
     let (workers, spare, outcome) = (Vec::new(), Mutex::default(), LaunchOutcome::default());
     let mut grid = Grid {
@@ -135,7 +129,7 @@ impl Grid<'_> {
     fn run_epochs(
         &mut self,
         budget: &mut RunBudget,
-        after_epoch: &mut dyn FnMut(Epoch),
+        after_epoch: &mut dyn FnMut(u64),
     ) -> Result<(), Stop> {
         let (blocks, block_bytes) = (self.launch.blocks(), Block::bytes(self.launch));
         let count = match self.launch.kernel.communicates {
@@ -171,7 +165,7 @@ impl Grid<'_> {
             if self.outcome.cost > COST_BEFORE_FORECAST && self.will_exceed(budget.cost) {
                 return Err(Stop::TooCostly);
             }
-            after_epoch(Epoch { cost, started_blocks: self.started_blocks() });
+            after_epoch(self.started_blocks());
         }
         Ok(())
     }

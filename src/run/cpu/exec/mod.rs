@@ -25,7 +25,7 @@ use std::sync::Mutex;
 
 pub use block::SharedLayout;
 pub use builtins::Heap;
-pub use grid::{Epoch, LaunchOutcome, run};
+pub use grid::{LaunchOutcome, run};
 pub use warp::Warp;
 pub use watch::{Watch, Watches};
 

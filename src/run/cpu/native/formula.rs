@@ -193,6 +193,13 @@ fn of_float(op: FloatOp, mode: FloatMode, sources: &[Type]) -> Option<Formula> {
         FloatOp::Add => gives("a + b"),
         FloatOp::Subtract => gives("a - b"),
         FloatOp::Multiply => gives("a * b"),
+        FloatOp::MultiplyAdd { negates_product: false, negates_addend: false }
+            if kind == Single && mode.rounding == Rounding::Down =>
+        {
+            let formula = gives("fma_down(a, b, c)").unless("fma_down_is_unsure(a, b, c)");
+            return finished(formula, FloatMode { rounding: Rounding::Nearest, ..mode });
+        }
+        FloatOp::Exp2 => gives("wide_exp2(a)").unless("exp2_is_unsure(a)"),
         FloatOp::MultiplyAdd { negates_product, negates_addend } => {
             let [product, addend] =
                 [negates_product, negates_addend].map(|negates| if negates { "-" } else { "" });

@@ -48,3 +48,32 @@ INLINE bool is_tiny(float value) { return (bits(value) & 0x7fffffffu) - 1 < 0x00
 INLINE float saturate(float value) {
     return real(truth(value > 0) & pick(truth(value < 1), bits(value), bits(1.0f)));
 }
+
+// `expf` needs the two operations below. Each is done in double, and each has a test for the rare
+// values where that could round to another float than the interpreter's.
+const u32 SPARE_BITS = (1 << 29) - 1;
+
+INLINE double wide_sum(float a, float b, float c) { return (double)a * b + c; }
+INLINE float fma_down(float a, float b, float c) {
+    u64 word = bits(wide_sum(a, b, c));
+    return real((word + (-(word >> 63) & SPARE_BITS)) & ~(u64)SPARE_BITS);
+}
+INLINE u32 fma_down_is_unsure(float a, float b, float c) {
+    double sum = wide_sum(a, b, c), product = (double)a * b, size = __builtin_fabs(sum);
+    u32 is_inexact = truth(sum - c != product) | truth(sum - product != c);
+    return (is_inexact & truth(((u32)bits(sum) & SPARE_BITS) == 0)) |
+           ~(truth(size > 0x1p-125) & truth(size < 0x1p127));
+}
+
+// The Taylor series is good to 14 digits, since the whole part of the power is taken out first.
+INLINE double wide_exp2(float power) {
+    double shifted = power + 0x1.8p52, x = (power - (shifted - 0x1.8p52)) * 0.6931471805599453;
+    double sum = 1;
+#pragma GCC unroll 11
+    for (int term = 11; term > 0; term--) sum = 1 + sum * (x * (1.0 / term));
+    return real(bits(sum) + (bits(shifted) << 52));
+}
+INLINE u32 exp2_is_unsure(float power) {
+    u32 from_tie = ((u32)bits(wide_exp2(power)) & SPARE_BITS) - (SPARE_BITS / 2 - 4096);
+    return truth(from_tie < 8192) | ~truth(__builtin_fabsf(power) < 125);
+}

@@ -15,6 +15,7 @@ use std::os::fd::AsRawFd;
 use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -22,17 +23,15 @@ use serde::{Deserialize, Serialize};
 
 use self::compiler::CompileRequest;
 use self::source::Translation;
-use super::accounting::EmulationCost;
 use super::exec::code::KernelCode;
 use super::exec::native::{NativeCode, NativeFunction};
 use super::exec::step::Step;
 
-/// After this much work a kernel's code is looked for in the cache.
-const WARM: EmulationCost = EmulationCost(3_000_000);
-/// It is compiled once it has run for about as long as compiling it takes. Cost is counted as for
-/// compiled code, so the interpreter spends several nanoseconds on each unit.
-const HOT: EmulationCost = EmulationCost(50_000_000);
-const HOT_FOR_EACH_INSTRUCTION: u64 = 300_000;
+/// After a kernel has run for this long, its code is looked for in the cache.
+const WARM: Duration = Duration::from_millis(20);
+/// It is compiled once it has run for a good part of the time that compiling it takes.
+const HOT: Duration = Duration::from_millis(300);
+const HOT_FOR_EACH_INSTRUCTION: Duration = Duration::from_millis(1);
 const MOST_INSTRUCTIONS: usize = 10_000;
 
 /// When kernels are compiled. Tests choose with `CUGRADE_NATIVE`, to compare the two back ends.
@@ -62,7 +61,7 @@ enum Stage {
 
 struct Candidate {
     kernel: Rc<KernelCode>,
-    cost: EmulationCost,
+    time: Duration,
     stage: Stage,
 }
 
@@ -101,15 +100,15 @@ impl Accelerator {
         Ok(())
     }
 
-    pub fn add_work(&mut self, kernel: &Rc<KernelCode>, cost: EmulationCost) {
+    pub fn add_work(&mut self, kernel: &Rc<KernelCode>, time: Duration) {
         let is_wanted = self.policy == Policy::Hot && kernel.sites.len() <= MOST_INSTRUCTIONS;
         if !is_wanted || kernel.native.get().is_some() {
             return;
         }
         let known = self.candidates.iter().position(|other| Rc::ptr_eq(&other.kernel, kernel));
         let index = known.unwrap_or_else(|| {
-            let (kernel, cost) = (kernel.clone(), EmulationCost(0));
-            self.candidates.push(Candidate { kernel, cost, stage: Stage::Cold });
+            let (kernel, time) = (kernel.clone(), Duration::ZERO);
+            self.candidates.push(Candidate { kernel, time, stage: Stage::Cold });
             self.candidates.len() - 1
         });
         for (index, was_compiled, code) in self.results.try_iter() {
@@ -120,9 +119,9 @@ impl Accelerator {
                 Err(_) => {}
             }
         }
-        let Candidate { kernel, cost: total, stage } = &mut self.candidates[index];
-        *total += cost;
-        let hot = HOT + EmulationCost(HOT_FOR_EACH_INSTRUCTION * kernel.sites.len() as u64);
+        let Candidate { kernel, time: total, stage } = &mut self.candidates[index];
+        *total += time;
+        let hot = HOT + HOT_FOR_EACH_INSTRUCTION * kernel.sites.len() as u32;
         if (*stage == Stage::Cold && *total > WARM) || (*stage == Stage::NotCached && *total > hot)
         {
             *stage = Stage::Asked;

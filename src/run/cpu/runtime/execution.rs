@@ -12,7 +12,7 @@ use super::{Answer, CallFailure, Runtime, unsupported};
 use crate::evidence::{Progress, Record, Space};
 use crate::run::cpu::accounting::{EmulationCost, ModelledTime, Ticks};
 use crate::run::cpu::exec::{
-    self, Epoch, GridLaunch, Heap, LaunchOutcome, SharedLayout, Stop, Watch, Watches,
+    self, GridLaunch, Heap, LaunchOutcome, SharedLayout, Stop, Watch, Watches,
 };
 use crate::run::cpu::memory::Origin;
 
@@ -146,8 +146,10 @@ impl Runtime {
             stack_bytes: queued.stack_bytes + resources.map_or(0, |kernel| kernel.stack_bytes),
             call_bytes: resources.map_or(0, |kernel| kernel.call_bytes),
         };
-        let mut after_epoch = |Epoch { cost, started_blocks }| {
-            self.accelerator.add_work(&queued.code, cost);
+        let mut epoch_start = Instant::now();
+        let mut after_epoch = |started_blocks| {
+            self.accelerator.add_work(&queued.code, epoch_start.elapsed());
+            epoch_start = Instant::now();
             if self.tally.last_progress.elapsed() > BETWEEN_PROGRESS_RECORDS {
                 self.tally.last_progress = Instant::now();
                 let record = Record::Progress(Progress {

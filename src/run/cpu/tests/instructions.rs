@@ -108,6 +108,8 @@ pub(super) fn common_instructions() -> Vec<String> {
     add("add sub mul div.rn", "f32 f64 ftz.f32", "R, A, B");
     add("neg abs sqrt.rn", "f32 f64", "R, A");
     add("fma.rn", "f32 f64", "R, A, B, C");
+    add("fma.rm", "f32", "R, A, B, C");
+    add("ex2.approx", "f32 ftz.f32", "R, A");
     add("cvt.rn.f32", "s32 u32 f64", "%r, A");
     add("cvt.rn.f64", "s32 u32 s64 u64", "%out, A");
     add("cvt.rzi.s32", "f32", "%r, A");

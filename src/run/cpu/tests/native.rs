@@ -111,3 +111,13 @@ fn machine_code_runs_warps_and_their_paths_in_the_same_order() {
     let (top, inputs) = (".shared .b32 cell;", edge_values());
     assert!(agree(&Trial { top, inputs: &inputs, blocks: 2, threads: 150, ..Trial::of(&body) }));
 }
+
+#[test]
+fn the_steps_of_expf_round_as_the_interpreter_does() {
+    let body = "mul.lo.u32 %t0, %i, 2654435761; mov.u32 %t1, 0; \
+        AGAIN: mad.lo.u32 %t0, %t0, 1664525, 1013904223; cvt.rn.f32.s32 %t2, %t0; \
+        mul.f32 %t2, %t2, 0f33000000; ex2.approx.ftz.f32 %t3, %t2; \
+        fma.rm.f32 %t4, %t2, %t3, 0fC0400001; mad.lo.u32 %r, %r, 31, %t3; add.u32 %r, %r, %t4; \
+        add.u32 %t1, %t1, 1; setp.lt.u32 %q, %t1, 2000; @%q bra AGAIN;";
+    assert!(agree(&Trial { inputs: &[[0; 3]; 256], threads: 256, ..Trial::of(body) }));
+}
