@@ -43,11 +43,12 @@ impl Check for Coalesces {
             }
             let lines = self.judged_lines(&run.context);
             let lowest = lines.iter().map(|line| line.efficiency).min_by(f64::total_cmp);
-            let lowest = lowest.ok_or_else(|| match trace.coverage.searched_launches {
-                Some(_) => Verdict::not_checked(
-                    "the CPU device stopped before this kernel ran; raise `limits.check_budget`",
+            let lowest = lowest.ok_or_else(|| match self.was_partly_counted(&run.context) {
+                true => Verdict::not_checked(
+                    "the budget for checking ran out before any access to global memory was \
+                     counted; raise `limits.check_budget`",
                 ),
-                None => Verdict::skipped("no kernel used global memory"),
+                false => Verdict::skipped("no kernel used global memory"),
             })?;
             Ok(Verdict::at_least(lowest, self.min_efficiency, "efficiency"))
         })
@@ -55,11 +56,18 @@ impl Check for Coalesces {
 }
 
 impl Coalesces {
+    fn judges(&self, context: &RunContext, symbol: &str) -> bool {
+        context.build.kernel(symbol).is_some_and(|kernel| kernel.is_chosen_by(&self.kernel))
+    }
+
+    fn was_partly_counted(&self, context: &RunContext) -> bool {
+        let coverage = &context.run.trace.coverage;
+        coverage.searched_launches.is_some()
+            || coverage.sampled.iter().any(|sampled| self.judges(context, &sampled.kernel))
+    }
+
     fn judged_lines<'a>(&self, context: &RunContext<'a>) -> Vec<LineTraffic<'a>> {
-        let is_judged = |line: &LineTraffic| {
-            let kernel = context.build.kernel(&line.first.kernel);
-            kernel.is_some_and(|kernel| kernel.is_chosen_by(&self.kernel))
-        };
+        let is_judged = |line: &LineTraffic| self.judges(context, &line.first.kernel);
         uncoalesced_access::lines(context).into_iter().filter(is_judged).collect()
     }
 }

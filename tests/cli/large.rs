@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::support::{BODY_LINE, Project, Report, TOP_LINE, machine_has, program_with_choices};
+use crate::support::{
+    BODY_LINE, Project, Report, TOP_LINE, machine_has, program, program_with_choices,
+};
 
 const KERNELS: &str = "__global__ void add(int *p, int step) { p[threadIdx.x] += step; } \
     __global__ void overrun(int *p) { p[threadIdx.x] = 1; } \
@@ -61,6 +63,23 @@ fn a_long_loop_of_calls_fits_in_the_trace_and_is_not_charged_for_our_time() {
     assert_eq!(report.stdout(), "h=7\n200000");
     assert_eq!(report.0["status"], "graded");
     assert_eq!(report.errors(), [format!("device-leak@{BODY_LINE}")]);
+}
+
+#[test]
+fn accesses_that_come_after_the_budget_are_not_checked_and_cost_no_points() {
+    let kernel = "__global__ void late(int *p) { unsigned x = threadIdx.x; \
+        for (int i = 0; i < 1000000; i++) x = x * 5 + (x >> 9); p[blockIdx.x * 32 + threadIdx.x] = x; }";
+    let body = "cudaMalloc(&d, 4096); late<<<32, 32>>>(d); \
+        cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); cudaFree(d);";
+    for (budget, status) in [(1, "not-checked"), (8, "passed")] {
+        let task = format!(
+            "limits: {{ check_budget: {budget} }}\n\
+             rubrics: [{{ uses: coalesces, points: 1, with: {{ kernel: late }} }}]"
+        );
+        let project = Project::new().env("CUGRADE_DEVICE", "cpu");
+        let report = project.file("a.cu", program(kernel, body)).assignment(&task).check_task();
+        assert_eq!(report.rubric("coalesces")["status"], status);
+    }
 }
 
 #[test]
