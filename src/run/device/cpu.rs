@@ -48,10 +48,7 @@ impl Device for Cpu {
             inspects: matches!(request.mode, Mode::Inspected | Mode::Filled(_)),
             check_budget: request.limits.check_budget.get(),
             is_twin: request.is_twin,
-            native: std::env::var("CUGRADE_NATIVE")
-                .ok()
-                .and_then(|name| name.parse().ok())
-                .unwrap_or_default(),
+            native: cpu::native::Policy::from_environment()?,
             filling: match request.mode {
                 Mode::Filled(filling) => Some(filling.clone()),
                 _ => None,

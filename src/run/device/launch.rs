@@ -5,7 +5,9 @@ use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::thread;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
@@ -113,17 +115,27 @@ impl Launcher<'_> {
         let mut job = self.job(request, folder)?;
         let (trace, trace_writer) = io::pipe()?;
         job.descriptors.push((TRACE_FD, trace_writer.into()));
-        let mut credit = Credit::attach(&mut job)?;
+        let credit = Mutex::new(Credit::attach(&mut job)?);
+        let give_back = |time| credit.lock().expect("adding credit does not panic").add(time);
         let (compiler, device_end) = UnixStream::pair()?;
         let is_emulated = self.device.info().kind == DeviceKind::Cpu;
         job.descriptors.extend(is_emulated.then_some((COMPILER_FD, device_end.into())));
         let turn = self.device.equip(&mut job, request)?;
 
+        // Only under this policy does the program stand still while its kernel is compiled.
+        let waits_for_code = native::Policy::from_environment()? == native::Policy::Always;
+        let compile = |asked: &_| {
+            let start = Instant::now();
+            let code = self.native_code(asked);
+            if waits_for_code {
+                give_back(start.elapsed());
+            }
+            code
+        };
+
         let (outcome, records) = thread::scope(|scope| {
-            scope
-                .spawn(|| native::compiler::answer_over(compiler, |asked| self.native_code(asked)));
-            let records =
-                scope.spawn(|| trace_reader::read(trace, |time| credit.add(time), self.progress));
+            scope.spawn(|| native::compiler::answer_over(compiler, compile));
+            let records = scope.spawn(|| trace_reader::read(trace, give_back, self.progress));
             (self.sandbox.run(job), records.join().expect("the reader does not panic"))
         });
         drop(turn);

@@ -45,6 +45,14 @@ pub enum Policy {
     Never,
 }
 
+impl Policy {
+    pub fn from_environment() -> Result<Policy> {
+        let Some(name) = std::env::var_os("CUGRADE_NATIVE") else { return Ok(Policy::default()) };
+        let policy = name.to_string_lossy().parse();
+        policy.ok().context("CUGRADE_NATIVE must be `hot`, `always` or `never`")
+    }
+}
+
 pub fn can_compile(step: &Step) -> bool {
     formula::of(step).is_some()
 }
