@@ -13,6 +13,7 @@ const RUN_CODE: &[&str] = &[
     "src/run/cpu",
     "src/run/device",
     "src/evidence",
+    "src/cuda/model",
     "src/cuda/occupancy.rs",
     "src/cuda/ptx",
     "src/sandbox",

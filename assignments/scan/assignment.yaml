@@ -10,11 +10,13 @@ cases:
   - name: needs-padding
     hidden: true
     stdin: { random: { seed: 2, count: 5000, min: -9, max: 99 } }
+  - { name: large, args: ["2097152"], timed: true }
 rubrics:
   - { uses: compiles, points: 5 }
-  - { uses: output, points: 45, with: { equals: { from: solution } } }
+  - { uses: output, points: 35, with: { equals: { from: solution } } }
   - { uses: computes-on-gpu, points: 10 }
-  - { uses: kernels-are-safe, points: 20 }
+  - { uses: kernels-are-safe, points: 15 }
   - { uses: keeps-given-code, points: 10 }
   - { uses: forbids, points: 5, with: { names: [thrust, cub] } }
   - { uses: frees-memory, points: 5 }
+  - { uses: modelled-speed, points: 15, with: { full_at: 1.25, zero_at: 2.5 } }

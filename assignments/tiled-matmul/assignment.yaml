@@ -10,12 +10,16 @@ cases:
   - { name: smaller-than-a-tile, args: ["3", "5", "2"], hidden: true }
   - { name: odd-sizes, args: ["37", "53", "29"], hidden: true }
   - { name: larger-odd-sizes, args: ["100", "75", "130"], hidden: true }
-  - { name: large, args: ["2048", "2048", "2048"], timed: true }
+  - { name: large, args: ["384", "384", "384"], timed: true }
 rubrics:
   - { uses: compiles, points: 5 }
   - { uses: output, points: 30, with: { select: '^Checksum: ', equals: { from: solution } } }
   - { uses: computes-on-gpu, points: 5 }
   - { uses: kernels-are-safe, points: 20 }
-  - { uses: uses-shared-memory, points: 15 }
+  - uses: work
+    id: uses-shared-memory
+    description: Tiles in shared memory spare most loads from global memory
+    points: 15
+    with: { counter: global_load_requests, full_at: 3, zero_at: 8 }
   - { uses: forbids, points: 5, with: { names: [cublas, thrust, cub] } }
-  - { uses: speed, points: 20, with: { measure: kernels, full_at: 1.5, zero_at: 4 } }
+  - { uses: modelled-speed, id: speed, points: 20, with: { full_at: 1.5, zero_at: 4 } }

@@ -26,6 +26,7 @@ pub fn write(assignment: &Assignment, to: &Path) -> Result<()> {
     let harness = assignment.build.harness_files.iter().map(|file| file.name.as_str());
     let mut needed: Vec<PathBuf> = SHARED.into_iter().chain(harness).map(PathBuf::from).collect();
     bring_headers_and_libraries(assignment, &folder.canonicalize()?, &mut yaml, to)?;
+    let is_shown = |case: &Case| is_shown(assignment, case);
     let shown = || assignment.cases.iter().filter(|case| is_shown(case));
 
     if let Some(version) = &assignment.toolkit {
@@ -57,7 +58,7 @@ pub fn write(assignment: &Assignment, to: &Path) -> Result<()> {
     }
     let entries = yaml["rubrics"].as_sequence_mut().context("there are no rubrics")?;
     for (entry, rubric) in entries.iter_mut().zip(&assignment.rubrics) {
-        if !students_can_run(rubric, &assignment.cases) {
+        if !students_can_run(rubric, assignment) {
             *entry = graded_later(rubric);
             continue;
         }
@@ -70,7 +71,7 @@ pub fn write(assignment: &Assignment, to: &Path) -> Result<()> {
             definition = serde_yaml::from_str(&files::decode(&text))?;
             files::write(&to.join("rubrics").join(path.file_name().unwrap_or_default()), text)?;
         }
-        for case in shown().filter(|case| rubric.covers(case)) {
+        for case in shown().filter(|case| rubric.looks_at(case)) {
             referenced_files(entry, case, &mut needed);
             referenced_files(&definition, case, &mut needed);
         }
@@ -116,17 +117,20 @@ fn bring_headers_and_libraries(
     Ok(())
 }
 
-fn is_shown(case: &Case) -> bool {
-    !case.hidden && !case.timed
+/// Whether students get this case. A timed one is of use to them only if its speed is modelled.
+pub fn is_shown(assignment: &Assignment, case: &Case) -> bool {
+    let is_its_run = |run: &Case| run.name == case.name || run.group == case.name;
+    let mut runs = assignment.cases.iter().filter(|run| is_its_run(run));
+    !case.hidden && (!case.timed || runs.any(|run| assignment.needs(run).contains(&Need::Profiles)))
 }
 
 /// Whether the rubric works with only what a handout holds.
-fn students_can_run(rubric: &Rubric, cases: &[Case]) -> bool {
+fn students_can_run(rubric: &Rubric, assignment: &Assignment) -> bool {
     match rubric.check.subject() {
         Subject::Builds | Subject::Manual => true,
-        Subject::Cases(_) => {
-            let shown: Vec<&Case> =
-                cases.iter().filter(|case| is_shown(case) && rubric.covers(case)).collect();
+        Subject::Cases(_) | Subject::Profiles => {
+            let covered = assignment.cases.iter().filter(|case| rubric.covers(case));
+            let shown: Vec<&Case> = covered.filter(|case| is_shown(assignment, case)).collect();
             let needs_secrets =
                 |case: &&Case| rubric.check.needs(rubric, case).iter().any(Need::is_staff_only);
             !shown.is_empty() && !shown.iter().any(needs_secrets)

@@ -11,6 +11,7 @@ use super::catalogue::{Catalogue, Entry};
 use super::{Assignment, BuildOptions, Variant, builtin, course_code};
 use crate::case::{Case, Limits, listed_files, stays_inside};
 use crate::checks::{BadParameter, Rubric, RuleLevel, Subject};
+use crate::cuda::model::Card;
 use crate::cuda::source;
 use crate::cuda::toolkit::{Arch, Version};
 use crate::rules;
@@ -40,6 +41,10 @@ pub(super) struct AssignmentFile {
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     arch: Arch,
+    /// The card whose speed is modelled, such as `a100`. The default is `t4`.
+    #[serde(default = "Card::usual", deserialize_with = "Card::from_name")]
+    #[schemars(with = "Option<String>")]
+    gpu: &'static Card,
     /// The CUDA version to prefer, such as `13.0`. A report says when another was used.
     #[serde(default)]
     #[schemars(with = "Option<serde_json::Value>")]
@@ -145,6 +150,7 @@ fn read(path: &Path) -> Result<Assignment, Invalid> {
         is_builtin: false,
         files: file.files,
         arch: file.arch,
+        card: file.gpu,
         toolkit: file.toolkit,
         build: file.build,
         limits: file.limits,
@@ -252,8 +258,13 @@ impl Loader {
         }
         let case_names: Vec<&str> = cases.iter().map(|case| case.group.as_str()).collect();
         self.require_known(&rubric.cases, &case_names, "case", &format!("{place}.cases"))?;
+        if rubric.check.subject() == Subject::Profiles && rubric.cases.is_empty() {
+            rubric
+                .cases
+                .extend(cases.iter().filter(|case| case.timed).map(|case| case.group.clone()));
+        }
         let covered: Vec<&Case> = cases.iter().filter(|case| rubric.looks_at(case)).collect();
-        if let Subject::Cases(kind) = rubric.check.subject()
+        if let Some(kind) = rubric.check.subject().least_case()
             && !covered.iter().any(|case| rubric.covers(case))
         {
             let needed = kind.description();

@@ -20,6 +20,7 @@ pub use schema::json_schema;
 
 use crate::case::{Case, DEFAULT_NAME, Limits};
 use crate::checks::{Needs, Rubric, RuleLevel, Scheme, Subject};
+use crate::cuda::model::Card;
 use crate::cuda::toolkit::{Arch, Version};
 use crate::intake::Expected;
 use crate::rules::given::CourseCode;
@@ -33,6 +34,8 @@ pub struct Assignment {
     pub is_builtin: bool,
     pub files: Vec<String>,
     pub arch: Arch,
+    /// The card that the CPU device models.
+    pub card: &'static Card,
     /// The CUDA version that its limits were set with.
     pub toolkit: Option<Version>,
     pub build: BuildOptions,
@@ -73,6 +76,7 @@ impl Assignment {
             is_builtin: false,
             files: Vec::new(),
             arch: Arch::default(),
+            card: Card::usual(),
             toolkit: None,
             build: BuildOptions::default(),
             limits: Limits::default(),
@@ -113,7 +117,7 @@ impl Assignment {
             .retain(|variant| cases.iter().any(|case| case.variant_name() == variant.name));
         self.rubrics.retain(|rubric| match rubric.check.subject() {
             Subject::Builds => cases.iter().any(|case| rubric.covers_variant(case.variant_name())),
-            Subject::Cases(_) => cases.iter().any(|case| rubric.covers(case)),
+            Subject::Cases(_) | Subject::Profiles => cases.iter().any(|case| rubric.covers(case)),
             Subject::Manual => false,
         });
         Ok(())

@@ -61,9 +61,12 @@ impl Coalesces {
     }
 
     fn was_partly_counted(&self, context: &RunContext) -> bool {
-        let coverage = &context.run.trace.coverage;
-        coverage.searched_launches.is_some()
-            || coverage.sampled.iter().any(|sampled| self.judges(context, &sampled.kernel))
+        let trace = &context.run.trace;
+        let kernels = trace.profile.iter().flat_map(|profile| &profile.kernels);
+        trace.coverage.searched_launches.is_some()
+            || kernels
+                .filter(|kernel| kernel.is_sampled)
+                .any(|kernel| self.judges(context, &kernel.symbol))
     }
 
     fn judged_lines<'a>(&self, context: &RunContext<'a>) -> Vec<LineTraffic<'a>> {

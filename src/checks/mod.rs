@@ -16,6 +16,7 @@ mod forbids;
 mod frees_memory;
 mod grid_stride;
 mod handles_errors;
+mod modelled_speed;
 mod no_findings;
 mod occupancy;
 mod output;
@@ -23,6 +24,7 @@ mod resources;
 mod speed;
 mod synchronizes;
 mod uses;
+mod work;
 
 use std::fmt::Debug;
 use std::panic::RefUnwindSafe;
@@ -55,6 +57,8 @@ pub static ALL: &[&CheckKind] = &[
     &occupancy::CHECK,
     &coalesces::CHECK,
     &speed::CHECK,
+    &modelled_speed::CHECK,
+    &work::CHECK,
     &uses::CHECK,
     &block_size::CHECK,
     &forbids::CHECK,
@@ -118,8 +122,22 @@ pub enum Subject {
     Builds,
     /// It judges the cases of this kind, and the assignment must have one.
     Cases(CaseKind),
+    /// It judges the profiles of the cases that the rubric names. If it names none, those are the
+    /// timed cases, or the ordinary ones in an assignment that has no timed case.
+    Profiles,
     /// A person gives the score.
     Manual,
+}
+
+impl Subject {
+    /// A kind of case that gives the check something to judge, if it needs a case.
+    pub fn least_case(self) -> Option<CaseKind> {
+        match self {
+            Subject::Cases(kind) => Some(kind),
+            Subject::Profiles => Some(CaseKind::Ordinary),
+            Subject::Builds | Subject::Manual => None,
+        }
+    }
 }
 
 /// A check's name, and the way to read its parameters.

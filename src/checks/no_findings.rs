@@ -66,7 +66,9 @@ impl NoFindings {
         let (context, trace) = (&run.context, &run.context.run.trace);
         let detectors = || self.rules.iter().map(|rule| &rule.detector);
         let is_about_calls = detectors().any(|detector| matches!(detector, Detector::Trace(_)));
-        let is_about_kernels = detectors().any(|detector| matches!(detector, Detector::Faults(_)));
+        let is_about_speed = detectors().any(|detector| matches!(detector, Detector::Profile(_)));
+        let is_about_kernels =
+            is_about_speed || detectors().any(|detector| matches!(detector, Detector::Faults(_)));
         if is_about_calls || is_about_kernels {
             judging.require_clean_trace(run)?;
         }
@@ -84,6 +86,12 @@ impl NoFindings {
             Verdict::skipped("no kernel did anything")
         } else if let Some(gap) = context.gap_in_fault_search().filter(|_| is_about_kernels) {
             Verdict::not_checked(gap)
+        } else if is_about_speed && (context.has_kernel_fault() || context.has_kernel_failure()) {
+            Verdict::skipped("a kernel has a fault, so its speed was not judged")
+        } else if is_about_speed && trace.profile.is_none() {
+            Verdict::not_checked(
+                "the CPU device did not run the whole program, so it has no profile",
+            )
         } else if is_about_calls && trace.calls.is_empty() {
             run.nothing_to_judge("the program made no CUDA calls")
         } else {

@@ -13,7 +13,7 @@ use crate::assignment::Assignment;
 use crate::cuda::source;
 use crate::evidence::Evidence;
 use crate::grading;
-use crate::intake::Handin;
+use crate::intake::{Handin, Submission};
 use crate::report::Status;
 use crate::report::render::printable;
 use crate::run::slurm;
@@ -95,6 +95,13 @@ pub(super) fn main(mut args: Args) -> Result<u8> {
 }
 
 fn gather(setup: &Setup, assignment: &Assignment, handin: &Handin) -> Result<Evidence> {
+    let submission = read_submission(assignment, handin)?;
+    let mut workbench = setup.workbench(Some(assignment), &[])?;
+    workbench.progress = activity::spinner();
+    workbench.gather(assignment, &submission)
+}
+
+pub(super) fn read_submission(assignment: &Assignment, handin: &Handin) -> Result<Submission> {
     let submission = handin.read(assignment.expected());
     if assignment.is_bare() && submission.files.is_empty() && submission.lacks_files() {
         let mend = match submission.passed_over.iter().find(|name| source::is_notebook(name)) {
@@ -105,7 +112,5 @@ fn gather(setup: &Setup, assignment: &Assignment, handin: &Handin) -> Result<Evi
         };
         bail!(Invalid(format!("there is no source file to check; {mend}")));
     }
-    let mut workbench = setup.workbench(Some(assignment), &[])?;
-    workbench.progress = activity::spinner();
-    workbench.gather(assignment, &submission)
+    Ok(submission)
 }

@@ -9,10 +9,10 @@ use super::init::require_empty;
 use super::setup::{Setup, open_assignment};
 use super::{SUCCESS, print};
 use crate::assignment::handout;
-use crate::case::Case;
 use crate::checks::Need;
 use crate::evidence::Observed;
-use crate::run::workbench::{Workbench, recorded_faults, recorded_output};
+use crate::run::device::Mode;
+use crate::run::workbench::{Workbench, recorded_faults, recorded_output, recorded_totals};
 use crate::util::files;
 
 #[derive(clap::Args)]
@@ -28,23 +28,25 @@ pub(super) struct Args {
 pub(super) fn main(args: Args) -> Result<u8> {
     require_empty(&args.folder)?;
     let assignment = open_assignment(&args.assignment)?;
-    let needs_output = |case: &&Case| {
-        !case.hidden && !case.timed && assignment.needs(case).contains(&Need::SolutionOutput)
-    };
-    let cases: Vec<&Case> = assignment.cases.iter().filter(needs_output).collect();
     let workbench = LazyCell::new(|| -> Observed<Workbench> {
         let workbench = args.setup.workbench(Some(&assignment), &[])?;
         workbench.prove()?;
         Ok(workbench)
     });
-    if !cases.is_empty() {
-        let workbench = workbench.as_ref().map_err(Clone::clone)?;
-        for case in cases {
-            let run = workbench.solution_run(&assignment, case)?;
+    for case in assignment.cases.iter().filter(|case| handout::is_shown(&assignment, case)) {
+        let (needs, workbench) =
+            (assignment.needs(case), || workbench.as_ref().map_err(Clone::clone));
+        if needs.contains(&Need::SolutionOutput) {
+            let run = workbench()?.solution_run(&assignment, case)?;
             files::write(
                 &recorded_output(&args.folder, case),
                 serde_json::to_string_pretty(&run)?,
             )?;
+        }
+        if needs.contains(&Need::Profiles) {
+            let totals = workbench()?.solution_totals(&assignment, case, Mode::Profiled)?;
+            let path = recorded_totals(&args.folder, case);
+            files::write(&path, serde_json::to_string_pretty(&totals)?)?;
         }
     }
     let has_solution = assignment.folder.iter().any(|folder| folder.join("solution").exists());

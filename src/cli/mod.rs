@@ -13,6 +13,7 @@ mod handout;
 mod init;
 mod one_of;
 mod output;
+mod profile;
 mod run;
 mod selection;
 mod setup;
@@ -63,6 +64,8 @@ enum Command {
     Export(export::Args),
     /// Build and run a program, with its own output and exit status
     Run(run::Args),
+    /// Show where a program's GPU time goes, and what would save it; needs no GPU
+    Profile(profile::Args),
     /// Test the toolkit, the sandbox and the device, and say how to mend each
     Doctor(doctor::Args),
     /// Say what a finding means, with a wrong and a right example
@@ -94,6 +97,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::main(args),
         Command::Grade(args) => grade::main(args),
         Command::Run(args) => run::main(args),
+        Command::Profile(args) => profile::main(args),
         Command::Doctor(args) => doctor::main(args),
         Command::Explain(args) => explain::main(args),
         Command::Init(args) => init::main(args),

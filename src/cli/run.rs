@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use annotate_snippets::Renderer;
 use anyhow::{Result, bail};
 
-use super::selection::Selection;
+use super::selection::{self, Selection};
 use super::setup::Setup;
 use super::slurm_flags::SlurmFlags;
 use super::{FAULTS_FOUND, activity, discovery};
@@ -87,6 +87,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
     let run = program.as_ref().map(|program| {
         workbench.run(&Request {
             interactive_in: Some(&folder),
+            card: assignment.card,
             ..Request::new(&build, program, case, assignment.limits)
         })
     });
@@ -125,13 +126,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
 
 /// `run` makes one run, and judges nothing.
 fn with_chosen_case(mut assignment: Assignment) -> Result<Assignment> {
-    if let [first, _, ..] = &assignment.cases[..] {
-        bail!(Invalid(format!(
-            "that names {} runs; choose one, as in `--case {}`",
-            assignment.cases.len(),
-            first.name
-        )));
-    }
+    selection::require_one_case(&assignment)?;
     let case = assignment.cases.remove(0);
     Ok(assignment.with_own_case(Case { timed: false, ..case }))
 }

@@ -1,4 +1,4 @@
-//! The options by which `check` and `run` choose an assignment and its cases.
+//! The options by which `check`, `run` and `profile` choose an assignment and its cases.
 
 use std::path::PathBuf;
 
@@ -81,4 +81,15 @@ impl Selection {
         let with_args = |found: Assignment| found.with_own_case(Case::from_args(self.args.clone()));
         Ok(found.map_or_else(|| self.bare(), with_args))
     }
+}
+
+pub(super) fn require_one_case(assignment: &Assignment) -> Result<()> {
+    if let [first, _, ..] = &assignment.cases[..] {
+        bail!(Invalid(format!(
+            "that names {} runs; choose one, as in `--case {}`",
+            assignment.cases.len(),
+            first.name
+        )));
+    }
+    Ok(())
 }

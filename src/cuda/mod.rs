@@ -1,5 +1,6 @@
-//! What cugrade knows of CUDA itself: the language, PTX, the compiler and each GPU's limits.
+//! What cugrade knows of CUDA itself: the language, PTX, the compiler, and each GPU's limits and speed.
 
+pub mod model;
 pub mod occupancy;
 pub mod ptx;
 pub mod source;

@@ -15,7 +15,7 @@ pub struct Coverage {
     pub searched_launches: Option<SearchedLaunches>,
 }
 
-/// How much of a kernel was checked for races, unwritten memory and memory traffic.
+/// How much of a kernel was checked for races and unwritten memory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SampledKernel {
     pub kernel: String,
@@ -71,6 +71,10 @@ pub enum Gap {
 impl Coverage {
     pub fn has_every_call(&self) -> bool {
         self.calls == CallCoverage::Complete
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.calls == CallCoverage::Damaged
     }
 
     /// Records a loss of calls, unless a worse one is already known.
@@ -143,7 +147,7 @@ impl From<Coverage> for StoredCoverage {
     fn from(coverage: Coverage) -> StoredCoverage {
         StoredCoverage {
             incomplete: !coverage.has_every_call(),
-            damaged: coverage.calls == CallCoverage::Damaged,
+            damaged: coverage.is_damaged(),
             examined: coverage.ran_on_cpu_device(),
             sanitized: matches!(
                 coverage.kernels,

@@ -10,6 +10,7 @@ mod dataflow;
 mod fault;
 mod observed;
 pub mod ordering;
+mod profile;
 mod renaming;
 mod trace;
 mod unwritten;
@@ -28,6 +29,10 @@ pub use fault::{
     StreamRace, Target, ThreadAccess, Traffic, User,
 };
 pub use observed::{Observed, Unobserved};
+pub use profile::{
+    Bottleneck, Counter, Counters, KernelProfile, LineProfile, Profile, RoundTrip, Saving, Span,
+    SpanWork, Totals, Waste,
+};
 pub use trace::{
     Call, Copy, CopyKind, Crash, HostObject, LEGACY_STREAM, Launch, Op, Progress, Record, Site,
     Space, Status, Trace,
@@ -128,6 +133,12 @@ pub struct CaseRuns {
     /// The submission's times and then the solution's, for a timed case.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub times: Option<Observed<[Times; 2]>>,
+    /// What the program printed while it was timed, where that differs from the main run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timed_runs: Vec<Run>,
+    /// The submission's modelled totals and then the solution's, when a rubric compares them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modelled: Option<Observed<[Totals; 2]>>,
 }
 
 impl CaseRuns {
@@ -140,6 +151,8 @@ impl CaseRuns {
             smaller_grids: BTreeMap::new(),
             solution: None,
             times: None,
+            timed_runs: Vec::new(),
+            modelled: None,
         }
     }
 }
@@ -187,6 +200,10 @@ pub struct Run {
 }
 
 impl Run {
+    pub fn has_same_output(&self, other: &Run) -> bool {
+        (&self.stdout, &self.stderr, &self.files) == (&other.stdout, &other.stderr, &other.files)
+    }
+
     /// Whether time ran out while the program waited for the device.
     pub fn is_stuck_in_kernel(&self) -> bool {
         self.ending == Ending::Stopped(Limit::Time) && self.trace.stopped_in_call

@@ -7,7 +7,7 @@ use super::LEGACY_STREAM;
 /// One piece of queued work: its stream's serial number, and a ticket that grows with time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ticket {
-    stream: usize,
+    pub stream: usize,
     pub number: u64,
 }
 
@@ -18,6 +18,11 @@ pub struct Frontier(BTreeMap<usize, u64>);
 impl Frontier {
     pub fn includes(&self, ticket: Ticket) -> bool {
         self.0.get(&ticket.stream).is_some_and(|&reached| reached >= ticket.number)
+    }
+
+    /// The last ticket of each of its streams.
+    pub fn ends(&self) -> impl Iterator<Item = Ticket> {
+        self.0.iter().map(|(&stream, &number)| Ticket { stream, number })
     }
 
     pub fn merge(&mut self, other: &Frontier) {

@@ -79,8 +79,17 @@ impl HasLocations for Build {
 
 impl HasLocations for CaseRuns {
     fn rename(&mut self, names: &NewNames) {
-        // The solution's run is not of the student's files.
-        let CaseRuns { run, without_kernels, smaller_grids, solution: _, case: _, times: _ } = self;
+        // The solution's run is not of the student's files, and the timed runs have no trace.
+        let CaseRuns {
+            run,
+            without_kernels,
+            smaller_grids,
+            solution: _,
+            case: _,
+            times: _,
+            timed_runs: _,
+            modelled: _,
+        } = self;
         run.rename(names);
         without_kernels.rename(names);
         smaller_grids.values_mut().for_each(|run| run.rename(names));
@@ -102,6 +111,7 @@ impl HasLocations for Trace {
             faults,
             traffic,
             buffer_notes,
+            profile,
             calls: _,
             crash: _,
             stopped_in_call: _,
@@ -121,6 +131,10 @@ impl HasLocations for Trace {
             if let Oddity::IgnoredPitch { furthest, .. } = &mut note.oddity {
                 furthest.rename(names);
             }
+        }
+        for kernel in profile.iter_mut().flat_map(|profile| &mut profile.kernels) {
+            kernel.lines.iter_mut().for_each(|line| line.site.rename(names));
+            kernel.savings.iter_mut().for_each(|saving| saving.sites.rename(names));
         }
         traffic.iter_mut().for_each(|Traffic { site, .. }| site.rename(names));
     }

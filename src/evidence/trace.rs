@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, BufferNote, Coverage, Fault, KernelFault, Location, SampledKernel, Traffic,
+    Activity, BufferNote, Coverage, Fault, KernelFault, Location, Profile, SampledKernel, Traffic,
     UnwrittenUse,
 };
 
@@ -27,6 +27,9 @@ pub struct Trace {
     pub traffic: Vec<Traffic>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub buffer_notes: Vec<BufferNote>,
+    /// Only a run that the CPU device followed to its end has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Box<Profile>>,
     /// What each kernel did on the CPU device, by its symbol.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub activity: BTreeMap<String, Activity>,
@@ -81,6 +84,7 @@ pub enum Record {
         digest: u64,
     },
     Traffic(Traffic),
+    Profile(Box<Profile>),
     Sampled(SampledKernel),
     Progress(Progress),
     /// All that the kernel of this symbol has done so far.
@@ -139,6 +143,18 @@ impl Trace {
         self.sites.get(site).map_or(&[], |site| &site.frames)
     }
 
+    /// Takes the profile of another run of the same case. `sites` are that run's, which may be
+    /// numbered differently.
+    pub fn adopt_profile(&mut self, profile: Option<Box<Profile>>, sites: &[Site]) {
+        self.profile = profile;
+        for trip in self.profile.iter_mut().flat_map(|profile| &mut profile.round_trips) {
+            for site in [&mut trip.to_host, &mut trip.to_device] {
+                self.sites.push(sites.get(*site).cloned().unwrap_or_default());
+                *site = self.sites.len() - 1;
+            }
+        }
+    }
+
     pub fn kernel_faults(&self) -> impl Iterator<Item = &KernelFault> {
         self.faults.iter().filter_map(|fault| {
             if let Fault::Kernel(fault) = fault { Some(&**fault) } else { None }
@@ -162,7 +178,7 @@ impl Trace {
 }
 
 /// One call stack, reduced to the student's own lines or, if it has none, to the harness's.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Site {
     pub frames: Vec<Location>,
     /// Thrust or CUB made the call on the student's behalf.

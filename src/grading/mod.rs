@@ -1,9 +1,11 @@
 //! Turns evidence into a report: runs the rules, judges each rubric, and adds up the points.
 
+mod profile;
 mod score;
 mod summary;
 mod validation;
 
+pub use profile::against_solution;
 pub use validation::weaknesses;
 
 use crate::assignment::Assignment;
@@ -53,6 +55,7 @@ fn report(assignment: &Assignment, evidence: &Evidence, review: &Review, student
         kernels: summary::kernels(evidence),
         cases: summary::cases(review),
         partly_checked: summary::partly_checked(review),
+        profile: profile::of_slowest_case(review),
         compiler_log: summary::compiler_log(evidence),
     };
     report.add_up();

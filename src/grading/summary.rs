@@ -1,5 +1,7 @@
 //! Makes the lists in a report. Of a hidden case, they show only the rules broken and their lines.
 
+use std::cmp::Reverse;
+
 use crate::case::matching;
 use crate::checks::{OutputTest, Review, Rubric, RunReview};
 use crate::evidence::{Build, Ending, Evidence, SampledKernel, SourceFile};
@@ -76,6 +78,7 @@ pub(super) fn findings(review: &Review) -> Vec<report::ReportedFinding> {
             seen.finding.location.clone(),
             seen.is_hidden,
             seen.rubric.is_none(),
+            Reverse(seen.saved_ns()),
         )
     });
     found.dedup_by(|later, first| {
@@ -94,7 +97,10 @@ pub(super) fn findings(review: &Review) -> Vec<report::ReportedFinding> {
             .flat_map(|other| &other.finding.labels);
         at.is_some_and(|at| labels.any(|label| (&label.file, label.line) == (&at.file, at.line)))
     };
-    let shown: Vec<&Occurrence> = found.iter().filter(|seen| !is_shown_by_rubric(seen)).collect();
+    let mut shown: Vec<&Occurrence> =
+        found.iter().filter(|seen| !is_shown_by_rubric(seen)).collect();
+    // Advice about speed comes last, with the largest saving first.
+    shown.sort_by_key(|seen| seen.saved_ns().map(Reverse));
     let mut ordered = Vec::new();
     shown.iter().for_each(|seen| place_after_causes(seen, &shown, &mut ordered));
     ordered.iter().map(|seen| convert(seen, &ordered)).collect()
@@ -114,6 +120,10 @@ fn place_after_causes<'a>(
 }
 
 impl Occurrence<'_> {
+    fn saved_ns(&self) -> Option<u64> {
+        self.finding.saves_ms.map(|ms| (ms * 1e6) as u64)
+    }
+
     fn follows_from(&self, other: &Occurrence) -> bool {
         self.causes.iter().any(|cause| is_same_mistake(cause, other.finding))
             && other.finding.explains(self.finding)
@@ -177,6 +187,7 @@ fn convert(seen: &Occurrence, all: &[&Occurrence]) -> report::ReportedFinding {
         notes: shown.notes,
         help: help_with_cause.or(shown.help),
         causes,
+        saves_ms: shown.saves_ms,
     }
 }
 

@@ -3,6 +3,7 @@
 //! Serialised, it is `report.json`, whose fields are a public promise: add, but never rename.
 
 pub mod class;
+pub mod profile;
 pub mod render;
 
 use std::collections::BTreeMap;
@@ -51,6 +52,9 @@ pub struct Report {
     /// The cases that were too large to search for faults in full.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partly_checked: Vec<PartlyChecked>,
+    /// The profile of the slowest case that is not hidden.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<profile::ProfileReport>,
     pub sources: Vec<SourceFile>,
     /// All that the compiler printed, if it printed anything.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -171,6 +175,9 @@ pub struct ReportedFinding {
     /// The indexes of the findings that can have caused it. They all come before it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<usize>,
+    /// For advice about speed, the modelled time that following it would save.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saves_ms: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

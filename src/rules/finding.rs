@@ -48,6 +48,8 @@ pub struct Finding {
     pub symptoms: Vec<&'static Rule>,
     /// Correct programs show this sign too, so it is reported only beside one of its symptoms.
     pub needs_symptom: bool,
+    /// The modelled time that following the help would save.
+    pub saves_ms: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +76,7 @@ impl Rule {
             costs_nothing: false,
             symptoms: Vec::new(),
             needs_symptom: false,
+            saves_ms: None,
         }
     }
 }

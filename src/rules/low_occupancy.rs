@@ -1,7 +1,7 @@
-use super::{Detector, Finding, Rule, RunContext, Severity};
+use super::{Detector, Finding, Rule, RunContext, Severity, advice};
 use crate::cuda::occupancy::{Demand, Limiter, Multiprocessor, Occupancy, WARP_THREADS};
 use crate::cuda::toolkit::Arch;
-use crate::evidence::{Call, Kernel, Launch};
+use crate::evidence::{Call, Kernel, Launch, Waste};
 
 pub static RULE: Rule = Rule {
     id: "low-occupancy",
@@ -14,6 +14,7 @@ pub static RULE: Rule = Rule {
 const LOW: f64 = 0.5;
 /// A launch smaller than this cannot fill a GPU, whatever its occupancy.
 const LEAST_THREADS: u64 = 1 << 14;
+const LARGER_BLOCKS: &str = "use blocks of 128 or 256 threads";
 
 /// A block size and a size of shared memory with which one of the student's kernels was launched.
 pub struct LaunchShape<'a> {
@@ -50,17 +51,35 @@ pub fn shapes<'a>(context: &RunContext<'a>) -> Vec<LaunchShape<'a>> {
 
 fn detect(context: &RunContext) -> Vec<Finding> {
     // In a sweep the assignment chose the shape, and the student did not.
-    let is_low = |shape: &&LaunchShape| {
-        let threads =
-            shape.launch.grid.iter().fold(shape.launch.threads_per_block(), |all, &side| {
-                all.saturating_mul(side.into())
-            });
-        let wastes_lanes = shape.launch.threads_per_block() < WARP_THREADS;
-        (shape.occupancy.fraction < LOW || wastes_lanes)
-            && threads >= LEAST_THREADS
-            && context.case.parameters.is_empty()
+    if !context.case.parameters.is_empty() {
+        return Vec::new();
+    }
+    let profile = context.run.trace.profile.as_ref();
+    let small_blocks = profile
+        .map_or(Vec::new(), |profile| advice::worth_giving(context, profile, Waste::SmallBlocks));
+    let describe = |shape: &LaunchShape| {
+        let (launch, block) = (shape.launch, shape.launch.threads_per_block());
+        let advice = small_blocks.iter().find(|advice| {
+            advice.kernel.symbol == launch.kernel && advice.saving.threads_per_block == block
+        });
+        let threads = launch.grid.iter().fold(block, |all, &side| all.saturating_mul(side.into()));
+        let is_low = shape.occupancy.fraction < LOW || block < WARP_THREADS;
+        match advice {
+            Some(advice) if is_low => Some(advice.add_worth(finding(context, shape))),
+            Some(advice) => Some(advice.add_worth(slow_to_start(context, shape))),
+            None => (is_low && threads >= LEAST_THREADS).then(|| finding(context, shape)),
+        }
     };
-    shapes(context).iter().filter(is_low).map(|shape| finding(context, shape)).collect()
+    shapes(context).iter().filter_map(describe).collect()
+}
+
+fn slow_to_start(
+    context: &RunContext,
+    LaunchShape { call, launch, kernel, .. }: &LaunchShape,
+) -> Finding {
+    RULE.finding(format!("the blocks of `{}` are too small to keep the GPU busy", kernel.name()))
+        .at(context.frames(call), &format!("each block has {} threads", launch.threads_per_block()))
+        .help(LARGER_BLOCKS)
 }
 
 pub fn finding(context: &RunContext, shape: &LaunchShape) -> Finding {
@@ -77,10 +96,9 @@ pub fn finding(context: &RunContext, shape: &LaunchShape) -> Finding {
             ),
             "use less shared memory in each block, or give each block more threads",
         ),
-        Limiter::Blocks | Limiter::Warps | Limiter::Barriers => (
-            format!("each block has {} threads", launch.threads_per_block()),
-            "use blocks of 128 or 256 threads",
-        ),
+        Limiter::Blocks | Limiter::Warps | Limiter::Barriers => {
+            (format!("each block has {} threads", launch.threads_per_block()), LARGER_BLOCKS)
+        }
     };
     RULE.finding(format!(
         "`{}` can fill only {:.0}% of a multiprocessor on {}",

@@ -3,6 +3,7 @@
 //! A rule is a pure function of the evidence, and knows nothing of rubrics. The checks decide
 //! whether a finding costs points.
 
+mod advice;
 mod finding;
 pub mod given;
 mod history;
@@ -11,15 +12,20 @@ mod pasted_text;
 mod windows_code;
 
 pub mod ambiguous_file;
+pub mod bank_conflict;
 pub mod barrier_divergence;
 pub mod compile_error;
 pub mod compiler_warning;
+pub mod contended_atomics;
 pub mod copy_direction;
 pub mod crash;
 pub mod cuda_error;
 pub mod damaged_trace;
 pub mod data_race;
 pub mod device_leak;
+pub mod divergent_branch;
+pub mod double_arithmetic;
+pub mod idle_threads;
 pub mod ignored_pitch;
 pub mod invalid_free;
 pub mod low_occupancy;
@@ -34,11 +40,13 @@ pub mod protected_edit;
 pub mod register_spill;
 pub mod removed_api;
 pub mod result_ignores_gpu;
+pub mod round_trip;
 pub mod same_seed;
 pub mod short_grid;
 pub mod stack_overflow;
 pub mod timeout;
 pub mod timing_without_sync;
+pub mod too_few_blocks;
 pub mod unchecked_error;
 pub mod uncoalesced_access;
 pub mod uninitialized_read;
@@ -57,7 +65,8 @@ use self::given::GivenLines;
 use crate::case::{Case, Limits};
 use crate::cuda::source::syntax::{Syntax, WrittenCall};
 use crate::evidence::{
-    Activity, Build, Call, Ending, Fault, FreshMemory, Gap, Kernel, Location, Op, Reader, Run,
+    Activity, Build, Call, Ending, Fault, FreshMemory, Gap, Kernel, Location, Op, Profile, Reader,
+    Run,
 };
 
 /// Every rule, in the order that a student should deal with them.
@@ -97,6 +106,13 @@ pub static ALL: &[&Rule] = &[
     &register_spill::RULE,
     &low_occupancy::RULE,
     &uncoalesced_access::RULE,
+    &bank_conflict::RULE,
+    &contended_atomics::RULE,
+    &divergent_branch::RULE,
+    &double_arithmetic::RULE,
+    &idle_threads::RULE,
+    &round_trip::RULE,
+    &too_few_blocks::RULE,
     &removed_api::RULE,
     &compiler_warning::RULE,
 ];
@@ -137,6 +153,8 @@ pub enum Detector {
     Trace(fn(&RunContext) -> Vec<Finding>),
     /// It needs a run in which the kernels were searched for faults.
     Faults(fn(&RunContext) -> Vec<Finding>),
+    /// It needs the profile of a run whose kernels have no fault.
+    Profile(fn(&RunContext, &Profile) -> Vec<Finding>),
     /// A check makes its findings, because they depend on an expected answer or on another run.
     Check,
 }
@@ -148,9 +166,11 @@ impl Detector {
             | Detector::BuildAndText(_)
             | Detector::Text(_)
             | Detector::Starter(_) => true,
-            Detector::Ending(_) | Detector::Trace(_) | Detector::Faults(_) | Detector::Check => {
-                false
-            }
+            Detector::Ending(_)
+            | Detector::Trace(_)
+            | Detector::Faults(_)
+            | Detector::Profile(_)
+            | Detector::Check => false,
         }
     }
 }
@@ -159,7 +179,9 @@ impl Rule {
     /// The other rules explain a failure that costs points whatever they say.
     pub fn can_be_waived(&self) -> bool {
         match self.detector {
-            Detector::Trace(_) | Detector::Faults(_) | Detector::Text(_) => true,
+            Detector::Trace(_) | Detector::Faults(_) | Detector::Profile(_) | Detector::Text(_) => {
+                true
+            }
             Detector::Build(_) => self.severity == Severity::Warning,
             Detector::BuildAndText(_)
             | Detector::Starter(_)
@@ -299,9 +321,11 @@ pub fn check_build(build: &Build, syntax: &Syntax, given: &GivenLines) -> Vec<Fi
         Detector::BuildAndText(detect) => detect(build, syntax),
         Detector::Text(detect) => detect(syntax),
         Detector::Starter(detect) => detect(given),
-        Detector::Ending(_) | Detector::Trace(_) | Detector::Faults(_) | Detector::Check => {
-            Vec::new()
-        }
+        Detector::Ending(_)
+        | Detector::Trace(_)
+        | Detector::Faults(_)
+        | Detector::Profile(_)
+        | Detector::Check => Vec::new(),
     };
     let mut findings: Vec<Finding> = ALL.iter().flat_map(check).collect();
     uninitialized_variable::drop_repeats_by_compiler(&mut findings);
@@ -312,6 +336,11 @@ pub fn check_run(context: &RunContext) -> Vec<Finding> {
     let check = |rule: &&Rule| match rule.detector {
         Detector::Ending(detect) | Detector::Faults(detect) => detect(context),
         Detector::Trace(detect) if context.run.trace.coverage.has_every_call() => detect(context),
+        Detector::Profile(detect) => {
+            let profile =
+                context.run.trace.profile.as_ref().filter(|_| !context.has_kernel_fault());
+            profile.map_or(Vec::new(), |profile| detect(context, profile))
+        }
         Detector::Trace(_)
         | Detector::Build(_)
         | Detector::BuildAndText(_)

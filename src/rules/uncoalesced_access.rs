@@ -3,9 +3,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::advice::{self, Advice};
 use super::{Detector, Finding, Rule, RunContext, Severity};
 use crate::cuda::source::syntax::{Syntax, words};
-use crate::evidence::{Launch, Location, Traffic};
+use crate::evidence::{Launch, Location, Traffic, Waste};
 use crate::util::words::counted;
 
 pub static RULE: Rule = Rule {
@@ -21,6 +22,8 @@ const LOW: f64 = 0.6;
 const LEAST_SECTORS: u128 = 1024;
 /// Threads that are further apart than this many bytes are taken to be in different rows.
 const LARGEST_STRUCT: u64 = 96;
+/// A kernel that is launched with this many different grids is likely a step of a scan or a sum.
+const LEAST_TREE_STEPS: usize = 4;
 
 /// One line's reads, or its writes, of global memory.
 pub struct LineTraffic<'a> {
@@ -33,7 +36,8 @@ pub struct LineTraffic<'a> {
 /// The student's lines that carry at least a hundredth of their kernel's traffic.
 pub fn lines<'a>(context: &RunContext<'a>) -> Vec<LineTraffic<'a>> {
     let all = &context.run.trace.traffic;
-    let mut totals: BTreeMap<(&Location, bool), (&Traffic, u128, u128)> = BTreeMap::new();
+    // The instances of a template share their lines, and only some may stride.
+    let mut totals: BTreeMap<(&Location, bool, &str), (&Traffic, u128, u128)> = BTreeMap::new();
     let random_states = random_state_lines(context.syntax);
     for (traffic, at) in all
         .iter()
@@ -41,7 +45,8 @@ pub fn lines<'a>(context: &RunContext<'a>) -> Vec<LineTraffic<'a>> {
         .filter_map(|traffic| Some((traffic, traffic.site.frames.first()?)))
         .filter(|(_, at)| !context.given.is_in_harness(at) && !random_states.contains(at))
     {
-        let (_, needed, touched) = totals.entry((at, traffic.is_write)).or_insert((traffic, 0, 0));
+        let (_, needed, touched) =
+            totals.entry((at, traffic.is_write, &traffic.kernel)).or_insert((traffic, 0, 0));
         *needed += u128::from(traffic.needed);
         *touched += u128::from(traffic.touched);
     }
@@ -66,7 +71,17 @@ pub fn lines<'a>(context: &RunContext<'a>) -> Vec<LineTraffic<'a>> {
 fn detect(context: &RunContext) -> Vec<Finding> {
     let mut lines = lines(context);
     lines.retain(|line| line.efficiency < LOW && line.touched >= LEAST_SECTORS);
-    findings(context, &lines)
+    // Stored evidence may have no profile, and nor does a long run beside a GPU.
+    let Some(profile) = &context.run.trace.profile else { return findings(context, &lines) };
+    let with_worth = |advice: &Advice| {
+        let in_kernel = |line: &&LineTraffic| line.first.kernel == advice.kernel.symbol;
+        let lines: Vec<&LineTraffic> = lines.iter().filter(in_kernel).collect();
+        (!lines.is_empty()).then(|| advice.add_worth(describe(context, &lines)))
+    };
+    advice::worth_giving(context, profile, Waste::UncoalescedAccess)
+        .iter()
+        .filter_map(with_worth)
+        .collect()
 }
 
 /// One finding for each kernel, since its lines nearly always share one index or one layout.
@@ -83,7 +98,15 @@ fn describe(context: &RunContext, lines: &[&LineTraffic]) -> Finding {
         launch.kernel == first.kernel && launch.block[0] < 8 && launch.block[1] > 1
     };
     let narrow = context.run.trace.launches().find(|(_, launch)| is_narrow(launch));
+    let launches = context.run.trace.launches().filter(|(_, launch)| launch.kernel == first.kernel);
+    let grids: HashSet<[u32; 3]> = launches.map(|(_, launch)| launch.grid).collect();
+    let is_tree = grids.len() >= LEAST_TREE_STEPS && grids.iter().all(|grid| grid[1] == 1);
     let (label, help) = match (narrow, first.stride_bytes) {
+        (None, _) if is_tree => (
+            "neighbouring threads use addresses that have gaps between them".to_owned(),
+            "if each launch is one step of a tree, copy a block's neighbouring elements into shared \
+             memory and do its steps there; otherwise make neighbouring threads use neighbouring elements",
+        ),
         (Some((_, launch)), _) => (
             format!("each row of the block has only {}", counted(launch.block[0].into(), "thread")),
             "make the block 16 or 32 threads wide in x, and let `threadIdx.x` choose the column",

@@ -23,16 +23,12 @@ fn a_new_assignment_is_valid_and_its_handout_holds_no_secret() {
 }
 
 #[test]
-fn a_handout_defers_what_only_staff_can_judge() {
+fn a_handout_of_a_copied_assignment_can_give_full_marks() {
     let project = Project::new();
     project.run(&["init", "mine", "--from", "tiled-matmul"]);
     assert!(project.read("mine/assignment.yaml").contains("name: \"mine\""));
     assert_eq!(project.run(&["handout", "mine", "public"]).status, 0);
-    let report = project.check(&["mine/solution", "-a", "public"]);
-    assert_eq!(
-        (&report.0["status"], &report.0["checked_score"]),
-        (&"provisional".into(), &report.0["checked_max"])
-    );
+    project.check(&["mine/solution", "-a", "public"]).assert_full_marks();
 }
 
 #[test]
@@ -167,7 +163,7 @@ fn ragged_rows_and_random_states_are_not_striding_and_an_array_of_structs_is_one
         __global__ void push(Point *all) { Point &p = all[blockIdx.x * 256 + threadIdx.x];\n\
         p.x += 1;\np.y += 2;\np.z += 3; }";
     let body = "cudaMalloc(&d, 1 << 20); cudaMemset(d, 0, 1 << 20); rows<<<dim3(17, 16), dim3(16, 16)>>>((float *)d); \
-        seed<<<32, 256>>>((curandState *)d); push<<<32, 256>>>((Point *)d); cudaFree(d);";
+        seed<<<32, 256>>>((curandState *)d); push<<<320, 256>>>((Point *)d); cudaFree(d);";
     let task = "rules: { unchecked-error: off, unused-result: off }\n\
         rubrics: [{ uses: coalesces, points: 1, with: { kernel: rows, min_efficiency: 1 } }]";
     let report = Project::new().file("a.cu", program(kernels, body)).assignment(task).check_task();

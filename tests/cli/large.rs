@@ -66,20 +66,17 @@ fn a_long_loop_of_calls_fits_in_the_trace_and_is_not_charged_for_our_time() {
 }
 
 #[test]
-fn accesses_that_come_after_the_budget_are_not_checked_and_cost_no_points() {
+fn accesses_that_come_after_the_search_for_faults_has_stopped_are_still_counted() {
     let kernel = "__global__ void late(int *p) { unsigned x = threadIdx.x; \
-        for (int i = 0; i < 1000000; i++) x = x * 5 + (x >> 9); p[blockIdx.x * 32 + threadIdx.x] = x; }";
-    let body = "cudaMalloc(&d, 4096); late<<<32, 32>>>(d); \
+        for (int i = 0; i < 12000000; i++) x = x * 5 + (x >> 9); p[blockIdx.x * 32 + threadIdx.x] = x; }";
+    let body = "cudaMalloc(&d, 4096); late<<<1, 32>>>(d); \
         cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); cudaFree(d);";
-    for (budget, status) in [(1, "not-checked"), (8, "passed")] {
-        let task = format!(
-            "limits: {{ check_budget: {budget} }}\n\
-             rubrics: [{{ uses: coalesces, points: 1, with: {{ kernel: late }} }}]"
-        );
-        let project = Project::new().env("CUGRADE_DEVICE", "cpu");
-        let report = project.file("a.cu", program(kernel, body)).assignment(&task).check_task();
-        assert_eq!(report.rubric("coalesces")["status"], status);
-    }
+    let task = "limits: { check_budget: 1 }\n\
+        rubrics: [{ uses: coalesces, points: 1, with: { kernel: late } }]";
+    let project = Project::new().env("CUGRADE_DEVICE", "cpu");
+    let report = project.file("a.cu", program(kernel, body)).assignment(task).check_task();
+    assert_eq!(report.0["partly_checked"][0]["kernels"][0]["kernel"], "late");
+    assert_eq!(report.rubric("coalesces")["status"], "passed");
 }
 
 #[test]

@@ -21,6 +21,7 @@ mod notebooks;
 mod overrides;
 mod pages;
 mod pasted_code;
+mod profile;
 mod projects;
 mod recorded;
 mod recovery;

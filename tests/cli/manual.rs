@@ -69,6 +69,15 @@ fn the_readmes_finding_is_real() {
 }
 
 #[test]
+fn the_readmes_profile_is_real() {
+    let shown = captured(r"(?s)```text\n(.*?)```", &read("README.md")).remove(1);
+    let source = in_repository("fixtures/transpose/no-padding");
+    let project = Project::new().env("CUGRADE_DEVICE", "cpu");
+    let output = project.run(&["profile", source.to_str().unwrap(), "-a", "transpose"]);
+    assert!(shown.lines().all(|line| output.stdout.contains(line)), "{}", output.stdout);
+}
+
+#[test]
 fn each_module_uses_only_those_listed_before_it() {
     let rows = captured(r"(?m)^\| (`[a-z]+`[^|]*)\|", &read("docs/architecture.md")).concat();
     let order = captured(r"`(\w+)`", &rows);

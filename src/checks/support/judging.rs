@@ -8,6 +8,7 @@ use crate::rules::Finding;
 
 pub const TRACE_INCOMPLETE: &str =
     "the program made more CUDA calls than cugrade can record, or wrote into that record";
+pub const NEEDS_A_GPU: &str = "timing needs a GPU";
 pub const ENDED_EARLY: &str = "the program did not run to its end";
 
 /// One rubric, and the submission that it is judging.
@@ -22,7 +23,7 @@ impl Judging<'_> {
         self.review.builds.iter().filter(|review| self.rubric.covers_variant(&review.build.variant))
     }
 
-    fn cases(&self) -> impl Iterator<Item = &CaseReview<'_>> {
+    pub fn cases(&self) -> impl Iterator<Item = &CaseReview<'_>> {
         self.review.cases.iter().filter(|review| self.rubric.covers(review.case))
     }
 

@@ -27,8 +27,11 @@ pub enum Need {
     RunWithoutKernels,
     /// What the solution prints for the case. It is stored in `solution`.
     SolutionOutput,
-    /// The times of the submission and of the solution on a GPU. They are stored in `times`.
+    /// The times of the submission and of the solution on a GPU. They are stored in `times`. With no
+    /// GPU, their modelled totals are gathered as advice, if that is quick.
     Timings,
+    /// The modelled totals of the submission and of the solution. They are stored in `modelled`.
+    Profiles,
 }
 
 impl Need {
@@ -36,8 +39,9 @@ impl Need {
     pub fn is_staff_only(&self) -> bool {
         match self {
             Need::Checker { .. } | Need::Timings => true,
-            // A handout has a recording of the solution's output.
+            // A handout has a recording of the solution's output and totals.
             Need::SolutionOutput
+            | Need::Profiles
             | Need::OutputFile(_)
             | Need::RunWithSmallerGrid { .. }
             | Need::RunWithoutKernels => false,
@@ -59,7 +63,7 @@ impl Needs {
         needs.extend(case.timed.then_some(Need::Timings));
         // Skipping the kernels shows something only if there is a right output to lose.
         let tests_output =
-            |rubric: &Rubric| rubric.covers(case) && rubric.check.output_test(case).is_some();
+            |rubric: &Rubric| rubric.looks_at(case) && rubric.check.output_test(case).is_some();
         if !rubrics.iter().any(tests_output) {
             needs.remove(&Need::RunWithoutKernels);
         }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::judging::NEEDS_A_GPU;
 use super::output_test::MatchedOutput;
 use super::waivers::{RuleLevel, Waivers};
 use crate::case::{Case, Limits};
-use crate::checks::{self, Rubric, Verdict, rubrics_for};
+use crate::checks::{self, Need, Needs, Rubric, Verdict, rubrics_for};
 use crate::cuda::source::syntax::Syntax;
 use crate::evidence::{Build, BuildOutcome, CaseRuns, DeviceKind, Evidence, GivenFault};
 use crate::rules::given::{CourseCode, GivenLines};
@@ -34,6 +35,7 @@ impl Scheme<'_> {
 
 pub struct Review<'a> {
     pub rubrics: &'a [Rubric],
+    pub evidence: &'a Evidence,
     pub syntax: &'a Syntax,
     pub given: &'a GivenLines<'a>,
     pub builds: Vec<BuildReview<'a>>,
@@ -101,8 +103,9 @@ impl<'a> Review<'a> {
                 .find(|review| review.build.variant == case.variant_name())
                 .ok_or_else(not_run)?
                 .built()?;
-            if case.timed && evidence.setting.device.kind == DeviceKind::Cpu {
-                return Err(Verdict::deferred("timing needs a GPU"));
+            let is_modelled = || Needs::of(scheme.rubrics, case, None).contains(&Need::Profiles);
+            if case.timed && evidence.setting.device.kind == DeviceKind::Cpu && !is_modelled() {
+                return Err(Verdict::deferred(NEEDS_A_GPU));
             }
             let runs =
                 evidence.cases.iter().find(|runs| runs.case == case.name).ok_or_else(not_run)?;
@@ -127,7 +130,8 @@ impl<'a> Review<'a> {
         let nothing_ran = !cases.is_empty() && cases.iter().all(|case| case.run.is_err());
         let mut advice = if nothing_ran { rules::advise(syntax) } else { Vec::new() };
         advice.retain(|finding| scheme.rule_levels.get(finding.rule.id) != Some(&RuleLevel::Off));
-        let mut review = Review { rubrics: scheme.rubrics, syntax, given, builds, cases, advice };
+        let mut review =
+            Review { rubrics: scheme.rubrics, evidence, syntax, given, builds, cases, advice };
         review.mark_idle_kernels();
         review.review_runs_together();
         review.runs_mut().for_each(RunReview::drop_signs_without_symptoms);

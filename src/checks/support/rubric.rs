@@ -25,7 +25,12 @@ pub struct Rubric {
 impl Rubric {
     /// Whether this case earns a part of the rubric's points.
     pub fn covers(&self, case: &Case) -> bool {
-        self.check.subject() == Subject::Cases(case.kind()) && self.selects(case)
+        let is_its_kind = match self.check.subject() {
+            Subject::Cases(kind) => case.kind() == kind,
+            Subject::Profiles => case.kind() != CaseKind::FailingCall,
+            Subject::Builds | Subject::Manual => false,
+        };
+        is_its_kind && self.selects(case)
     }
 
     /// A timed case earns no output points, but its output must be right, so the rubrics that test
@@ -48,7 +53,9 @@ impl Rubric {
     pub fn needs_a_gpu_or_a_person(&self) -> bool {
         match self.check.subject() {
             Subject::Manual | Subject::Cases(CaseKind::Timed) => true,
-            Subject::Builds | Subject::Cases(CaseKind::Ordinary | CaseKind::FailingCall) => false,
+            Subject::Builds
+            | Subject::Profiles
+            | Subject::Cases(CaseKind::Ordinary | CaseKind::FailingCall) => false,
         }
     }
 

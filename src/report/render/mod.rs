@@ -11,6 +11,7 @@ pub mod html;
 mod junit;
 mod last_output;
 mod markdown;
+pub mod profile;
 mod sarif;
 mod text;
 

@@ -52,6 +52,12 @@ pub struct Settings {
     pub memory_limit: u64,
     /// Whether to look for faults in kernels.
     pub inspects: bool,
+    /// The name of the card that is modelled.
+    pub card: String,
+    /// Whether to put a profile into the trace.
+    pub profiles: bool,
+    /// No score depends on the run, so it is given up early if it is long.
+    pub is_for_advice: bool,
     /// How many times the usual work the costly checks, and a twin, may do.
     pub check_budget: u32,
     /// A GPU makes the same run, so this one may stop when it has used its budget.

@@ -16,6 +16,7 @@ use super::sanitizer::{self, Tool};
 use super::{Device, trace_reader};
 use crate::build::Program;
 use crate::case::{Case, InjectedCall, Limits};
+use crate::cuda::model::Card;
 use crate::cuda::toolkit::Toolkit;
 use crate::evidence::{
     Build, DeviceKind, Ending, Filling, FreshMemory, Gap, KernelCoverage, Limit, Progress, Run,
@@ -48,6 +49,10 @@ pub enum Mode<'a> {
     /// The same as `Inspected`, but some memory starts with other bytes in it. So that two such runs
     /// can be compared, clocks and seeds repeat, and every file that the program wrote is read back.
     Filled(&'a Filling),
+    /// The CPU device makes a profile, as it does in `Inspected`, but looks for no faults.
+    Profiled,
+    /// The same, for a profile that gives only advice. A long run is given up.
+    Previewed,
     /// The program crashes at its first access past the end of a block of the heap.
     Fenced,
     /// Each launch and copy is timed on the GPU.
@@ -63,6 +68,8 @@ pub struct Request<'a> {
     pub program: &'a Program,
     pub case: &'a Case,
     pub limits: Limits,
+    /// The card that the CPU device models.
+    pub card: &'static Card,
     pub mode: Mode<'a>,
     /// The files to read back from the program's folder.
     pub outputs: &'a [PathBuf],
@@ -86,6 +93,7 @@ impl<'a> Request<'a> {
             program,
             case,
             limits,
+            card: Card::usual(),
             mode: Mode::Plain,
             outputs: &[],
             interactive_in: None,
@@ -202,7 +210,7 @@ impl Launcher<'_> {
         }
         let mut limits = request.limits.for_running();
         let command = match request.mode {
-            Mode::Plain | Mode::Inspected => command,
+            Mode::Plain | Mode::Inspected | Mode::Profiled | Mode::Previewed => command,
             Mode::Filled(Filling { filler, memories }) => {
                 let site = |memory: &FreshMemory| match memory {
                     FreshMemory::Allocations(site) => Some(format!(" {site} ")),

@@ -106,6 +106,11 @@ impl Records {
             Record::Fault(fault) => self.trace.faults.push(fault),
             Record::UnwrittenUse(used) => self.trace.unwritten_uses.push(*used),
             Record::CopyToHost { site, digest } => self.trace.copies_to_host.push((site, digest)),
+            // The device writes one, so another is the program's own.
+            Record::Profile(_) if self.trace.profile.is_some() => {
+                self.trace.coverage.lose_calls(CallCoverage::Damaged)
+            }
+            Record::Profile(profile) => self.trace.profile = Some(profile),
             Record::Traffic(traffic) => self.trace.traffic.push(traffic),
             Record::Activity(kernel, activity) => _ = self.trace.activity.insert(kernel, activity),
             Record::QueueEmptied => self.emptied_queue = true,

@@ -12,20 +12,17 @@ use crate::assignment::Assignment;
 use crate::build::Program;
 use crate::case::{Case, CaseKind};
 use crate::checks::{Need, Needs};
-use crate::evidence::{CaseRuns, Ending, Observed, Run, Times, Unobserved};
+use crate::evidence::{CaseRuns, Ending, Observed, Run};
 use crate::run::device::{Cpu, Mode, Request};
 use crate::util::cache::Key;
 
-/// A timed case is run this often, and the shortest times count. Interference only ever adds time.
-const TIMED_RUNS: usize = 5;
-
 /// Runs one program on one case, in any mode, through the cache.
 pub(super) struct CaseRunner<'a> {
-    workbench: &'a Workbench,
-    assignment: &'a Assignment,
+    pub workbench: &'a Workbench,
+    pub assignment: &'a Assignment,
     built: &'a Built,
     program: &'a Program,
-    case: &'a Case,
+    pub case: &'a Case,
     needs: Needs,
     outputs: Vec<PathBuf>,
     /// The key of the case alone, which does not cover the program or the device.
@@ -60,6 +57,9 @@ impl CaseRunner<'_> {
     /// Makes the main run, and then meets each of the case's needs.
     pub fn gather(&self) -> CaseRuns {
         let (workbench, assignment, case) = (self.workbench, self.assignment, self.case);
+        if case.timed && !workbench.has_gpu() && !self.needs.contains(&Need::Profiles) {
+            return self.preview();
+        }
         let examined = self.main_run();
         let cpu_agrees = examined.as_ref().is_ok_and(|examined| examined.cpu_agrees);
         let main_run = self.with_opinions(examined.map(|examined| examined.run));
@@ -84,10 +84,9 @@ impl CaseRunner<'_> {
                 Need::SolutionOutput => {
                     runs.solution = Some(workbench.solution_run(assignment, case));
                 }
-                Need::Timings => {
-                    runs.times = went_well
-                        .then(|| Ok([self.time()?, workbench.solution_times(assignment, case)?]));
-                }
+                Need::Timings if went_well && workbench.has_gpu() => self.add_times(&mut runs),
+                Need::Profiles if went_well => self.add_totals(&mut runs),
+                Need::Timings | Need::Profiles => {}
             }
         }
         runs
@@ -102,6 +101,9 @@ impl CaseRunner<'_> {
         match self.case.kind() {
             CaseKind::Ordinary => {
                 self.recall(Mode::Inspected, |request| self.workbench.examine(request))
+            }
+            CaseKind::Timed if !self.workbench.has_gpu() => {
+                self.run_on_cpu(Mode::Profiled).map(|run| Examined { run, cpu_agrees: false })
             }
             CaseKind::Timed | CaseKind::FailingCall => {
                 self.run(Mode::Plain).map(|run| Examined { run, cpu_agrees: false })
@@ -125,7 +127,7 @@ impl CaseRunner<'_> {
     }
 
     /// Adds what each of the case's checkers says about a run, if the program exited by itself.
-    fn with_opinions(&self, run: Observed<Run>) -> Observed<Run> {
+    pub fn with_opinions(&self, run: Observed<Run>) -> Observed<Run> {
         let mut run = run?;
         if matches!(run.ending, Ending::Exited(_)) {
             let case_key = self.case_key.clone()?;
@@ -141,40 +143,32 @@ impl CaseRunner<'_> {
         self.recall(mode, |request| self.workbench.run(request).map(Fresh::Repeatable))
     }
 
-    pub fn time(&self) -> Observed<Times> {
-        self.recall(Mode::Timed, |request| {
-            let mut least = Times { kernels_ms: f64::INFINITY, transfers_ms: f64::INFINITY };
-            for _ in 0..TIMED_RUNS {
-                let run = self.workbench.run(request)?;
-                if run.ending != Ending::Exited(self.case.exit_code)
-                    || !run.trace.coverage.has_every_call()
-                {
-                    let reason = "the program did not run to its end while it was being timed";
-                    return Err(Unobserved::Failed(reason.to_owned()));
-                }
-                let times = Times::of(&run.trace);
-                least.kernels_ms = least.kernels_ms.min(times.kernels_ms);
-                least.transfers_ms = least.transfers_ms.min(times.transfers_ms);
-            }
-            Ok(Fresh::Repeatable(least))
-        })
+    /// Gives the cached result for this mode, or else calls `make` with the request to run.
+    pub fn recall<T: Serialize + DeserializeOwned>(
+        &self,
+        mode: Mode,
+        make: impl FnOnce(&Request) -> Observed<Fresh<T>>,
+    ) -> Observed<T> {
+        self.recall_as("run", mode, make)
     }
 
-    /// Gives the cached result for this mode, or else calls `make` with the request to run.
-    fn recall<T: Serialize + DeserializeOwned>(
+    pub fn recall_as<T: Serialize + DeserializeOwned>(
         &self,
+        kind: &str,
         mode: Mode,
         make: impl FnOnce(&Request) -> Observed<Fresh<T>>,
     ) -> Observed<T> {
         let request = Request {
             mode,
+            card: self.assignment.card,
             outputs: &self.outputs,
             is_alone: mode == Mode::Timed,
             ..Request::new(&self.built.build, self.program, self.case, self.assignment.limits)
         };
         let device = self.workbench.device.info();
+        let setting = (device, &self.assignment.card.name);
         let key =
-            Key::of(("run", RUN_VERSION, self.built.key, device, self.case_key.clone()?, mode));
+            Key::of((kind, RUN_VERSION, self.built.key, setting, self.case_key.clone()?, mode));
         self.workbench.recall(key, || make(&request))
     }
 }

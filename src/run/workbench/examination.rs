@@ -81,8 +81,8 @@ impl Workbench {
             }
             Ok(mut on_cpu) if on_cpu.ending == run.ending => {
                 let made_same_launches = launch_sequence(&run).eq(launch_sequence(&on_cpu));
-                let printed_the_same = (&run.stdout, &run.stderr, &run.files)
-                    == (&on_cpu.stdout, &on_cpu.stderr, &on_cpu.files);
+                let printed_the_same = run.has_same_output(&on_cpu);
+                run.trace.adopt_profile(on_cpu.trace.profile.take(), &on_cpu.trace.sites);
                 run.trace.coverage.kernels = KernelCoverage::CpuDevice;
                 run.trace.coverage.gaps = on_cpu.trace.coverage.gaps;
                 run.trace.coverage.sampled = on_cpu.trace.coverage.sampled;
@@ -179,7 +179,12 @@ impl Workbench {
         run
     }
 
-    fn with_unwritten_judged(&self, device: &dyn Device, mut run: Run, request: &Request) -> Run {
+    pub(super) fn with_unwritten_judged(
+        &self,
+        device: &dyn Device,
+        mut run: Run,
+        request: &Request,
+    ) -> Run {
         let rerun = |filling: &Filling| {
             self.run_on(device, &Request { mode: Mode::Filled(filling), ..*request })
         };

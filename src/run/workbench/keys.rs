@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::blame::recorded_faults;
 use super::memo::Memo;
-use super::solution::recorded_output;
+use super::solution::{recorded_output, recorded_totals};
 use crate::assignment::{Assignment, BuildOptions, Variant};
 use crate::case::{Case, Limits};
 use crate::checks::{Need, Needs};
@@ -103,8 +103,13 @@ impl Digests {
         let files = match need {
             Need::Checker { program, .. } => vec![Some(self.tree(&case.folder.join(program))?)],
             // The staff's copy has the solution, and a handout has its recorded output.
-            Need::SolutionOutput | Need::Timings => {
-                let paths = [case.folder.join("solution"), recorded_output(&case.folder, case)];
+            Need::SolutionOutput | Need::Timings | Need::Profiles => {
+                let folder = &case.folder;
+                let paths = [
+                    folder.join("solution"),
+                    recorded_output(folder, case),
+                    recorded_totals(folder, case),
+                ];
                 paths.map(|path| self.tree(&path).ok()).to_vec()
             }
             Need::OutputFile(_) | Need::RunWithSmallerGrid { .. } | Need::RunWithoutKernels => {
@@ -119,7 +124,7 @@ impl Digests {
 pub fn fingerprint(assignment: &Assignment) -> Observed<Key> {
     let digests = Digests::default();
     let toolkit = assignment.toolkit.as_ref().map(ToString::to_string);
-    let mut parts = vec![Key::of((BUILD_VERSION, RUN_VERSION, toolkit))];
+    let mut parts = vec![Key::of((BUILD_VERSION, RUN_VERSION, toolkit, &assignment.card.name))];
     // These decide which faults are the course's own.
     if let Some(folder) = &assignment.folder {
         let paths = [folder.join("starter"), folder.join("solution"), recorded_faults(folder)];
@@ -190,6 +195,7 @@ mod tests {
             ("HARNESS", "other"),
             ("seconds: 3", "seconds: 4"),
             ("seconds: 3", "seconds: 3, check_budget: 2"),
+            ("name: lab", "name: lab\ngpu: a100"),
             ("[x]", "[y]"),
             ("abc", "abd"),
             ("output_file: out", "output_file: other"),

@@ -8,8 +8,10 @@ mod checker;
 mod examination;
 mod keys;
 mod memo;
+mod profiles;
 mod proof;
 mod solution;
+mod timing;
 mod unwritten;
 
 use std::sync::OnceLock;
@@ -22,10 +24,9 @@ use serde::de::DeserializeOwned;
 pub use self::blame::recorded_faults;
 pub use self::builds::Built;
 pub use self::keys::fingerprint;
-pub use self::solution::recorded_output;
+pub use self::solution::{recorded_output, recorded_totals};
 
 use crate::assignment::Assignment;
-use crate::case::Case;
 use crate::cuda::toolkit::Toolkit;
 use crate::evidence::{
     DeviceKind, Ending, Evidence, Limit, Observed, Run, Setting, Status, Unobserved,
@@ -87,6 +88,10 @@ impl Workbench {
         }
     }
 
+    fn has_gpu(&self) -> bool {
+        self.device.info().kind == DeviceKind::Gpu
+    }
+
     /// How many submissions to work on at once: one for each core, and enough more that no core
     /// rests while others wait for the GPU.
     pub fn usual_jobs(&self) -> usize {
@@ -103,12 +108,9 @@ impl Workbench {
         let mut standard = submission.clone();
         standard.files.iter_mut().for_each(|file| file.source.name.clone_from(&file.role));
         let (mut builds, mut cases) = (Vec::new(), Vec::new());
-        let can_time = self.device.info().kind == DeviceKind::Gpu;
         for variant in &assignment.variants {
             let built = self.build(assignment, &standard, variant);
-            let is_due =
-                |case: &&Case| case.variant_name() == variant.name && (can_time || !case.timed);
-            let due = assignment.cases.iter().filter(is_due);
+            let due = assignment.cases.iter().filter(|case| case.variant_name() == variant.name);
             let runners = due.filter_map(|case| self.runner(assignment, &built, case));
             cases.extend(runners.map(|runner| runner.gather()));
             builds.push(built.build);

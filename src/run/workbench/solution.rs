@@ -3,13 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
+
 use super::blame::reference;
 use super::cases::CaseRunner;
 use super::memo::Memo;
 use super::{Built, Workbench};
 use crate::assignment::{Assignment, Variant};
 use crate::case::Case;
-use crate::evidence::{BuildOutcome, Ending, GivenFault, Observed, Run, Times, Trace, Unobserved};
+use crate::evidence::{
+    BuildOutcome, Ending, GivenFault, Observed, Run, Times, Totals, Trace, Unobserved,
+};
 use crate::run::device::Mode;
 use crate::util::files;
 
@@ -18,6 +22,7 @@ pub(super) struct Solution {
     builds: Memo<Observed<Arc<Built>>>,
     runs: Memo<Observed<Run>>,
     times: Memo<Observed<Times>>,
+    totals: Memo<Observed<Totals>>,
     pub faults: Memo<Observed<Option<Vec<GivenFault>>>>,
 }
 
@@ -35,6 +40,17 @@ pub fn recorded_output(assignment_folder: &Path, case: &Case) -> PathBuf {
         })
         .collect();
     assignment_folder.join("solution-output").join(name + ".json")
+}
+
+/// Where a handout keeps the solution's modelled totals.
+pub fn recorded_totals(assignment_folder: &Path, case: &Case) -> PathBuf {
+    recorded_output(assignment_folder, case).with_extension("totals.json")
+}
+
+/// What a handout has stored at this path. The staff's own copy has the solution to ask.
+fn recorded<T: DeserializeOwned>(case: &Case, path: &Path) -> Option<T> {
+    let bytes = files::read(path).ok().filter(|_| !case.folder.join("solution").exists())?;
+    serde_json::from_slice(&bytes).ok()
 }
 
 fn broken(reason: &str) -> Unobserved {
@@ -74,10 +90,7 @@ impl Workbench {
 
     pub fn solution_run(&self, assignment: &Assignment, case: &Case) -> Observed<Run> {
         self.solution.runs.get(&case.name, || {
-            let recorded = files::read(&recorded_output(&case.folder, case))
-                .ok()
-                .filter(|_| !case.folder.join("solution").exists());
-            if let Some(run) = recorded.and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+            if let Some(run) = recorded(case, &recorded_output(&case.folder, case)) {
                 return Ok(run);
             }
             let run = self.with_solution(assignment, case, |runner| runner.run(Mode::Plain))?;
@@ -91,8 +104,23 @@ impl Workbench {
     }
 
     pub(super) fn solution_times(&self, assignment: &Assignment, case: &Case) -> Observed<Times> {
-        self.solution
-            .times
-            .get(&case.name, || self.with_solution(assignment, case, |runner| runner.time()))
+        self.solution.times.get(&case.name, || {
+            self.with_solution(assignment, case, |runner| Ok(runner.time()?.times))
+        })
+    }
+
+    /// `mode` says how much effort the totals are worth.
+    pub fn solution_totals(
+        &self,
+        assignment: &Assignment,
+        case: &Case,
+        mode: Mode,
+    ) -> Observed<Totals> {
+        self.solution.totals.get(&case.name, || {
+            recorded(case, &recorded_totals(&case.folder, case)).map_or_else(
+                || self.with_solution(assignment, case, |runner| runner.totals(mode)),
+                Ok,
+            )
+        })
     }
 }

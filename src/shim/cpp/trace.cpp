@@ -244,11 +244,16 @@ cudaError_t Call::run(Work on_gpu, Work on_cpu) {
 }
 
 cudaError_t Call::run_on_gpu(Work work) {
+    static std::atomic<int> open_captures{0};
     calls_in_progress++;
     float milliseconds = 0;
-    bool is_timed = settings().is_timed && (!strcmp(op, "launch") || !strcmp(op, "copy"));
+    bool is_work = !strcmp(op, "launch") || !strcmp(op, "launch_graph") || !strcmp(op, "copy");
+    // Work that is being captured does not run yet, and a wait for it would spoil the capture.
+    bool is_timed = settings().is_timed && is_work && open_captures == 0;
     cudaError_t status = is_timed ? time_on_gpu(work, in_stream, &milliseconds) : work();
     calls_in_progress--;
+    if (status == cudaSuccess && !strcmp(op, "begin_capture")) open_captures++;
+    if (open_captures > 0 && !strcmp(op, "end_capture")) open_captures--;
     // As whole nanoseconds, since the program may have set a locale with a decimal comma.
     std::string time = ",\"milliseconds\":" + std::to_string(uint64_t(milliseconds * 1e6)) + "e-6";
     return record(status, is_timed ? time.c_str() : "");

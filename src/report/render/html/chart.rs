@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::percent;
 use super::shorten::Few;
+use crate::util::words::figure;
 
 /// The stylesheet has a colour and a dash pattern for this many series.
 const MOST_SERIES: usize = 4;
@@ -166,11 +167,6 @@ fn linear_levels(most: f64) -> (AxisScale, Vec<f64>) {
     let steps = (most / step).ceil().max(1.0);
     let scale = AxisScale { least: 0.0, most: steps * step, is_log: false };
     (scale, (0..=steps as u32).map(|count| f64::from(count) * step).collect())
-}
-
-/// A measurement to three significant figures.
-pub(super) fn figure(value: f64) -> String {
-    format!("{value:.2e}").parse().unwrap_or(value).to_string()
 }
 
 #[cfg(test)]

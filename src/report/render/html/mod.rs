@@ -11,6 +11,7 @@ mod fixes;
 mod highlight;
 mod listing;
 mod performance;
+mod profile;
 mod shorten;
 mod student;
 #[cfg(test)]
@@ -28,7 +29,7 @@ use crate::report::Report;
 use crate::report::class::Class;
 use crate::util::words::counted;
 
-const TEMPLATES: [(&str, &str); 8] = [
+const TEMPLATES: [(&str, &str); 11] = [
     ("page.html", include_str!("templates/page.html")),
     ("parts.html", include_str!("templates/parts.html")),
     ("student.html", include_str!("templates/student.html")),
@@ -36,11 +37,15 @@ const TEMPLATES: [(&str, &str); 8] = [
     ("code.html", include_str!("templates/code.html")),
     ("cases.html", include_str!("templates/cases.html")),
     ("performance.html", include_str!("templates/performance.html")),
+    ("fixes.html", include_str!("templates/fixes.html")),
+    ("profile.html", include_str!("templates/profile.html")),
+    ("profile_page.html", include_str!("templates/profile_page.html")),
     ("class.html", include_str!("templates/class.html")),
 ];
-const ASSETS: [(&str, &str); 4] = [
+const ASSETS: [(&str, &str); 5] = [
     ("page_css", include_str!("assets/page.css")),
     ("student_css", include_str!("assets/student.css")),
+    ("profile_css", include_str!("assets/profile.css")),
     ("class_css", include_str!("assets/class.css")),
     ("table_js", include_str!("assets/table.js")),
 ];
@@ -67,6 +72,10 @@ static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
 
 pub(super) fn student_page(report: &Report) -> String {
     fill("student.html", student::StudentPage::new(report))
+}
+
+pub(super) fn profile_page(report: &Report) -> String {
+    fill("profile_page.html", student::StudentPage::new(report))
 }
 
 pub fn class_page(class: &Class) -> String {

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
-use super::chart::{Chart, Measurements, Quantity, figure};
+use super::chart::{Chart, Measurements, Quantity};
 use super::percent;
 use super::shorten::Few;
 use crate::case::DEFAULT_NAME;
 use crate::evidence::Times;
 use crate::report::render::target;
 use crate::report::{CaseResult, KernelResources, LaunchOccupancy, Report};
+use crate::util::words::figure;
 
 const MOST_ROWS: usize = 30;
 const MOST_CHARTS: usize = 6;

@@ -6,6 +6,7 @@ use super::cases::{self, CaseView};
 use super::fixes::{self, Fix};
 use super::listing::{self, Listing};
 use super::performance::Performance;
+use super::profile::ProfileView;
 use super::shorten::Few;
 use crate::evidence::DeviceInfo;
 use crate::report::render::{headline, setting};
@@ -32,6 +33,7 @@ pub(super) struct StudentPage<'a> {
     listings: Few<Listing<'a>>,
     cases: Few<CaseView<'a>>,
     performance: Performance<'a>,
+    profile: Option<ProfileView<'a>>,
     compiler_log: Option<&'a str>,
 }
 
@@ -58,6 +60,10 @@ impl StudentPage<'_> {
             fixes,
             cases: cases::wrong_ones_first(&report.cases),
             performance: Performance::new(report),
+            profile: report
+                .profile
+                .as_ref()
+                .map(|profile| ProfileView::new(profile, &report.sources)),
             compiler_log: report.compiler_log.as_deref(),
         }
     }

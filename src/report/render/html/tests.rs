@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{class_page, student_page};
+use super::{class_page, profile_page, student_page};
 use crate::intake::roster::Person;
 use crate::report::class::{Class, Student};
 use crate::report::{Points, Report, RubricStatus};
@@ -33,6 +33,13 @@ fn report(text: &str) -> Report {
             "solution_times": {"kernels_ms": 0.5, "transfers_ms": 1.5},
             "expected": (["contains", "equals", "lines"].map(expected))})
     };
+    let profile = json!({"gpu": text, "gpu_title": text, "calibrated": false, "peak_gflops": 8000,
+        "memory_gb_per_s": 250, "measured_on": text, "case": text, "kernels_ms": 1, "transfers_ms": 0,
+        "elapsed_ms": 1, "totals": {}, "timeline_left_out": 0, "compared_with": [],
+        "timeline": [{"kind": "kernel", "kernel": text, "stream": 0, "start_ms": 0, "end_ms": 1}],
+        "kernels": [{"name": text, "modelled_ms": 1, "measured_ms": 2, "limited_by": "latency",
+            "sampled": true, "data_bytes": 8, "float_operations": 9,
+            "lines": [{"file": text, "line": 1, "modelled_ms": 0.5, "bank_conflicts": 3}]}]});
     let mut report: Report = from(json!({
         "format": 1, "student": text, "name": text, "assignment": text, "status": "graded",
         "max_score": 0, "checked_score": 0, "checked_max": 0, "comment": text,
@@ -44,7 +51,7 @@ fn report(text: &str) -> Report {
             finding("invalid-free", "error", Some("frees"), 2), finding(text, "warning", None, 2)],
         "kernels": [{"name": text, "arch": text, "variant": text, "registers": 8, "shared_bytes": 0,
             "constant_bytes": 0, "stack_bytes": 0, "spill_store_bytes": 0, "spill_load_bytes": 0}],
-        "cases": [case("a"), case("b")],
+        "cases": [case("a"), case("b")], "profile": profile,
         "sources": [{"name": text, "text": format!("// {text}\n// {text}\n")}],
     }));
     report.add_up();
@@ -97,8 +104,11 @@ fn assert_says(page: &str, phrases: &[&str]) {
 fn no_text_becomes_markup() {
     let harmless = "x".repeat(HOSTILE.len());
     let markup = |page: &str| page.matches(['<', '>', '"', '\'']).collect::<String>();
-    let pages: [fn(&str) -> String; 2] =
-        [|text| student_page(&report(text)), |text| class_page(&class(text))];
+    let pages: [fn(&str) -> String; 3] = [
+        |text| student_page(&report(text)),
+        |text| profile_page(&report(text)),
+        |text| class_page(&class(text)),
+    ];
     for page in pages {
         let hostile = page(HOSTILE);
         assert_eq!(markup(&hostile), markup(&page(&harmless)));

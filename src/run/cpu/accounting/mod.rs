@@ -4,17 +4,15 @@
 //! |---|---|---|
 //! | [`Ticks`] | The program's own running time | `timeout`, which warp runs next, and how much is checked |
 //! | [`EmulationCost`] | Our effort | When we give up and report "not checked" |
-//! | [`ModelledTime`] | What a GPU's clock would show | What events and `clock()` return |
+//! | [`machine::MachineCost`] | The instructions that a GPU would run | The profile, and what events show |
 //!
 //! None of them depends on the real clock, so a slow machine changes nothing.
 
-mod model;
+pub mod machine;
 pub mod ticks;
 
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Sub};
-
-pub use model::{ModelledTime, clock_cycles};
 
 use super::exec::Stop;
 
@@ -80,7 +78,22 @@ pub struct RunBudget {
     pub cost: EmulationCost,
 }
 
+/// A run that gives only advice may cost no more than this.
+const COST_OF_ADVICE: EmulationCost = EmulationCost(2_000_000_000);
+
+/// What `clock()` returns in a warp. Each read moves the clock on, so that a kernel that waits for
+/// some time to pass soon ends.
+pub fn clock_cycles(elapsed: Ticks, reads: u64) -> u64 {
+    const CYCLES_PER_TICK: u64 = 4;
+    const CYCLES_PER_READ: u64 = 500;
+    elapsed.0 * CYCLES_PER_TICK + reads * CYCLES_PER_READ
+}
+
 impl RunBudget {
+    pub fn for_advice(seconds: u32) -> RunBudget {
+        RunBudget { cost: COST_OF_ADVICE, ..RunBudget::for_seconds(seconds) }
+    }
+
     pub fn for_seconds(seconds: u32) -> RunBudget {
         let seconds = u64::from(seconds);
         RunBudget {

@@ -112,6 +112,9 @@ impl WarpContext<'_> {
     /// kernels do. `None` for anything unusual, which [`WarpContext::load`] then handles.
     #[inline(always)]
     pub fn load_shared_words(&mut self, offsets: &LaneRow<u32>) -> Option<LaneRow<u32>> {
+        if self.is_counted {
+            return None;
+        }
         let variable = &self.launch.shared.variable_at(offsets[0].into()).range;
         let (words, _) =
             self.shared[variable.start as usize..variable.end as usize].as_chunks::<4>();
@@ -235,7 +238,7 @@ impl WarpContext<'_> {
         addresses: &LaneRow<u64>,
         stored: Option<&LaneRow<[u8; N]>>,
     ) {
-        if self.shadow.is_some() {
+        if self.shadow.is_some() || self.is_counted {
             // Never 0, which stands for a value that is not known.
             let mix = |value: &[u8; N]| {
                 value
@@ -246,16 +249,12 @@ impl WarpContext<'_> {
             };
             let values = stored.map(|stored| row_of(|lane| mix(&stored[lane])));
             let is_dense = region.lanes == ALL_LANES && are_consecutive::<N>(addresses);
-            self.inspect(
-                region.place,
-                &Access {
-                    addresses,
-                    lanes: region.lanes,
-                    bytes: N as u64,
-                    is_dense,
-                    values: values.as_ref(),
-                },
-            );
+            let (lanes, bytes, values) = (region.lanes, N as u64, values.as_ref());
+            let access = Access { addresses, lanes, bytes, is_dense, values };
+            self.inspect(region.place, &access);
+            if self.is_counted {
+                self.count_access(region.place, &access);
+            }
         }
     }
 

@@ -122,6 +122,8 @@ pub(super) struct Block {
     shadow: Option<SharedShadow>,
     /// The costly checks run until the block has used this many ticks.
     pub inspected_until: Ticks,
+    /// Its work is counted until it has used this many.
+    pub counted_until: Ticks,
     barriers: Barriers,
     /// The warp whose turn it is, and whether any has polled in this round.
     turn: usize,
@@ -150,6 +152,7 @@ impl Block {
             shared: vec![0; launch.shared.bytes + SHARED_PADDING],
             shadow: None,
             inspected_until: Ticks(0),
+            counted_until: Ticks(0),
             barriers: Barriers::default(),
             turn: 0,
             round_polled: false,
@@ -245,13 +248,18 @@ impl Block {
                     block_index: self.index,
                     shared: &mut self.shared,
                     shadow: self.shadow.as_mut().filter(|_| self.ticks < self.inspected_until),
+                    is_counted: self.ticks < self.counted_until,
                     site: 0,
                     effects,
                     launch,
                     memory,
                 };
                 let pause = warp::run(&mut context, &mut self.barriers, frame);
-                frame.turn.block_ticks += context.warp.ticks - frame.turn.start;
+                let slice = context.warp.ticks - frame.turn.start;
+                if context.is_counted {
+                    context.counting().add_ticks(slice);
+                }
+                frame.turn.block_ticks += slice;
                 self.ticks = frame.turn.block_ticks;
                 self.round_polled |= pause == Pause::Polling;
                 frame.turn.warp += usize::from(pause != Pause::SliceUsedUp);
@@ -294,6 +302,9 @@ impl Block {
                         &mut effects.observations,
                     );
                     shadow.pass_barrier();
+                }
+                if self.ticks < self.counted_until {
+                    effects.counting.iter_mut().for_each(|counting| counting.pass_barrier());
                 }
                 let has_acquired = self.warps.iter().any(|warp| warp.has_acquired);
                 for warp in &mut self.warps {

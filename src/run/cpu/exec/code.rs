@@ -9,6 +9,7 @@ use super::registers::{Mask, Registers, Slot};
 use super::step::{Guard, Step};
 use crate::cuda::ptx::SpecialRegister;
 use crate::evidence::Activity;
+use crate::run::cpu::accounting::machine::MachineCost;
 use crate::run::cpu::accounting::{EmulationCost, Ticks};
 
 #[derive(Default)]
@@ -47,7 +48,11 @@ impl KernelCode {
 
     /// The path and line of a site, then those of the calls that it was inlined into.
     pub fn source_lines(&self, site: usize) -> impl Iterator<Item = (&str, u32)> + Clone {
-        std::iter::successors(self.sites[site].line, |&inner| self.lines[inner].caller)
+        self.lines_from(self.sites[site].line)
+    }
+
+    pub fn lines_from(&self, line: Option<usize>) -> impl Iterator<Item = (&str, u32)> + Clone {
+        std::iter::successors(line, |&inner| self.lines[inner].caller)
             .filter_map(|index| Some((self.lines[index].path.as_deref()?, self.lines[index].line)))
     }
 }
@@ -56,6 +61,10 @@ impl KernelCode {
 pub struct BasicBlock {
     pub steps: Vec<Step>,
     pub exit: Exit,
+    /// The site of the instruction that ends it.
+    pub exit_site: usize,
+    /// What each step is on a GPU.
+    pub machine: Vec<MachineCost>,
     /// What the back end made of the steps.
     pub compiled: CompiledSteps,
     /// Among a warp's divergent paths the lowest rank runs first, which brings them together again.

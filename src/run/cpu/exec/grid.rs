@@ -13,10 +13,10 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
 use super::block::Block;
-use super::inspect::{FoundFault, GlobalShadow, SectorCount, UnwrittenPlace, Usage};
+use super::count::{Counting, Sample};
+use super::inspect::{FoundFault, GlobalShadow, UnwrittenPlace, Usage};
 use super::worker::Worker;
 use super::writes::{self, WriteBuffer};
 use super::{Effects, GridLaunch, Stop};
@@ -56,8 +56,7 @@ pub struct LaunchOutcome {
     pub used: AllocationSet,
     pub found: Vec<FoundFault>,
     pub unwritten_reads: Vec<(UnwrittenPlace, FoundFault)>,
-    /// The global memory traffic of each site.
-    pub sectors: FxHashMap<usize, SectorCount>,
+    pub sample: Option<Sample>,
     pub usage: Usage,
 }
 
@@ -96,7 +95,7 @@ pub fn run(
     let stop = grid.run_epochs(budget, after_epoch).err();
 
     let Grid { workers, mut outcome, .. } = grid;
-    let mut printed = Vec::new();
+    let (mut printed, mut counts) = (Vec::new(), Vec::new());
     for Worker { effects, inspected, .. } in workers {
         SPARE_BUFFERS.with_borrow_mut(|spare| spare.push(effects.writes));
         outcome.inspected += inspected;
@@ -108,13 +107,12 @@ pub fn run(
         outcome.found.extend(effects.observations.found);
         outcome.unwritten_reads.extend(effects.observations.unwritten_reads);
         outcome.usage.merge(effects.observations.usage);
-        for (site, count) in effects.observations.sectors {
-            outcome.sectors.entry(site).or_default().add(count);
-        }
+        counts.extend(effects.counting.map(|counting| *counting));
     }
     printed.sort_by_key(|(block, _)| *block);
     LaunchOutcome {
         stop,
+        sample: Sample::of(launch, outcome.ticks, counts),
         printed: printed.into_iter().flat_map(|(_, text)| text).collect(),
         ..outcome
     }
@@ -123,7 +121,9 @@ pub fn run(
 impl Grid<'_> {
     fn add_worker(&mut self, share: Ticks) {
         let writes = SPARE_BUFFERS.with_borrow_mut(Vec::pop).unwrap_or_default();
-        self.workers.push(Worker::new(Effects::new(writes), share));
+        let counting = |plan| Counting::new(plan, self.launch, self.workers.is_empty());
+        let counting = self.launch.counts.map(counting);
+        self.workers.push(Worker::new(Effects::new(writes, counting), share));
     }
 
     fn run_epochs(

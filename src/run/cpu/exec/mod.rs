@@ -8,6 +8,7 @@ mod block;
 pub mod builtins;
 mod calls;
 pub mod code;
+pub mod count;
 mod grid;
 pub mod inspect;
 pub mod native;
@@ -30,6 +31,7 @@ pub use warp::Warp;
 pub use watch::{Watch, Watches};
 
 use self::code::KernelCode;
+use self::count::{CountPlan, Counting};
 use self::updates::UpdateList;
 use self::writes::WriteBuffer;
 use super::accounting::{EmulationCost, Ticks};
@@ -54,6 +56,8 @@ pub struct GridLaunch<'a> {
     pub inspects: bool,
     /// For how many ticks the costly checks may run, such as those for races.
     pub allowance: Ticks,
+    /// Present if the launch's work is to be counted.
+    pub counts: Option<CountPlan>,
     /// What shared memory holds before a block writes it.
     pub fresh_shared: &'a [u8],
     /// What a shuffle gets from a lane that is not there. That is undefined, and GPUs mostly give 0.
@@ -107,6 +111,7 @@ pub struct Effects {
     /// The watches that an access touched.
     touched: Vec<usize>,
     observations: inspect::Observations,
+    counting: Option<Box<Counting>>,
     stop: Option<Stop>,
     activity: Activity,
     /// What emulating these blocks has cost us since the budget was last charged.
@@ -114,7 +119,7 @@ pub struct Effects {
 }
 
 impl Effects {
-    fn new(writes: WriteBuffer) -> Effects {
+    fn new(writes: WriteBuffer, counting: Option<Counting>) -> Effects {
         Effects {
             writes,
             updates: UpdateList::default(),
@@ -124,6 +129,7 @@ impl Effects {
             assertions: String::new(),
             touched: Vec::new(),
             observations: inspect::Observations::default(),
+            counting: counting.map(Box::new),
             stop: None,
             activity: Activity::default(),
             cost: EmulationCost(0),
@@ -153,6 +159,8 @@ pub struct WarpContext<'a> {
     pub shared: &'a mut [u8],
     /// Present while the costly checks run.
     shadow: Option<&'a mut inspect::SharedShadow>,
+    /// Whether this slice of the warp is counted for the profile.
+    is_counted: bool,
     /// The site of the memory access that is being executed.
     pub site: usize,
     pub effects: &'a mut Effects,

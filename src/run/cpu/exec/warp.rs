@@ -151,7 +151,7 @@ pub(super) fn run(
     frame: &mut native::Frame,
 ) -> Pause {
     let kernel = context.launch.kernel;
-    let native = kernel.native.get();
+    let native = kernel.native.get().filter(|_| !context.is_counted);
     context.warp.wake(|state| state == State::Yielded);
     loop {
         let warp = &mut *context.warp;
@@ -169,6 +169,8 @@ pub(super) fn run(
                 if lanes == 0 {
                     break;
                 }
+            } else if context.is_counted {
+                context.interpret_and_count(block, lanes);
             } else {
                 interpret(context, &kernel.blocks[block].compiled.actions, lanes);
             }

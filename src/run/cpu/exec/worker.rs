@@ -65,6 +65,8 @@ impl Worker {
                 current.get_or_insert_with(|| spare().pop().unwrap_or_else(|| Block::new(launch)));
             if !is_started {
                 block.start(launch, index, self.allowance(launch, index));
+                let counting = self.effects.counting.as_mut();
+                block.counted_until = counting.map_or(Ticks(0), |it| it.start_block(launch, index));
                 self.effects.cost += EmulationCost::of_block_start(launch.threads_per_block());
             }
             let before = block.ticks;
@@ -78,6 +80,9 @@ impl Worker {
             if is_started {
                 block.take_snapshot();
                 break;
+            }
+            if let Some(counting) = &mut self.effects.counting {
+                counting.finish_block(launch, block.ticks);
             }
             self.largest_finished = self.largest_finished.max(block.ticks);
         }

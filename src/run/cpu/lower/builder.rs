@@ -189,6 +189,7 @@ impl<'a, 'l> FunctionBuilder<'a, 'l> {
     /// Ends the block that is being filled, and continues in `next`.
     fn end_block(&mut self, exit: Exit, next: usize) {
         self.current_block().exit = exit;
+        self.current_block().exit_site = self.site;
         self.block = next;
     }
 

@@ -14,7 +14,8 @@ pub(super) fn separate(blocks: &mut Vec<BasicBlock>, entry: usize) {
         for next in blocks[after].exit.successors() {
             if only_finishes(blocks, next) {
                 let end = blocks.len();
-                blocks.push(BasicBlock { exit: Exit::Finish { after }, ..BasicBlock::default() });
+                let (exit, exit_site) = (Exit::Finish { after }, blocks[after].exit_site);
+                blocks.push(BasicBlock { exit, exit_site, ..BasicBlock::default() });
                 blocks[after].exit.redirect(next, end);
             }
         }

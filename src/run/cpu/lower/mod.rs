@@ -19,7 +19,7 @@ use petgraph::graphmap::DiGraphMap;
 
 use self::builder::FunctionBuilder;
 use self::linker::Linker;
-use super::accounting::ticks;
+use super::accounting::{machine, ticks};
 use super::exec::code::KernelCode;
 use super::library::{Id, Library, Symbol};
 use crate::cuda::ptx::{Instruction, Operand, StateSpace};
@@ -50,6 +50,7 @@ pub fn kernel(library: &Library, entry: Id) -> Result<KernelCode, String> {
     }
     for block in &mut linker.kernel.blocks {
         block.ticks = ticks::of_block(block);
+        block.machine = machine::of_steps(&block.steps);
     }
     // With a fence, an atomic may be a signal that other writes are ready.
     linker.kernel.communicates |= linker.kernel.has_fence && linker.kernel.has_global_atomic;

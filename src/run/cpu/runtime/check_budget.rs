@@ -1,16 +1,13 @@
-//! Decides how much of each launch gets the costly checks: those for races, for unwritten memory
-//! and for memory traffic.
+//! Decides how much of each launch gets the costly checks: those for races and for unwritten
+//! memory.
 //!
 //! A launch teaches most if it is new. So each kernel has an allowance for its first launch, one
 //! for new shapes, one for new arguments, and one for repeats. All are counted in ticks.
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
 use std::rc::Rc;
 
-use rustc_hash::{FxBuildHasher, FxHashSet};
-
-use super::kernels::QueuedKernel;
+use super::novelty::Novelty;
 use crate::evidence::SampledKernel;
 use crate::run::cpu::accounting::Ticks;
 use crate::run::cpu::exec::LaunchOutcome;
@@ -22,20 +19,9 @@ const PARTS: u64 = 4;
 /// A launch that is checked uses at least this much, and is offered at least the second.
 const LEAST_USE: u64 = 1 << 10;
 const LEAST_OFFER: u64 = 1 << 18;
-const MOST_REMEMBERED: usize = 1 << 16;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Novelty {
-    First,
-    NewShape,
-    NewArguments,
-    Repeat,
-}
 
 #[derive(Default)]
 struct Account {
-    /// The hashes of its shapes, and of its shapes with their arguments.
-    seen: FxHashSet<u64>,
     spent: [u64; 4],
     launches: u64,
     whole_launches: u64,
@@ -54,26 +40,13 @@ impl CheckBudget {
         CheckBudget { factor: factor.into(), accounts: BTreeMap::new() }
     }
 
-    pub fn offer(&mut self, queued: &QueuedKernel) -> (Novelty, Ticks) {
-        let account = self.accounts.entry(queued.name.clone()).or_default();
-        let launch = &queued.launch;
-        let shape = FxBuildHasher.hash_one((launch.grid, launch.block, launch.shared_bytes));
-        let call = FxBuildHasher.hash_one((shape, &queued.parameters));
-        let novelty = match [shape, call].map(|hash| account.seen.contains(&hash)) {
-            _ if account.launches == 0 => Novelty::First,
-            [false, _] => Novelty::NewShape,
-            [true, false] => Novelty::NewArguments,
-            [true, true] => Novelty::Repeat,
-        };
-        if account.seen.len() < MOST_REMEMBERED {
-            account.seen.extend([shape, call]);
-        }
+    pub fn offer(&mut self, kernel: &Rc<str>, novelty: Novelty) -> Ticks {
+        let account = self.accounts.entry(kernel.clone()).or_default();
         let whole = ALLOWANCES[novelty as usize] * self.factor;
-        let offer = match whole.saturating_sub(account.spent[novelty as usize]) {
+        Ticks(match whole.saturating_sub(account.spent[novelty as usize]) {
             left if left == 0 || novelty == Novelty::First => left,
             left => (left / PARTS).max(LEAST_OFFER),
-        };
-        (novelty, Ticks(offer))
+        })
     }
 
     pub fn charge(&mut self, kernel: &str, novelty: Novelty, outcome: &LaunchOutcome) {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::dataflow::Rows;
 use super::queue::QueuedWork;
 use super::{Answer, CallFailure, Handler, Runtime, require};
-use crate::evidence::{CopyKind, Space, Status, User};
-use crate::run::cpu::accounting::ModelledTime;
+use crate::cuda::model::{Place, Route};
+use crate::evidence::{CopyKind, Space, SpanWork, Status, User};
 use crate::run::cpu::exec::Watch;
 use crate::shim::protocol::{
     CopyAddress, CopyMemory, CopyRows, CopySlices, FillMemory, FillSlices, MEMORY_BASE,
@@ -223,7 +223,7 @@ impl Runtime {
         Ok(TransferSide { start, pitch, space })
     }
 
-    pub(super) fn run_transfer(&mut self, copy: &Transfer, site: usize) -> Answer {
+    pub(super) fn run_transfer(&mut self, copy: &Transfer, site: usize, place: &Place) -> Answer {
         let Transfer { to, from, row_bytes, rows } = *copy;
         if self.settings.inspects && from.space.is_some() {
             copy.rows_of(from).try_for_each(|row| self.inspect_copied_row(row, site))?;
@@ -245,18 +245,55 @@ impl Runtime {
             |TransferSide { start, pitch, .. }| Rows { start, pitch, row_bytes, count: rows };
         self.follow_copy_from(&rows_at(from), site, to.space != Some(Space::Device));
         self.follow_overwrite(&rows_at(to), site, true);
-        let stays_on_card = to.space == Some(Space::Device) && from.space == Some(Space::Device);
-        self.queue.clock += ModelledTime::of_copy(row_bytes, rows, stays_on_card);
+        self.model_copy(copy, site, place);
         Ok(())
     }
 
-    pub(super) fn run_fill(&mut self, fill: &FillMemory, site: usize) {
+    fn model_copy(&mut self, copy: &Transfer, site: usize, place: &Place) {
+        let Transfer { to, from, row_bytes, rows } = *copy;
+        let bytes = row_bytes.saturating_mul(rows);
+        let is_on_card =
+            |side: TransferSide| side.space.is_some_and(|space| space != Space::Pinned);
+        let route = |side: TransferSide| match side.space.is_some()
+            || self.is_pinned_in_place(side.start)
+        {
+            true => Route::Pinned,
+            false => Route::Pageable,
+        };
+        let (work, route) = match (is_on_card(from), is_on_card(to)) {
+            (true, true) => (SpanWork::OnDevice(bytes), Route::OnDevice),
+            (true, false) => (SpanWork::ToHost(bytes), route(to)),
+            (false, true) => (SpanWork::ToDevice(bytes), route(from)),
+            (false, false) => return,
+        };
+        let ns = self.model_transfer(place, work, route, to.start);
+        match work {
+            _ if rows > 1 || !self.settings.profiles => {}
+            SpanWork::ToHost(_) => {
+                self.round_trips.download(
+                    &self.memory,
+                    from.start..from.start + bytes,
+                    to.start,
+                    site,
+                );
+            }
+            SpanWork::ToDevice(_) => {
+                self.round_trips.upload(from.start, to.start..to.start + bytes, site, ns);
+                if from.space.is_some() {
+                    self.round_trips.compare(&self.memory);
+                }
+            }
+            SpanWork::OnDevice(_) | SpanWork::Kernel(_) => {}
+        }
+    }
+
+    pub(super) fn run_fill(&mut self, fill: &FillMemory, site: usize, place: &Place) {
         let FillMemory { to: start, pitch, row_bytes, rows: count, .. } = *fill;
         self.follow_overwrite(&Rows { start, pitch, row_bytes, count }, site, false);
         for start in (0..fill.rows).map(|row| fill.to + row * fill.pitch) {
             self.memory.bytes_mut(start..start + fill.row_bytes).fill(fill.value as u8);
             self.memory.mark_written(start..start + fill.row_bytes);
         }
-        self.queue.clock += ModelledTime::of_copy(fill.row_bytes, fill.rows, true);
+        self.model_transfer(place, SpanWork::OnDevice(row_bytes * count), Route::Fill, start);
     }
 }

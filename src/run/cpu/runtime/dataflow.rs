@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::check_budget::Novelty;
 use super::kernels::QueuedKernel;
+use super::novelty::Novelty;
 use super::{Answer, Runtime};
 use crate::evidence::{BufferNote, GridSlip, Oddity, Record, Space};
 use crate::run::cpu::exec::inspect::{AllocationUse, Usage};

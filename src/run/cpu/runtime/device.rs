@@ -1,5 +1,5 @@
-//! The calls about the device as a whole. The modelled card is sized like a T4, and has the
-//! compute capability that the program was compiled for.
+//! The calls about the device as a whole. It has the size and speed of the modelled card, and
+//! the compute capability that the program was compiled for.
 
 use super::{Answer, CallFailure, Handler, Runtime, unsupported};
 use crate::cuda::occupancy::{Multiprocessor, REGISTERS, WARP_THREADS};
@@ -10,7 +10,6 @@ use crate::shim::protocol::{
     ResetDevice, SetDeviceLimit,
 };
 
-pub(super) const MULTIPROCESSORS: u64 = 40;
 pub(super) const MOST_THREADS: u64 = 1024;
 pub(super) const MOST_BLOCK_SIDES: [u64; 3] = [1024, 1024, 64];
 pub(super) const MOST_GRID_SIDES: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
@@ -110,12 +109,12 @@ impl Runtime {
             10 => WARP_THREADS,
             11 => i32::MAX as u64, // MaxPitch
             12 | 82 => REGISTERS,
-            13 => 1_590_000, // ClockRate, in kHz
-            14 | 30 => 512,  // TextureAlignment, SurfaceAlignment
-            16 => MULTIPROCESSORS,
-            36 => 5_001_000, // MemoryClockRate, in kHz
-            37 => 256,       // GlobalMemoryBusWidth, in bits
-            38 => 4 << 20,   // L2CacheSize
+            13 => self.card.clock_mhz * 1000, // ClockRate, in kHz
+            14 | 30 => 512,                   // TextureAlignment, SurfaceAlignment
+            16 => self.card.multiprocessors,
+            36 => self.card.memory_clock_mhz * 1000, // MemoryClockRate, in kHz
+            37 => self.card.bus_bits,                // GlobalMemoryBusWidth, in bits
+            38 => (self.card.l2_mib * bytesize::MIB as f64) as u64, // L2CacheSize
             39 => multiprocessor.threads,
             40 => 2,  // AsyncEngineCount
             51 => 32, // TexturePitchAlignment

@@ -4,13 +4,14 @@ use std::io::Write;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::check_budget::Novelty;
-use super::device::{HEAP_LIMIT, MULTIPROCESSORS};
+use super::device::HEAP_LIMIT;
 use super::kernels::QueuedKernel;
 use super::replay::Lookup;
 use super::{Answer, CallFailure, Runtime, unsupported};
+use crate::cuda::model::Place;
 use crate::evidence::{Progress, Record, Space};
-use crate::run::cpu::accounting::{EmulationCost, ModelledTime, Ticks};
+use crate::run::cpu::accounting::{EmulationCost, Ticks};
+use crate::run::cpu::exec::count::CountPlan;
 use crate::run::cpu::exec::{
     self, GridLaunch, Heap, LaunchOutcome, SharedLayout, Stop, Watch, Watches,
 };
@@ -40,6 +41,7 @@ impl Runtime {
         &mut self,
         queued: &QueuedKernel,
         site: usize,
+        place: &Place,
         watches: impl Iterator<Item = &'a Watch> + Clone,
     ) -> Answer<Option<usize>> {
         if self.has_done_enough() {
@@ -47,21 +49,24 @@ impl Runtime {
             return Err(CallFailure::DoneEnough);
         }
         self.tally.launches += 1;
-        let (novelty, allowance) = match self.settings.inspects {
-            true => self.check_budget.offer(queued),
-            false => (Novelty::Repeat, Ticks(0)),
+        let novelty = self.seen_launches.add(queued);
+        let allowance = match self.settings.inspects {
+            true => self.check_budget.offer(&queued.name, novelty),
+            false => Ticks(0),
         };
-        let outcome = self.replay_or_execute(queued, allowance, &Watches::new(watches))?;
+        let counts = self.plan_counting(queued, novelty);
+        let mut outcome =
+            self.replay_or_execute(queued, allowance, counts, &Watches::new(watches))?;
         self.tally.cost += outcome.cost;
         if self.settings.inspects {
             self.check_budget.charge(&queued.name, novelty, &outcome);
         }
 
-        self.queue.clock += ModelledTime::of_launch(outcome.longest_warp, outcome.ticks);
         if !matches!(outcome.stop, Some(Stop::Error(_, Some(address))) if self.is_pinned_in_place(address))
         {
             self.report(&outcome, queued, site, novelty)?;
         }
+        self.model_launch(queued, place, novelty, (outcome.ticks, outcome.sample.take()));
         self.queue.printed.extend(outcome.printed);
         self.queue.assertions += &outcome.assertions;
         match outcome.stop.map(|stop| self.stopped(stop)) {
@@ -85,14 +90,16 @@ impl Runtime {
         &mut self,
         queued: &QueuedKernel,
         allowance: Ticks,
+        counts: Option<CountPlan>,
         watches: &Watches,
     ) -> Answer<LaunchOutcome> {
         let can_be_replayed = allowance == Ticks(0)
+            && counts.is_none()
             && !watches.any(true)
             && !queued.code.uses_heap
             && !queued.launch.cooperative;
         if !can_be_replayed {
-            return self.execute(queued, allowance, watches);
+            return self.execute(queued, allowance, counts, watches);
         }
         match self.replays.look_up(queued, &mut self.memory) {
             Lookup::Replayed(outcome) => {
@@ -100,7 +107,7 @@ impl Runtime {
                 Ok(LaunchOutcome { stop, ..*outcome })
             }
             Lookup::Run(before) => {
-                let outcome = self.execute(queued, allowance, watches)?;
+                let outcome = self.execute(queued, allowance, counts, watches)?;
                 self.replays.learn(queued, before, &outcome, &self.memory);
                 Ok(outcome)
             }
@@ -111,6 +118,7 @@ impl Runtime {
         &mut self,
         queued: &QueuedKernel,
         allowance: Ticks,
+        counts: Option<CountPlan>,
         watches: &Watches,
     ) -> Answer<LaunchOutcome> {
         if queued.code.uses_heap
@@ -135,11 +143,12 @@ impl Runtime {
             parameters: &queued.parameters,
             grid_barrier,
             resident_blocks: queued.resident_blocks,
-            multiprocessors: MULTIPROCESSORS,
+            multiprocessors: self.card.multiprocessors,
             heap: &self.registry.heap,
             watches,
             inspects: self.settings.inspects,
             allowance,
+            counts,
             fresh_shared: &fresh_shared,
             absent_lane_value: self.absent_lane_value(&queued.name),
             has_rivals: allowance > Ticks(0) && self.rivals.wants_bytes(queued),

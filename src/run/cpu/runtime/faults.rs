@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::check_budget::Novelty;
 use super::kernels::QueuedKernel;
+use super::novelty::Novelty;
 use super::{Answer, Runtime};
 use crate::evidence::{
     Activity, Fault, FaultCause, FaultKind, KernelFault, Object, Record, Target, ThreadAccess,
@@ -44,7 +44,7 @@ impl Runtime {
         let QueuedKernel { name, code, .. } = queued;
         self.report_activity(name, outcome.activity)?;
         let site = |site: usize| self.settings.map.site(code.source_lines(site));
-        for (&index, count) in &outcome.sectors {
+        for (&index, count) in outcome.sample.iter().flat_map(|sample| &sample.sectors) {
             let is_write = code.sites[index].kind == AccessKind::Write;
             let fresh = || Traffic {
                 kernel: name.to_string(),

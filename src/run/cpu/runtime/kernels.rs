@@ -3,14 +3,13 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::device::{
-    MOST_BLOCK_SIDES, MOST_GRID_SIDES, MOST_THREADS, MULTIPROCESSORS, STACK_LIMIT,
-};
+use super::device::{MOST_BLOCK_SIDES, MOST_GRID_SIDES, MOST_THREADS, STACK_LIMIT};
 use super::queue::QueuedWork;
 use super::rivals::Precedence;
 use super::{Answer, CallFailure, Handler, Runtime, require, unsupported};
 use crate::evidence::Status;
 use crate::run::cpu::exec::code::KernelCode;
+use crate::run::cpu::memory::Allocation;
 use crate::shim::protocol::{
     ConfigureKernel, CountResidentBlocks, DescribeKernel, KernelAttributes, LaunchKernel,
 };
@@ -30,6 +29,12 @@ pub(super) struct QueuedKernel {
     pub precedence: Precedence,
     pub resident_blocks: u64,
     pub stack_bytes: u64,
+}
+
+impl QueuedKernel {
+    pub fn blocks(&self) -> u64 {
+        self.launch.grid.iter().map(|&side| u64::from(side)).product()
+    }
 }
 
 impl Handler<LaunchKernel> for Runtime {
@@ -127,7 +132,7 @@ impl Runtime {
     /// Fails unless the modelled card could make this launch. Gives how many of its blocks the
     /// card holds at once.
     fn check_shape(&mut self, launch: &LaunchKernel) -> Answer<u64> {
-        let multiprocessor = self.multiprocessor();
+        let (multiprocessor, multiprocessors) = (self.multiprocessor(), self.card.multiprocessors);
         let kernel = self.registry.kernel(launch.stub)?;
         let fits = |sides: [u32; 3], most: [u64; 3]| {
             sides.iter().zip(most).all(|(&side, most)| (1..=most).contains(&side.into()))
@@ -140,24 +145,26 @@ impl Runtime {
         let threads = volume(launch.block);
         require(threads <= kernel.most_threads.min(MOST_THREADS), Status::INVALID_VALUE)?;
         require(launch.shared_bytes <= kernel.dynamic_shared_limit(), Status::INVALID_VALUE)?;
-        let resident = MULTIPROCESSORS
+        let resident = multiprocessors
             * multiprocessor.resident_blocks(kernel.demand(threads, launch.shared_bytes));
         require(resident > 0, Status::OUT_OF_RESOURCES)?;
         require(!launch.cooperative || volume(launch.grid) <= resident, Status::GRID_NOT_RESIDENT)?;
         Ok(resident)
     }
 
+    /// The allocations that a kernel's parameters point into.
+    pub(super) fn pointed_at(&self, parameters: &[u8]) -> impl Iterator<Item = &Allocation> {
+        let words = parameters.as_chunks().0.iter();
+        words.filter_map(|word| self.memory.at(u64::from_ne_bytes(*word)))
+    }
+
     /// The memory that both the host and this kernel can use. That is what its parameters point
     /// into, and all managed memory if there is little, since a struct there may point to more.
     fn reachable_by_host(&self, parameters: &[u8]) -> Vec<Range<u64>> {
-        let pointed_at = parameters
-            .as_chunks()
-            .0
-            .iter()
-            .filter_map(|word| self.memory.at(u64::from_ne_bytes(*word)));
         let managed: Vec<_> = self.memory.managed().take(FEW_MANAGED + 1).collect();
         let few = if managed.len() <= FEW_MANAGED { managed } else { Vec::new() };
-        let mut ranges: Vec<_> = pointed_at
+        let mut ranges: Vec<_> = self
+            .pointed_at(parameters)
             .chain(few)
             .filter(|found| found.is_host_visible())
             .map(|found| found.range.clone())

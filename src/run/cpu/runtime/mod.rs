@@ -13,11 +13,16 @@ mod dataflow;
 mod device;
 mod execution;
 mod faults;
+mod kernel_totals;
 mod kernels;
+mod novelty;
+mod profiling;
 mod queue;
 mod registry;
 mod replay;
 mod rivals;
+mod round_trips;
+mod samples;
 mod streams;
 #[cfg(test)]
 mod tests;
@@ -32,16 +37,20 @@ pub use self::connection::ShimConnection;
 use self::dataflow::Dataflow;
 use self::execution::Tally;
 use self::faults::KernelLog;
+use self::novelty::SeenLaunches;
+use self::profiling::Profiler;
 use self::queue::WorkQueue;
 use self::registry::Registry;
 use self::replay::Replays;
 use self::rivals::RivalLog;
+use self::round_trips::RoundTrips;
 use self::streams::StreamTable;
 use self::unwritten::UnwrittenLog;
 use super::Settings;
 use super::accounting::RunBudget;
 use super::memory::Memory;
 use super::native::{Accelerator, Ask};
+use crate::cuda::model::Card;
 use crate::evidence::{Record, Status};
 use crate::shim::protocol::{self, LinkError, Message, Receives};
 
@@ -98,6 +107,7 @@ fn unsupported(what: impl std::fmt::Display) -> CallFailure {
 
 struct Runtime {
     settings: Settings,
+    card: &'static Card,
     shim: ShimConnection,
     trace: File,
     /// The trace's number for the call stack of the message being handled.
@@ -114,6 +124,9 @@ struct Runtime {
     rivals: RivalLog,
     budget: RunBudget,
     check_budget: CheckBudget,
+    seen_launches: SeenLaunches,
+    profiler: Profiler,
+    round_trips: RoundTrips,
     tally: Tally,
     replays: Replays,
     accelerator: Accelerator,
@@ -136,7 +149,14 @@ pub(super) fn serve(
     compiler: Ask,
 ) -> io::Result<()> {
     let mut runtime = Runtime {
-        budget: RunBudget::for_seconds(settings.seconds),
+        card: Card::named(&settings.card).map_err(io::Error::other)?,
+        budget: match settings.is_for_advice {
+            true => RunBudget::for_advice(settings.seconds),
+            false => RunBudget::for_seconds(settings.seconds),
+        },
+        seen_launches: SeenLaunches::default(),
+        profiler: Profiler::default(),
+        round_trips: RoundTrips::default(),
         check_budget: CheckBudget::new(settings.check_budget),
         tally: Tally::default(),
         replays: Replays::default(),
@@ -203,6 +223,7 @@ impl Runtime {
     fn handle_messages(&mut self) -> Result<(), LinkError> {
         while let Some(envelope) = self.shim.next_message()? {
             self.call_site = envelope.header.site as usize;
+            self.round_trips.compare(&self.memory);
             protocol::deliver(&envelope, self)?;
         }
         Ok(())

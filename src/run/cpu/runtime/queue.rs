@@ -10,9 +10,10 @@ use std::ops::Range;
 use super::copying::Transfer;
 use super::kernels::QueuedKernel;
 use super::{Answer, CallFailure, Handler, Runtime, require, unsupported};
+use crate::cuda::model::Place;
 use crate::evidence::ordering::{Frontier, Ordering, Ticket};
-use crate::evidence::{EarlyUse, Fault, Record, Status, User};
-use crate::run::cpu::accounting::{EmulationCost, ModelledTime, ticks};
+use crate::evidence::{Counter, EarlyUse, Fault, Record, Status, User};
+use crate::run::cpu::accounting::{EmulationCost, ticks};
 use crate::run::cpu::exec::Watch;
 use crate::run::cpu::memory::page_bytes;
 use crate::shim::protocol::{
@@ -22,6 +23,8 @@ use crate::shim::protocol::{
 /// A real launch queue is about this deep, and blocks the host when full.
 const DEEPEST_QUEUE: usize = 1024;
 const MOST_WATCHES: usize = 4096;
+/// Recording an event takes time, so that two events in a row are a positive time apart.
+const EVENT_NS: f64 = 1000.0;
 
 pub(super) enum QueuedWork {
     Kernel(QueuedKernel),
@@ -39,7 +42,7 @@ pub(super) enum QueuedWork {
 }
 
 pub(super) struct QueueEntry {
-    ticket: Ticket,
+    place: Place,
     work: QueuedWork,
     site: usize,
     /// For a copy, the site of the last unfinished launch that it follows.
@@ -58,7 +61,6 @@ pub(super) struct WorkQueue {
     only_stream: Option<u64>,
     /// Closed pages that the host may now read. Another fault on one is a write.
     readable: HashSet<u64>,
-    pub clock: ModelledTime,
     /// What kernels have printed since the last wait.
     pub printed: Vec<u8>,
     pub assertions: String,
@@ -68,7 +70,7 @@ pub(super) struct WorkQueue {
 
 impl WorkQueue {
     pub fn has_any_of(&self, frontier: &Frontier) -> bool {
-        self.waiting.iter().any(|queued| frontier.includes(queued.ticket))
+        self.waiting.iter().any(|queued| frontier.includes(queued.place.ticket))
     }
 
     pub fn is_freeing(&self, allocation: usize) -> bool {
@@ -126,9 +128,15 @@ impl Runtime {
             self.close(pages.clone())?;
         }
         let site = self.call_site;
-        let mut new =
-            QueueEntry { ticket, work, site, follows_launch: None, closed, watches: Vec::new() };
         let earlier = self.queue.order.tail(stream);
+        let call_ns = match work {
+            QueuedWork::Event { .. } => EVENT_NS,
+            QueuedWork::Reveal(_) => 0.0,
+            _ => self.card.call_ns,
+        };
+        let place = self.profiler.timeline.ask(ticket, earlier.clone(), call_ns);
+        let mut new =
+            QueueEntry { place, work, site, follows_launch: None, closed, watches: Vec::new() };
         // A launch has no more to do with what is before it in its own stream.
         let is_kernel = matches!(new.work, QueuedWork::Kernel(_));
         if self.queue.waiting.is_empty() || self.queue.only_stream != Some(stream) {
@@ -136,7 +144,7 @@ impl Runtime {
         }
         let skipped = if is_kernel && self.queue.only_stream.is_some() { usize::MAX } else { 0 };
         for other in self.queue.waiting.iter_mut().skip(skipped) {
-            let is_ordered = || earlier.includes(other.ticket);
+            let is_ordered = || earlier.includes(other.place.ticket);
             if let (QueuedWork::Kernel(own), QueuedWork::Kernel(rival)) =
                 (&mut new.work, &mut other.work)
                 && !(own.precedence.has_rivals && rival.precedence.has_rivals)
@@ -171,6 +179,8 @@ impl Runtime {
     /// Runs this work, then shows what kernels have printed and whether one failed.
     pub(super) fn wait(&mut self, frontier: &Frontier) -> Answer {
         self.run_where(|ticket| frontier.includes(ticket))?;
+        let has_waited = self.profiler.timeline.wait_for(frontier);
+        self.profiler.host_work[Counter::Waits] += f64::from(has_waited);
         let texts = [
             (true, std::mem::take(&mut self.queue.assertions).into_bytes()),
             (false, std::mem::take(&mut self.queue.printed)),
@@ -184,7 +194,7 @@ impl Runtime {
     pub(super) fn run_where(&mut self, chosen: impl Fn(Ticket) -> bool) -> Answer {
         let (due, waiting): (VecDeque<_>, _) = std::mem::take(&mut self.queue.waiting)
             .into_iter()
-            .partition(|queued| chosen(queued.ticket));
+            .partition(|queued| chosen(queued.place.ticket));
         self.queue.waiting = waiting;
         self.run_entries(due)
     }
@@ -218,13 +228,15 @@ impl Runtime {
     fn perform(&mut self, queued: QueueEntry) -> Answer {
         let watches = queued.watches.iter().map(|(watch, ..)| watch);
         let touched = match &queued.work {
-            QueuedWork::Kernel(kernel) => self.run_kernel(kernel, queued.site, watches)?,
+            QueuedWork::Kernel(kernel) => {
+                self.run_kernel(kernel, queued.site, &queued.place, watches)?
+            }
             QueuedWork::Transfer(copy) => {
-                self.run_transfer(copy, queued.site)?;
+                self.run_transfer(copy, queued.site, &queued.place)?;
                 watches.into_iter().position(|watch| copy.conflicts_with(watch))
             }
             QueuedWork::Fill(fill) => {
-                self.run_fill(fill, queued.site);
+                self.run_fill(fill, queued.site, &queued.place);
                 None
             }
             QueuedWork::Reveal(copy) => {
@@ -236,7 +248,8 @@ impl Runtime {
                 None
             }
             QueuedWork::Event { event, recording } => {
-                self.streams.stamp(*event, *recording, &mut self.queue.clock);
+                let time = self.profiler.timeline.run(&queued.place, EVENT_NS, None);
+                self.streams.stamp(*event, *recording, time.end);
                 None
             }
         };
@@ -297,17 +310,20 @@ impl Handler<HostPageFault> for Runtime {
     }
 }
 
-/// Runs the work that nobody waited for, if that could reveal a fault.
+/// Runs the work that nobody waited for, if that could reveal a fault or is profiled.
 impl Handler<ProgramExits> for Runtime {
     const WORKS_AFTER_KERNEL_FAILURE: bool = true;
 
     fn handle(&mut self, _: ProgramExits) -> Answer {
         let is_watched = self.queue.waiting.iter().any(|queued| !queued.watches.is_empty());
         // A GPU would drop this work when the program exits, so failing to finish it is no error.
-        match (self.settings.inspects || is_watched).then(|| self.run_where(|_| true)) {
+        match (self.settings.profiles || self.settings.inspects || is_watched)
+            .then(|| self.run_where(|_| true))
+        {
             Some(Ok(())) => {
                 self.record(&Record::QueueEmptied)?;
                 self.report_dataflow()?;
+                self.report_profile()?;
             }
             Some(Err(CallFailure::DoneEnough)) => return Err(CallFailure::DoneEnough),
             Some(Err(_)) | None => {}

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::kernel_totals::NS_PER_MS;
 use super::queue::QueuedWork;
 use super::{Answer, Handler, Runtime, require, require_known_flags};
 use crate::evidence::Status;
 use crate::evidence::ordering::{Frontier, Ticket};
-use crate::run::cpu::accounting::ModelledTime;
 use crate::shim::protocol::{
     CreateEvent, CreateStream, DestroyEvent, DestroyStream, GetStreamFlags, MeasureElapsedTime,
     OrderAfterEvent, RecordEvent, WaitForDevice, WaitForEvent, WaitForStream,
@@ -28,12 +28,14 @@ struct Event {
     /// How many times the program has recorded it.
     recordings: u64,
     /// The modelled time of its latest recording, once the stream has got that far.
-    time: Option<ModelledTime>,
+    time: Option<f64>,
 }
 
 #[derive(Default)]
 pub(super) struct StreamTable {
     handles_made: u64,
+    /// Whether the program has made an event with which it could read the modelled clock.
+    pub has_timed_events: bool,
     /// The flags of each stream that the program has created, by its handle.
     streams: HashMap<u64, u32>,
     events: HashMap<u64, Event>,
@@ -61,12 +63,11 @@ impl StreamTable {
     }
 
     /// Gives an event its time, unless the program has recorded it again since.
-    pub fn stamp(&mut self, event: u64, recording: u64, clock: &mut ModelledTime) {
-        *clock += ModelledTime::EVENT;
+    pub fn stamp(&mut self, event: u64, recording: u64, time: f64) {
         if let Some(event) =
             self.events.get_mut(&event).filter(|event| event.recordings == recording)
         {
-            event.time = Some(*clock);
+            event.time = Some(time);
         }
     }
 
@@ -102,6 +103,7 @@ impl Handler<CreateEvent> for Runtime {
         require_known_flags(flags, EVENT_FLAGS)?;
         let handle = self.streams.new_handle();
         let is_timed = flags & DISABLE_TIMING == 0;
+        self.streams.has_timed_events |= is_timed;
         self.streams.events.insert(handle, Event { is_timed, recordings: 0, time: None });
         Ok(handle)
     }
@@ -167,7 +169,7 @@ impl Handler<MeasureElapsedTime> for Runtime {
                 .map(|()| event.time)
         };
         let (start, end) = time(message.start)?.zip(time(message.end)?).ok_or(Status::NOT_READY)?;
-        Ok(end.milliseconds_since(start) as f32)
+        Ok(((end - start) / NS_PER_MS) as f32)
     }
 }
 

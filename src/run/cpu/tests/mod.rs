@@ -1,6 +1,7 @@
 //! Runs small kernels in this process, with no compiler, shim or sandbox.
 
 mod control;
+mod counters;
 mod faults;
 mod instructions;
 mod limits;
@@ -13,10 +14,12 @@ use super::accounting::{RunBudget, Ticks};
 use super::closures;
 use super::compile::{self, BackEnd};
 use super::exec::code::KernelCode;
+use super::exec::count::{CountPlan, Latencies};
 use super::exec::{self, GridLaunch, LaunchOutcome, SharedLayout, Watches};
 use super::library::Library;
 use super::memory::{Memory, Origin};
 use super::native::{Accelerator, Policy};
+use crate::cuda::model::Card;
 use crate::cuda::ptx;
 use crate::evidence::Space;
 use crate::shim::protocol::MEMORY_BYTES;
@@ -62,6 +65,8 @@ struct Trial<'a> {
     is_native: bool,
     /// For how long the costly checks run.
     allowance: Ticks,
+    /// For how long its work is counted, if it is.
+    counted: Option<Ticks>,
 }
 
 struct Finished {
@@ -82,6 +87,7 @@ impl<'a> Trial<'a> {
             back_end: closures::compile,
             is_native: false,
             allowance: Ticks(1 << 40),
+            counted: None,
         }
     }
 
@@ -120,6 +126,12 @@ impl<'a> Trial<'a> {
             watches: &Watches::new([].iter()),
             inspects: true,
             allowance: self.allowance,
+            counts: self.counted.map(|allowance| CountPlan {
+                allowance,
+                for_each_block: Ticks(1 << 13),
+                for_first_worker: Ticks(1 << 17),
+                latencies: Latencies::of(Card::usual(), true),
+            }),
             absent_lane_value: 0,
             has_rivals: false,
             stack_bytes: 1024,

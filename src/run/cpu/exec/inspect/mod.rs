@@ -5,15 +5,11 @@
 mod barriers;
 mod global;
 mod races;
-mod sectors;
 mod shared;
 mod usage;
 
-use rustc_hash::FxHashMap;
-
 pub(super) use self::barriers::check_barrier;
 pub(super) use self::global::GlobalShadow;
-pub use self::sectors::SectorCount;
 pub(super) use self::shared::SharedShadow;
 pub use self::usage::{AllocationUse, Usage};
 
@@ -65,8 +61,6 @@ pub struct Observations {
     pub found: Vec<FoundFault>,
     /// The first read of unwritten bytes in each place. Whether it is a fault is decided later.
     pub unwritten_reads: Vec<(UnwrittenPlace, FoundFault)>,
-    /// The global memory traffic of each site.
-    pub sectors: FxHashMap<usize, SectorCount>,
     pub usage: Usage,
     pub(super) log: Log,
 }
@@ -185,9 +179,6 @@ impl WarpContext<'_> {
                 {
                     self.check_initialized(allocation, access);
                 }
-                if matches!(visit.kind, AccessKind::Read | AccessKind::Write) {
-                    self.count_sectors(allocation, access);
-                }
                 let Observations { log, usage, .. } = &mut self.effects.observations;
                 log.add(visit, allocation, access);
                 usage.add(allocation, visit.kind, self.site, access);
@@ -239,13 +230,6 @@ impl WarpContext<'_> {
         let observations = &mut self.effects.observations;
         if observations.watches_for_unwritten(place) {
             observations.unwritten_reads.push((place, found));
-        }
-    }
-
-    fn count_sectors(&mut self, allocation: usize, access: &Access) {
-        if !self.memory.allocation(allocation).is_constant() {
-            let count = sectors::count(access, self.warp.index * LANES, self.launch.block[0]);
-            self.effects.observations.sectors.entry(self.site).or_default().add(count);
         }
     }
 }

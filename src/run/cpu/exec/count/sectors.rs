@@ -4,10 +4,9 @@
 //! it is misaligned or meets the edge of the array. No change of the index helps with that, so all
 //! of its sectors count as needed. What remains is the waste of striding.
 
-use super::Access;
+use crate::cuda::model::SECTOR_BYTES;
+use crate::run::cpu::exec::inspect::Access;
 use crate::run::cpu::exec::registers::{LANES, lanes};
-
-const SECTOR_BYTES: u64 = 32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct SectorCount {

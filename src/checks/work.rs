@@ -1,0 +1,67 @@
+//! A counter is not far above the solution's. Fewer global loads, for example, prove tiling.
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::support::comparing::{self, Scale};
+use super::{BadParameter, Check, CheckKind, Judging, Need, Rubric, Subject, Verdict};
+use crate::case::Case;
+use crate::evidence::Counter;
+use crate::util::words::amount;
+
+pub static CHECK: CheckKind = CheckKind::new::<Work>("work");
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Work {
+    /// It is added up over all the program's launches.
+    counter: Counter,
+    /// Up to this many times the solution's count earns all the points.
+    full_at: f64,
+    /// From there the points fall in a straight line, to none at this ratio. Without it, they are
+    /// all or nothing.
+    zero_at: Option<f64>,
+}
+
+impl Work {
+    fn scale(&self) -> Scale {
+        Scale { full_at: self.full_at, zero_at: self.zero_at.unwrap_or(self.full_at) }
+    }
+}
+
+impl Check for Work {
+    fn subject(&self) -> Subject {
+        Subject::Profiles
+    }
+
+    fn load(&mut self, _: &Path, _: &[&Case]) -> Result<(), BadParameter> {
+        self.scale().validate()
+    }
+
+    fn needs(&self, _: &Rubric, case: &Case) -> Vec<Need> {
+        comparing::needs_of_modelled(case)
+    }
+
+    fn judge(&self, judging: &Judging) -> Vec<Verdict> {
+        judging.each_profile(|both| {
+            if self.counter.is_of_kernels() && both.iter().any(|totals| totals.is_cut_short) {
+                return Err(Verdict::not_checked(
+                    "a block runs for too long to be counted to its end; raise `limits.check_budget`",
+                ));
+            }
+            let [own, solution] = both.each_ref().map(|totals| totals.counters.get(self.counter));
+            let count = format!("its count of {} is {}", self.counter.noun(), amount(own));
+            if solution == 0 {
+                return Ok(Verdict::passes_if(
+                    own == 0,
+                    format!("{count}, and the solution has none"),
+                ));
+            }
+            let ratio = own as f64 / solution as f64;
+            let what = format!("{count}, which is {ratio:.2} times the solution's");
+            Ok(if ratio <= self.full_at { Verdict::PASSED } else { self.scale().verdict(ratio, &what) })
+        })
+    }
+}

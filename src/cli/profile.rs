@@ -1,0 +1,155 @@
+//! `cugrade profile`: where one run's time goes.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use annotate_snippets::Renderer;
+use anyhow::{Result, bail};
+
+use super::one_of::one_of;
+use super::selection::{self, Selection};
+use super::setup::Setup;
+use super::{FAULTS_FOUND, SUCCESS, activity, check, discovery, print};
+use crate::assignment::Assignment;
+use crate::case::{Case, CaseKind};
+use crate::checks::Need;
+use crate::cuda::model::Card;
+use crate::evidence::{DeviceKind, Evidence};
+use crate::grading;
+use crate::intake::Handin;
+use crate::report::Report;
+use crate::report::profile::ProfileReport;
+use crate::report::render::excerpt;
+use crate::report::render::profile::{ProfileFormat, belongs_in_profile};
+use crate::rules::Severity;
+use crate::run::device::Mode;
+use crate::util::cache::{Cache, Key};
+use crate::util::invalid::Invalid;
+
+/// A program of the user's own gets as long as `run` gives it.
+const OWN_SECONDS: NonZeroU32 = NonZeroU32::new(60).unwrap();
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Source files, a notebook, or one folder
+    #[arg(value_name = "PATH", default_value = ".")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+    /// The card to model, such as t4, a100 or h100 [default: the assignment's, or the one in this machine, or t4]
+    #[arg(long, value_name = "MODEL", value_parser = Card::named)]
+    gpu: Option<&'static Card>,
+    /// The profile's format
+    #[arg(long, value_parser = one_of::<ProfileFormat>(), default_value = "text")]
+    format: ProfileFormat,
+    #[command(flatten)]
+    setup: Setup,
+}
+
+pub(super) fn main(args: Args) -> Result<u8> {
+    let handin = Handin::from_paths(&args.paths)?;
+    let assignment = match args.selection.args[..] {
+        [] => args.selection.whole(&args.paths, &handin, false)?,
+        _ => args.selection.with_own_args(&args.paths, &handin)?,
+    };
+    if !args.selection.cases.is_empty() {
+        selection::require_one_case(&assignment)?;
+    }
+    let handin = discovery::without_course_files(handin, &assignment);
+    let submission = check::read_submission(&assignment, &handin)?;
+    let has_cases = !assignment.is_bare();
+    let mut assignment = with_one_case(assignment)?;
+    let mut workbench = args.setup.workbench(Some(&assignment), &[])?;
+    workbench.progress = activity::spinner();
+    let device = workbench.setting().device;
+    if !has_cases {
+        assignment.limits.seconds = OWN_SECONDS;
+    }
+    let installed = Card::resembling(&device.name)
+        .filter(|_| device.kind == DeviceKind::Gpu && assignment.folder.is_none());
+    assignment.card = args.gpu.or(installed).unwrap_or(assignment.card);
+
+    let (evidence, measured) = workbench.profile(&assignment, &submission);
+    let case = &assignment.cases[0];
+    let own =
+        evidence.cases.iter().flat_map(|runs| &runs.run).find_map(|run| run.trace.profile.as_ref());
+    let solution = own.filter(|_| has_cases).and_then(|own| {
+        let solution = workbench.solution_totals(&assignment, case, Mode::Profiled).ok()?;
+        grading::against_solution(&own.totals, &solution)
+    });
+    drop(workbench);
+
+    let mut report = grading::grade(&assignment, &evidence, &handin.id);
+    report.findings.retain(belongs_in_profile);
+    let Some((mut profile, own)) = report.profile.take().zip(own) else {
+        return explain_absence(&evidence, &report);
+    };
+    profile.case = has_cases.then(|| case.name.clone());
+    match measured {
+        Some(Ok(times)) => {
+            profile.measured_on = Some(device.name);
+            for (shown, kernel) in profile.kernels.iter_mut().zip(&own.kernels) {
+                shown.measured_ms = times.get(&kernel.symbol).copied();
+            }
+        }
+        Some(Err(reason)) => eprintln!("note: the GPU gave no times, because {reason}"),
+        None => {}
+    }
+    compare_with_last(&mut profile, &args.paths, case, own.totals.model)?;
+    profile.compared_with.extend(solution);
+    report.profile = Some(profile.clone());
+    print(&args.format.render(&profile, &report))?;
+    Ok(SUCCESS)
+}
+
+/// Keeps a case whose speed is graded if there is one, and otherwise the last that is shown.
+fn with_one_case(mut assignment: Assignment) -> Result<Assignment> {
+    let shown =
+        assignment.cases.iter().filter(|case| !case.hidden && case.kind() != CaseKind::FailingCall);
+    let chosen =
+        shown.max_by_key(|case| (assignment.needs(case).contains(&Need::Profiles), case.timed));
+    let Some(case) = chosen.cloned() else {
+        bail!(Invalid(
+            "the assignment shows no case to profile; give the program's arguments after `--`"
+                .to_owned()
+        ));
+    };
+    assignment.variants.retain(|variant| variant.name == case.variant_name());
+    Ok(assignment.with_own_case(Case { timed: false, ..case }))
+}
+
+/// The cache keeps the latest profile of each program, input and card.
+fn compare_with_last(
+    profile: &mut ProfileReport,
+    paths: &[PathBuf],
+    case: &Case,
+    model: u32,
+) -> Result<()> {
+    let paths: Vec<_> = paths
+        .iter()
+        .map(|path| Ok(path.canonicalize()?.into_os_string()))
+        .collect::<Result<_>>()?;
+    let cache = Cache::open()?;
+    let entry =
+        cache.claim(Key::of(("last profile", paths, &case.name, &case.args, &profile.gpu, model)));
+    let last = entry.load();
+    entry.store(profile, None);
+    last.into_iter().for_each(|last| profile.compare_with_last(last));
+    Ok(())
+}
+
+fn explain_absence(evidence: &Evidence, report: &Report) -> Result<u8> {
+    let untried = evidence.builds.iter().find_map(|build| build.outcome.why_untried());
+    let unrun = evidence.cases.iter().find_map(|runs| Some(runs.run.as_ref().err()?.to_string()));
+    if let Some(reason) = untried.or(unrun) {
+        bail!("there is no profile, because {reason}");
+    }
+    let errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error);
+    for finding in errors {
+        anstream::eprintln!("{}\n", excerpt::render(finding, report, &Renderer::styled()));
+    }
+    eprintln!(
+        "There is no profile. One needs a program that launches a kernel, and then returns from `main` or calls `exit`."
+    );
+    Ok(FAULTS_FOUND)
+}

@@ -1,0 +1,201 @@
+//! The profile on a page: a timeline, each kernel with its source, and a roofline.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::highlight::{Highlighter, Piece};
+use super::percent;
+use super::shorten::Few;
+use crate::evidence::SourceFile;
+use crate::report::profile::{KernelReport, LineReport, ProfileReport, TimelineEntry, WorkKind};
+use crate::report::render::profile::wording;
+use crate::util::words::{duration, figure};
+
+const MOST_LANES: usize = 16;
+const MOST_KERNELS: usize = 8;
+/// Lines that cost nothing are shown too, if no more than this many lie between two that do.
+const LONGEST_GAP: u32 = 4;
+
+#[derive(Serialize)]
+pub(super) struct ProfileView<'a> {
+    gpu: &'a str,
+    case: Option<&'a str>,
+    summary: String,
+    comparisons: Vec<String>,
+    lanes: Few<Lane>,
+    timeline_end: String,
+    timeline_left_out: u64,
+    kernels: Few<KernelView<'a>>,
+    roofline: Roofline<'a>,
+    caveat: String,
+}
+
+#[derive(Serialize)]
+struct Lane {
+    title: String,
+    kind: WorkKind,
+    bars: Vec<Bar>,
+}
+
+#[derive(Serialize)]
+struct Bar {
+    left: f64,
+    width: f64,
+    title: String,
+}
+
+#[derive(Serialize)]
+struct KernelView<'a> {
+    name: &'a str,
+    time: String,
+    /// Its share of all the kernels' time.
+    percent: f64,
+    bottleneck: String,
+    facts: Vec<(&'static str, String)>,
+    sampled: bool,
+    lines: Vec<CostedLine<'a>>,
+}
+
+#[derive(Serialize)]
+struct CostedLine<'a> {
+    /// Only a line that does not follow the one before has this.
+    file: Option<&'a str>,
+    number: u32,
+    code: Vec<Piece>,
+    percent: f64,
+    facts: String,
+}
+
+/// Positions are percentages, from the left and from the top.
+#[derive(Serialize)]
+struct Roofline<'a> {
+    across: Vec<(String, f64)>,
+    up: Vec<(String, f64)>,
+    roof: [(f64, f64); 3],
+    points: Vec<RooflinePoint<'a>>,
+}
+
+#[derive(Serialize)]
+struct RooflinePoint<'a> {
+    name: &'a str,
+    x: f64,
+    y: f64,
+    figures: String,
+}
+
+impl<'a> ProfileView<'a> {
+    pub fn new(profile: &'a ProfileReport, sources: &'a [SourceFile]) -> ProfileView<'a> {
+        let end = profile.timeline.iter().map(|entry| entry.end_ms).fold(0.0, f64::max);
+        let kernels = Few::of(&profile.kernels, MOST_KERNELS);
+        ProfileView {
+            gpu: &profile.gpu_title,
+            case: profile.case.as_deref(),
+            summary: wording::summary(profile),
+            comparisons: profile
+                .compared_with
+                .iter()
+                .map(|other| wording::comparison(profile, other))
+                .collect(),
+            lanes: Few::of(lanes(&profile.timeline, end), MOST_LANES),
+            timeline_end: duration(end),
+            timeline_left_out: profile.timeline_left_out,
+            roofline: roofline(profile, &kernels.shown),
+            kernels: kernels.map(|kernel| KernelView {
+                name: &kernel.name,
+                time: wording::time(kernel, profile),
+                percent: percent(kernel.modelled_ms, profile.kernels_ms),
+                bottleneck: wording::bottleneck(kernel),
+                facts: wording::facts(kernel),
+                sampled: kernel.sampled,
+                lines: costed_lines(kernel, sources),
+            }),
+            caveat: wording::caveat(profile),
+        }
+    }
+}
+
+/// There is a lane for each kind of work. Kernels can overlap, so they have one for each stream.
+fn lanes(timeline: &[TimelineEntry], end: f64) -> Vec<Lane> {
+    let mut bars: BTreeMap<(WorkKind, usize), Vec<Bar>> = BTreeMap::new();
+    for entry in timeline {
+        let what = entry.kernel.clone().or(entry.bytes.map(wording::size)).unwrap_or_default();
+        let stream = if entry.kind == WorkKind::Kernel { entry.stream } else { 0 };
+        bars.entry((entry.kind, stream)).or_default().push(Bar {
+            left: percent(entry.start_ms, end),
+            width: percent(entry.end_ms - entry.start_ms, end),
+            title: format!("{}: {what}", duration(entry.end_ms - entry.start_ms)),
+        });
+    }
+    let lane = |((kind, stream), bars)| {
+        let suffix = if stream > 0 { format!(" in stream {stream}") } else { String::new() };
+        Lane { title: format!("{}{suffix}", wording::work(kind)), kind, bars }
+    };
+    bars.into_iter().map(lane).collect()
+}
+
+fn costed_lines<'a>(kernel: &'a KernelReport, sources: &[SourceFile]) -> Vec<CostedLine<'a>> {
+    let is_near = |one: &LineReport, next: &LineReport| {
+        one.file == next.file
+            && next.line.checked_sub(one.line).is_some_and(|gap| gap <= LONGEST_GAP + 1)
+    };
+    let mut listed = Vec::new();
+    for stretch in kernel.lines.chunk_by(is_near) {
+        let (first, last) = (&stretch[0], &stretch[stretch.len() - 1]);
+        let Some(source) = sources.iter().find(|source| source.name == first.file) else {
+            continue;
+        };
+        let mut highlighter = Highlighter::default();
+        let numbered = source.text.lines().zip(1..=last.line);
+        for (text, number) in numbered.skip_while(|&(_, number)| number < first.line) {
+            let cost = stretch.iter().find(|line| line.line == number);
+            listed.push(CostedLine {
+                file: (number == first.line).then_some(&first.file),
+                number,
+                code: highlighter.line(text),
+                percent: cost.map_or(0.0, |line| percent(line.modelled_ms, kernel.modelled_ms)),
+                facts: cost.map_or(String::new(), |line| wording::line_facts(&line.counters)),
+            });
+        }
+    }
+    listed
+}
+
+/// The first and the last power of ten on each axis.
+const INTENSITIES: [i32; 2] = [-2, 3];
+const RATES: [i32; 2] = [0, 5];
+
+fn roofline<'a>(profile: &ProfileReport, kernels: &[&'a KernelReport]) -> Roofline<'a> {
+    let place = |value: f64, [low, high]: [i32; 2]| {
+        percent(value.log10() - f64::from(low), f64::from(high - low))
+    };
+    let at = |intensity: f64, rate: f64| {
+        (place(intensity, INTENSITIES), percent(100.0 - place(rate, RATES), 100.0))
+    };
+    let powers = |[low, high]: [i32; 2]| (low..=high).map(|power| 10_f64.powi(power));
+    let point = |kernel: &&'a KernelReport| {
+        let operations = wording::operations(&kernel.counters) as f64;
+        let (intensity, rate) =
+            (operations / kernel.data_bytes as f64, operations / kernel.modelled_ms / 1e6);
+        let (x, y) = at(intensity, rate);
+        let figures = format!(
+            "does {} GFLOP/s, at {} operations for each byte.",
+            figure(rate),
+            figure(intensity)
+        );
+        (intensity.is_normal() && rate.is_normal()).then_some(RooflinePoint {
+            name: &kernel.name,
+            x,
+            y,
+            figures,
+        })
+    };
+    let (peak, bandwidth) = (profile.peak_gflops, profile.memory_gb_per_s);
+    let [least, most] = INTENSITIES.map(|power| 10_f64.powi(power));
+    Roofline {
+        across: powers(INTENSITIES).map(|value| (figure(value), at(value, 1.0).0)).collect(),
+        up: powers(RATES).map(|value| (figure(value), at(1.0, value).1)).collect(),
+        roof: [at(least, least * bandwidth), at(peak / bandwidth, peak), at(most, peak)],
+        points: kernels.iter().filter_map(point).collect(),
+    }
+}
