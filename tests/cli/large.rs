@@ -66,17 +66,21 @@ fn a_long_loop_of_calls_fits_in_the_trace_and_is_not_charged_for_our_time() {
 }
 
 #[test]
-fn accesses_that_come_after_the_search_for_faults_has_stopped_are_still_counted() {
-    let kernel = "__global__ void late(int *p) { unsigned x = threadIdx.x; \
-        for (int i = 0; i < 12000000; i++) x = x * 5 + (x >> 9); p[blockIdx.x * 32 + threadIdx.x] = x; }";
-    let body = "cudaMalloc(&d, 4096); late<<<1, 32>>>(d); \
+fn accesses_that_come_after_the_search_for_faults_are_counted_or_else_cost_no_points() {
+    let kernel = "__global__ void late(int *p, int rounds) { unsigned x = threadIdx.x; \
+        for (int i = 0; i < rounds; i++) x = x * 5 + (x >> 9); p[blockIdx.x * 32 + threadIdx.x] = x; }";
+    let body = "cudaMalloc(&d, 4096); late<<<atoi(argv[1]), 32>>>(d, atoi(argv[2])); \
         cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); cudaFree(d);";
-    let task = "limits: { check_budget: 1 }\n\
-        rubrics: [{ uses: coalesces, points: 1, with: { kernel: late } }]";
-    let project = Project::new().env("CUGRADE_DEVICE", "cpu");
-    let report = project.file("a.cu", program(kernel, body)).assignment(task).check_task();
-    assert_eq!(report.0["partly_checked"][0]["kernels"][0]["kernel"], "late");
-    assert_eq!(report.rubric("coalesces")["status"], "passed");
+    for (args, status) in [("'32', '1000000'", "passed"), ("'1', '24000000'", "not-checked")] {
+        let task = format!(
+            "cases: [{{ name: late, args: [{args}] }}]\n\
+             rubrics: [{{ uses: coalesces, points: 1, with: {{ kernel: late }} }}]"
+        );
+        let project = Project::new().env("CUGRADE_DEVICE", "cpu");
+        let report = project.file("a.cu", program(kernel, body)).assignment(&task).check_task();
+        assert_eq!(report.0["partly_checked"][0]["kernels"][0]["kernel"], "late");
+        assert_eq!(report.rubric("coalesces")["status"], status);
+    }
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn ms(kernel: &Value) -> f64 {
 }
 
 #[test]
-fn the_usual_exercises_are_put_in_order_and_each_slow_version_gets_its_advice() {
+fn the_usual_exercises_are_put_in_order_and_the_slowest_versions_get_advice() {
     let source = in_repository("fixtures/speed/exercises.cu");
     let ladders: [&[&str]; 5] = [
         &["copy_strided", "copy_plain"],
