@@ -15,6 +15,7 @@ mod evidence;
 mod grading;
 mod intake;
 mod report;
+mod review;
 mod rules;
 mod run;
 mod sandbox;

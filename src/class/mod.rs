@@ -2,4 +2,6 @@
 
 pub mod batch;
 pub mod export;
+pub mod marking;
 pub mod overrides;
+pub mod similar;

@@ -14,9 +14,11 @@ mod init;
 mod one_of;
 mod output;
 mod profile;
+mod review;
 mod run;
 mod selection;
 mod setup;
+mod similar;
 mod slurm_flags;
 mod slurm_task;
 mod validate;
@@ -60,6 +62,10 @@ enum Command {
     Check(check::Args),
     /// Grade a class
     Grade(grade::Args),
+    /// Mark a graded class in the browser
+    Review(review::Args),
+    /// List the pairs of submissions that share code
+    Similar(similar::Args),
     /// Fill in your Canvas or Moodle gradebook, and zip the feedback
     Export(export::Args),
     /// Build and run a program, with its own output and exit status
@@ -96,6 +102,8 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Check(args) => check::main(args),
         Command::Grade(args) => grade::main(args),
+        Command::Review(args) => review::main(args),
+        Command::Similar(args) => similar::main(args),
         Command::Run(args) => run::main(args),
         Command::Profile(args) => profile::main(args),
         Command::Doctor(args) => doctor::main(args),

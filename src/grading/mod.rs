@@ -8,24 +8,40 @@ mod validation;
 pub use profile::against_solution;
 pub use validation::weaknesses;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::assignment::Assignment;
-use crate::checks::Review;
+use crate::checks::{Review, RuleLevel, Scheme};
 use crate::cuda::toolkit::Version;
 use crate::evidence::Evidence;
 use crate::report::{self, Points, Report, RubricResult, Status};
 
-/// A program can forge its trace. If that makes cugrade panic, only this report is left without a
-/// score, and the rest of the class is still graded.
 pub fn grade(assignment: &Assignment, evidence: &Evidence, student: &str) -> Report {
-    std::panic::catch_unwind(|| judge(assignment, evidence, student)).unwrap_or_else(|_| {
-        let variants = assignment.variants.iter().map(|variant| variant.name.as_str());
-        let reason = "cugrade failed while judging this submission, which is a bug in cugrade";
-        judge(assignment, &Evidence::lacking(evidence.setting.clone(), variants, reason), student)
-    })
+    grade_excusing(assignment, evidence, student, &BTreeSet::new())
 }
 
-fn judge(assignment: &Assignment, evidence: &Evidence, student: &str) -> Report {
-    assignment.scheme().review(evidence, |review| report(assignment, evidence, review, student))
+/// Grades as if the findings of the `excused` rules cost nothing.
+///
+/// A program can forge its trace. If that makes cugrade panic, only this report is left without a
+/// score, and the rest of the class is still graded.
+pub fn grade_excusing(
+    assignment: &Assignment,
+    evidence: &Evidence,
+    student: &str,
+    excused: &BTreeSet<String>,
+) -> Report {
+    let mut levels: BTreeMap<String, RuleLevel> =
+        excused.iter().map(|rule| (rule.clone(), RuleLevel::Excused)).collect();
+    levels.extend(assignment.rule_levels.clone());
+    let judge = |evidence: &Evidence| {
+        let scheme = Scheme { rule_levels: &levels, ..assignment.scheme() };
+        scheme.review(evidence, |review| report(assignment, evidence, review, student))
+    };
+    std::panic::catch_unwind(|| judge(evidence)).unwrap_or_else(|_| {
+        let variants = assignment.variants.iter().map(|variant| variant.name.as_str());
+        let reason = "cugrade failed while judging this submission, which is a bug in cugrade";
+        judge(&Evidence::lacking(evidence.setting.clone(), variants, reason))
+    })
 }
 
 fn report(assignment: &Assignment, evidence: &Evidence, review: &Review, student: &str) -> Report {
@@ -45,6 +61,9 @@ fn report(assignment: &Assignment, evidence: &Evidence, review: &Review, student
         checked_max: Points::default(),
         adjustments: Vec::new(),
         comment: None,
+        remarks: Vec::new(),
+        excused: Vec::new(),
+        patches: Default::default(),
         device: evidence.setting.device.clone(),
         toolkit: evidence.setting.toolkit.clone(),
         wanted_toolkit: unmet_toolkit(assignment, evidence),
@@ -81,8 +100,10 @@ mod tests {
         ];
         let assignment = crate::assignment::open("assignments/saxpy".as_ref()).unwrap();
         crate::util::fuzz::survives_other_numbers(&seeds, |bytes| {
-            serde_json::from_slice(bytes)
-                .is_ok_and(|evidence| !judge(&assignment, &evidence, "s").cases.is_empty())
+            serde_json::from_slice(bytes).is_ok_and(|evidence| {
+                let judge = |review: &Review| report(&assignment, &evidence, review, "s");
+                !assignment.scheme().review(&evidence, judge).cases.is_empty()
+            })
         });
     }
 }

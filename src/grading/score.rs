@@ -1,8 +1,9 @@
 //! Adds a rubric's verdicts up to its score.
 
-use crate::checks::{Judging, Review, Rubric, RubricStatus, Verdict};
+use crate::checks::{Judging, Review, Rubric, RubricStatus, Subject, Verdict};
 use crate::report::{Points, ReportedFinding, RubricResult};
 use crate::rules::{Finding, Severity};
+use crate::util::words::counted;
 
 const MOST_CASES_NAMED: usize = 3;
 
@@ -28,6 +29,7 @@ pub(super) fn score(
             .then(|| cause(rubric, review, &verdicts, findings))
             .flatten(),
         location: verdicts.iter().find_map(|verdict| verdict.location.clone()),
+        manual: matches!(rubric.check.subject(), Subject::Manual),
         overridden: false,
         comment: None,
     }
@@ -97,12 +99,46 @@ fn message(verdicts: &[Verdict], status: RubricStatus) -> Option<String> {
         };
         reasons.push(format!("{passed} of {} passed{but}", verdicts.len()));
     }
-    for verdict in verdicts.iter().filter(|verdict| has_score(status) || verdict.status == status) {
-        let place = verdict.location.as_ref().map(|at| format!(" ({}:{})", at.file, at.line));
-        let reason = verdict.reason.clone() + &place.unwrap_or_default();
-        if !verdict.reason.is_empty() && !reasons.contains(&reason) {
-            reasons.push(reason);
+    let telling = verdicts.iter().filter(|verdict| has_score(status) || verdict.status == status);
+    reasons.extend(distinct_reasons(telling));
+    (!reasons.is_empty()).then(|| reasons.join("; "))
+}
+
+/// Of reasons that differ only in their figures, as over a sweep, this gives the first.
+fn distinct_reasons<'a>(verdicts: impl Iterator<Item = &'a Verdict>) -> Vec<String> {
+    let wording = |verdict: &Verdict| {
+        let is_figure = |letter: char| letter.is_ascii_digit() || ".,".contains(letter);
+        (verdict.reason.replace(is_figure, ""), verdict.location.clone())
+    };
+    let mut groups: Vec<Vec<&Verdict>> = Vec::new();
+    for verdict in verdicts.filter(|verdict| !verdict.reason.is_empty()) {
+        match groups.iter_mut().find(|group| wording(group[0]) == wording(verdict)) {
+            Some(group) => group.push(verdict),
+            None => groups.push(vec![verdict]),
         }
     }
-    (!reasons.is_empty()).then(|| reasons.join("; "))
+    let describe = |group: Vec<&Verdict>| {
+        let (first, others) = (group[0], group.len() as u64 - 1);
+        let place = first.location.as_ref().map(|at| format!(" ({}:{})", at.file, at.line));
+        let likewise = (group.iter().any(|other| other.reason != first.reason))
+            .then(|| format!(", and likewise in {}", counted(others, "other case")));
+        format!("{}{}{}", first.reason, place.unwrap_or_default(), likewise.unwrap_or_default())
+    };
+    groups.into_iter().map(describe).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sweep_gives_its_reason_once() {
+        let sweep = [32, 64, 1024].map(|size| format!("blocks have 256 threads, not {size}"));
+        let reasons = sweep.iter().map(String::as_str).chain(["it crashed"; 2]);
+        let verdicts: Vec<Verdict> = reasons.map(Verdict::failed).collect();
+        assert_eq!(
+            message(&verdicts, RubricStatus::Failed).unwrap(),
+            "blocks have 256 threads, not 32, and likewise in 2 other cases; it crashed"
+        );
+    }
 }

@@ -15,6 +15,7 @@ mod project;
 mod reading;
 pub mod roster;
 mod time;
+mod write_ups;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -25,6 +26,7 @@ use serde::{Deserialize, Serialize};
 pub use self::layout::{Download, Pattern};
 pub use self::project::Expected;
 pub use self::time::Time;
+pub use self::write_ups::DocumentKind;
 
 use self::listing::{Content, Entry};
 use crate::cuda::source;

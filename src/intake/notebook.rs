@@ -67,22 +67,39 @@ struct Magic {
     appends: bool,
 }
 
+impl StoredNotebook {
+    fn parse(bytes: &[u8]) -> Result<StoredNotebook, String> {
+        serde_json::from_str(&files::decode(bytes))
+            .map_err(|error| format!("it is damaged, or is not a Jupyter notebook ({error})"))
+    }
+}
+
+impl StoredCell {
+    fn text_if(self, cell_type: &str) -> Option<String> {
+        Some(match self.source.filter(|_| self.cell_type == cell_type)? {
+            StoredText::Whole(text) => files::decode(text.as_bytes()),
+            StoredText::Lines(lines) => files::decode(lines.concat().as_bytes()),
+        })
+    }
+}
+
 impl Notebook {
+    /// The Markdown cells, as one text.
+    pub fn prose(bytes: &[u8]) -> Result<String, String> {
+        let cells = StoredNotebook::parse(bytes)?.cells.into_iter();
+        Ok(cells.filter_map(|cell| cell.text_if("markdown")).collect::<Vec<_>>().join("\n\n"))
+    }
+
     /// An error is the reason, worded to follow the notebook's name.
     pub fn parse(bytes: &[u8]) -> Result<Notebook, String> {
-        let stored: StoredNotebook = serde_json::from_str(&files::decode(bytes))
-            .map_err(|error| format!("it is damaged, or is not a Jupyter notebook ({error})"))?;
+        let stored = StoredNotebook::parse(bytes)?;
         if stored.cells.len() > MOST_CELLS {
             return Err(format!("it has more than {MOST_CELLS} cells"));
         }
         let mut notebook = Notebook { files: Vec::new(), compiled_stems: Vec::new() };
         let mut stray_kernel = None;
         for (cell, number) in stored.cells.into_iter().zip(1..) {
-            let text = match cell.source.filter(|_| cell.cell_type == "code") {
-                Some(StoredText::Whole(text)) => files::decode(text.as_bytes()),
-                Some(StoredText::Lines(lines)) => files::decode(lines.concat().as_bytes()),
-                None => continue,
-            };
+            let Some(text) = cell.text_if("code") else { continue };
             if text.contains("__global__") {
                 stray_kernel.get_or_insert(number);
             }

@@ -3,10 +3,12 @@
 //!
 //! Serialised, it is `class.json`, which later versions must open: add, but never rename.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::staff::{Remark, mistake_of_rubric};
 use super::{Adjustment, AdjustmentKind, Points, Report, RubricStatus, Status};
 use crate::intake::roster::{Layout, Person};
 use crate::rules::{self, Severity};
@@ -27,6 +29,15 @@ pub struct Class {
     pub changes: Vec<Change>,
     /// What else the staff should know, such as files that belong to nobody.
     pub notes: Vec<String>,
+    /// Whether the folder has what marking needs. The first release did not store that.
+    #[serde(default)]
+    pub can_be_marked: bool,
+}
+
+impl Class {
+    pub fn left_to_mark(&self) -> usize {
+        self.students.iter().filter(|student| student.is_unmarked()).count()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,12 +60,26 @@ pub struct Student {
     pub rubrics: Vec<RubricScore>,
     pub adjustments: Vec<Adjustment>,
     pub comment: Option<String>,
+    /// The staff's comments on lines and their deductions, each as a sentence.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+    /// The numbers of the reusable deductions that it has.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub deductions: BTreeSet<u32>,
     /// Each rule that it broke, once.
     pub mistakes: Vec<Mistake>,
+    /// The rubrics and deductions that cost points where no finding explains it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_losses: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excused: Vec<String>,
     /// Why a person should look at it, if one should.
     pub attention: Option<Attention>,
     /// A hash of the files that were graded.
     pub digest: String,
+    /// A hash of the marks that its reports show. It is empty if there are none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub marks_digest: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +89,8 @@ pub struct RubricScore {
     pub score: Option<Points>,
     pub max_score: Points,
     pub overridden: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub manual: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +109,10 @@ pub struct Attention {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum AttentionKind {
+    /// A patch or an excuse is saved, and only grading again can apply it.
+    UnappliedMarks,
+    /// The submission or the assignment has changed since it was marked.
+    OutdatedMarks,
     AmbiguousFile,
     Incomplete,
     CompileFailure,
@@ -97,7 +128,11 @@ pub struct Change {
     pub reasons: Vec<String>,
 }
 
+/// The mistake of a student from whose total the staff took points.
+pub const STAFF_DEDUCTION: &str = "staff-deduction";
+
 impl Student {
+    /// This leaves the digests and the deductions empty.
     pub fn new(report: &Report, people: Vec<Person>, feedback_prefix: String) -> Student {
         let rubrics = report.rubrics.iter().map(|rubric| RubricScore {
             name: rubric.name.clone(),
@@ -105,15 +140,12 @@ impl Student {
             score: rubric.score,
             max_score: rubric.max_score,
             overridden: rubric.overridden,
+            manual: rubric.manual,
         });
         let mut mistakes: Vec<Mistake> = (report.findings.iter())
             .map(|finding| Mistake { rule: finding.rule.clone(), severity: finding.severity })
             .collect();
         mistakes.dedup();
-        let mut digest = blake3::Hasher::new();
-        for source in &report.sources {
-            digest.update(blake3::hash(source.text.as_bytes()).as_bytes());
-        }
         Student {
             id: report.student.clone(),
             name: report.name.clone(),
@@ -128,11 +160,44 @@ impl Student {
             rubrics: rubrics.collect(),
             adjustments: report.adjustments.clone(),
             comment: report.comment.clone(),
+            remarks: report.remarks.iter().map(Remark::sentence).collect(),
+            deductions: BTreeSet::new(),
             mistakes,
+            other_losses: other_losses(report),
+            excused: report.excused.iter().map(|excuse| excuse.mistake.clone()).collect(),
             attention: attention(report),
-            digest: digest.finalize().to_hex()[..16].to_owned(),
+            digest: String::new(),
+            marks_digest: String::new(),
         }
     }
+
+    /// Whether it has this mistake, or was excused for it.
+    pub fn made(&self, mistake: &str) -> bool {
+        let rules = self.mistakes.iter().map(|made| &made.rule);
+        rules.chain(&self.other_losses).chain(&self.excused).any(|made| made == mistake)
+    }
+
+    /// Whether a person has still to give it a mark, or to look at an old one again.
+    pub fn is_unmarked(&self) -> bool {
+        let is_open = |rubric: &RubricScore| rubric.manual && rubric.score.is_none();
+        let is_settled = self.adjustments.iter().any(|made| made.kind == AdjustmentKind::Total);
+        (self.rubrics.iter().any(is_open) && !is_settled)
+            || self.needs(AttentionKind::OutdatedMarks)
+    }
+
+    pub fn needs(&self, kind: AttentionKind) -> bool {
+        self.attention.as_ref().is_some_and(|attention| attention.kind == kind)
+    }
+}
+
+fn other_losses(report: &Report) -> Vec<String> {
+    let unexplained = (report.rubrics.iter())
+        .filter(|rubric| rubric.points_lost() > 0.0 && report.cause_of(rubric).is_none())
+        .map(|rubric| mistake_of_rubric(&rubric.name));
+    let is_deduction =
+        |made: &Adjustment| made.kind != AdjustmentKind::Late && made.points.value() < 0.0;
+    let deduction = report.adjustments.iter().any(is_deduction).then(|| STAFF_DEDUCTION.to_owned());
+    unexplained.chain(deduction).collect()
 }
 
 fn attention(report: &Report) -> Option<Attention> {
@@ -146,7 +211,7 @@ fn attention(report: &Report) -> Option<Attention> {
     };
     let was_looked_at = report.adjustments.iter().any(|made| made.kind != AdjustmentKind::Late)
         || report.comment.is_some()
-        || report.rubrics.iter().any(|rubric| rubric.overridden);
+        || report.rubrics.iter().any(|rubric| rubric.overridden && !rubric.manual);
     let compile_failure = finding(rules::compile_error::RULE.id).filter(|_| !was_looked_at);
     // Another version matters only if it might have done better.
     let doubt = finding(rules::ambiguous_file::RULE.id)

@@ -5,6 +5,7 @@
 pub mod class;
 pub mod profile;
 pub mod render;
+pub mod staff;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -39,6 +40,13 @@ pub struct Report {
     /// A comment from the staff.
     #[serde(default)]
     pub comment: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<staff::Remark>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excused: Vec<staff::Excuse>,
+    /// By the name of the file. `sources` has the patched text.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub patches: BTreeMap<String, staff::Patch>,
     pub device: DeviceInfo,
     pub toolkit: String,
     /// The toolkit that the assignment names, if another one was used.
@@ -80,6 +88,23 @@ impl Report {
         self.checked_score = checked().filter_map(|rubric| rubric.score).sum();
         let adjusted = self.adjustments.iter().map(|made| made.points).chain([self.checked_score]);
         self.score = (self.status == Status::Graded).then(|| adjusted.sum());
+    }
+
+    /// Changes the total. No deduction takes a score below zero.
+    pub fn adjust(&mut self, kind: AdjustmentKind, points: f64, reason: String) {
+        self.add_up();
+        let earlier: Points = self.adjustments.iter().map(|made| made.points).sum();
+        let points = Points::new(points.max(-(self.checked_score.0 + earlier.0)));
+        self.adjustments.push(Adjustment { kind, points, reason });
+        self.add_up();
+    }
+
+    /// The finding that a rubric's loss goes back to. Reports that the first release stored name no
+    /// cause, so the rubric's own finding stands for it.
+    pub fn cause_of(&self, rubric: &RubricResult) -> Option<usize> {
+        let mut findings = self.findings.iter();
+        let own = || findings.position(|finding| finding.rubric.as_ref() == Some(&rubric.name));
+        rubric.cause.filter(|&index| index < self.findings.len()).or_else(own)
     }
 
     /// The first rubric that we could not judge.
@@ -150,12 +175,33 @@ pub struct RubricResult {
     /// The line to look at, where no finding gives one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,
+    /// Only a person can give it a score.
+    #[serde(default)]
+    pub manual: bool,
     /// The staff gave this score.
     #[serde(default)]
     pub overridden: bool,
     /// A comment from the staff.
     #[serde(default)]
     pub comment: Option<String>,
+}
+
+impl RubricResult {
+    pub fn set_by_staff(&mut self, score: Points) {
+        let is_full = score >= self.max_score;
+        self.status = if is_full { RubricStatus::Passed } else { RubricStatus::Failed };
+        (self.score, self.overridden) = (Some(score), true);
+        (self.message, self.hint) = (None, None);
+    }
+
+    pub fn points_lost(&self) -> f64 {
+        self.score.map_or(0.0, |score| self.max_score.0 - score.0)
+    }
+
+    /// Whether a person gave it less than full marks, which no reader should take for a failure.
+    pub fn is_marked_down(&self) -> bool {
+        self.overridden && self.status == RubricStatus::Failed
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

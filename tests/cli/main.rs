@@ -2,6 +2,7 @@
 
 mod assignments;
 mod authoring;
+mod browser;
 mod building;
 mod builtin;
 mod cache;
@@ -10,6 +11,7 @@ mod ci;
 mod class;
 mod classroom;
 mod cpu_device;
+mod desk;
 mod export;
 mod given_code;
 mod intake;
@@ -17,6 +19,8 @@ mod large;
 mod last_output;
 mod limits;
 mod manual;
+mod marking;
+mod marking_pages;
 mod notebooks;
 mod overrides;
 mod pages;
@@ -28,6 +32,7 @@ mod recovery;
 mod running;
 mod sandbox;
 mod sharing;
+mod similar;
 mod slurm;
 mod stored;
 #[path = "../support/mod.rs"]

@@ -11,7 +11,7 @@ fn two_students() -> Project {
 fn an_override_survives_a_regrade_that_says_what_changed() {
     let project =
         two_students().assignment(&format!("{TASK}\n- {{ uses: manual, id: style, points: 5 }}"));
-    project.grade("class", &[]).expect(0, "Without a score, because provisional: s1, s2");
+    project.grade("class", &[]).expect(0, "Left to mark: 2. Run `cugrade review out`.");
     let written = project.read("out/overrides.yaml")
         + "  s1: { rubrics: { style: { score: 4.5, comment: Tidy } }, comment: Well done }\n  S2: { rubrics: { style: 5, frees-memory: 1 }, adjust: -0.5 }\n";
     let project = project.file("out/overrides.yaml", &written);

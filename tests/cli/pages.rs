@@ -4,46 +4,22 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::support::{BODY_LINE, Project, announce_skip, in_repository, program};
+use crate::browser::Browser;
+use crate::support::{BODY_LINE, Project, in_repository, program};
 
-const HOSTILE: &str = "</pre></code></script>'><img src=x onerror=parent.ran=1>";
+const HOSTILE: &str = "</pre></code></script>'><img src=x onerror=window.ran=1>";
 const PHONE_WIDTH: u32 = 320;
 
-/// Runs `script` on a page as wide as a phone, and gives what it returns. The script sees the
-/// page as `page`, and finds elements in it with `one` and `all`.
+/// Shows a page at a phone's width. It lasts as long as the project.
+fn on_a_phone(page: &str) -> Option<(Browser, Project)> {
+    let mut browser = Browser::start(PHONE_WIDTH)?;
+    let project = Project::new().file("page.html", page);
+    browser.open(&format!("file://{}", project.path("page.html").display()));
+    Some((browser, project))
+}
+
 fn in_browser(page: &str, script: &str) -> Option<Value> {
-    let Ok(chromium) = which::which("chromium") else {
-        announce_skip("chromium");
-        return None;
-    };
-    // In a frame, the page keeps its own policy and can be narrower than any window.
-    let source = page.replace('&', "&amp;").replace('"', "&quot;");
-    let harness = format!(
-        r#"<!doctype html><meta charset="utf-8">
-        <iframe width="{PHONE_WIDTH}" height="600" srcdoc="{source}"></iframe>
-        <script>onload = () => {{
-            const page = frames[0].document;
-            const one = (selector) => page.querySelector(selector);
-            const all = (selector) => [...page.querySelectorAll(selector)];
-            let result;
-            try {{ result = (() => {{ {script} }})(); }} catch (error) {{ result = String(error); }}
-            const ascii = (letter) => "\\u" + letter.charCodeAt(0).toString(16).padStart(4, "0");
-            document.body.textContent = JSON.stringify(result).replace(/[<>&\xa0]/g, ascii);
-        }}</script>"#
-    );
-    let project = Project::new().file("harness.html", harness);
-    let mut args = vec![
-        format!("--user-data-dir={}", project.path("profile").display()),
-        format!("file://{}", project.path("harness.html").display()),
-    ];
-    let flags = "--headless --dump-dom --hide-scrollbars --disable-gpu --disable-quic \
-        --no-first-run --disable-background-networking --disable-component-update --disable-sync";
-    args.extend(flags.split(' ').map(String::from));
-    args.push("--host-resolver-rules=MAP * ~NOTFOUND".to_owned());
-    args.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".to_owned()));
-    let dom = duct::cmd(chromium, args).stdin_null().stderr_null().read().unwrap();
-    let body = dom.split_once("<body>").and_then(|(_, rest)| rest.split_once("</body>"));
-    Some(serde_json::from_str(body.unwrap().0).unwrap_or_else(|_| panic!("{dom}")))
+    on_a_phone(page).map(|(mut browser, _project)| browser.run(script))
 }
 
 struct Pages {
@@ -103,7 +79,7 @@ fn a_finding_links_to_its_line_and_no_link_is_dead() {
             line.lastChild.textContent.trim(),
             target(line.nextElementSibling.firstChild).id,
             all("a").filter((link) => !target(link)).length,
-            page.scripts.length,
+            document.scripts.length,
         ];"##;
     let Some(seen) = in_browser(&page, script) else { return };
     let launch = "saxpyKernel<<<grid, block>>>(devY, devX, factor, count);";
@@ -152,8 +128,53 @@ fn the_table_sorts_and_filters() {
 }
 
 #[test]
+fn a_short_name_finds_only_its_student_and_the_sort_outlasts_a_visit() {
+    let page = PAGES.class.replace(">s2<", ">Ou<");
+    let Some((mut browser, _project)) = on_a_phone(&page) else { return };
+    browser.run("all('thead button')[1].click()");
+    browser.open("about:blank");
+    browser.run("setTimeout(() => history.back())");
+    browser.wait_for("one('table')");
+    let shown = "return all('tbody tr:not([hidden]) th').map((cell) => cell.textContent).join()";
+    assert_eq!(browser.run(shown), "xbroken,wrong,s10,Ou");
+    browser.run("one('input').focus()");
+    browser.press("ou");
+    assert_eq!(browser.run(shown), "Ou");
+}
+
+#[test]
+fn before_any_marking_the_class_page_shows_the_checked_points_and_only_real_cases() {
+    let project = crate::desk::graded_class();
+    project.review("first", &[]).give_style("bo", 4);
+    let Some((mut browser, _page)) = on_a_phone(&project.read("out/index.html")) else { return };
+    let said = browser.text("main");
+    for words in [
+        "Mean of the checked points 6.5 / 10",
+        "Need a look 1",
+        "style 80% mean score; 1 marked, 3 to mark",
+        "ada 10 of 10 so far",
+        "bo 12 frees-memory, style 4/5 device-leak style",
+    ] {
+        assert!(said.contains(words), "{words}: {said}");
+    }
+    assert_eq!(browser.text(".mistake .tag.by-staff"), "style");
+    let lost = browser.run("return one('tbody tr:last-child').cells[2].textContent");
+    assert_eq!(lost, "compiles skipped: output, frees-memory");
+    let page = project.read("out/students/bo/report.md");
+    assert!(page.contains("| style | marked | 4 / 5 |"), "{page}");
+}
+
+#[test]
+fn a_phone_shows_every_column_of_the_kernel_tables() {
+    let script = "return all('td[data-head]').map((cell) => cell.getBoundingClientRect().right)";
+    let Some(edges) = in_browser(&PAGES.hostile_student, script) else { return };
+    let edges: Vec<f64> = serde_json::from_value(edges).unwrap();
+    assert!(edges.len() > 10 && edges.iter().all(|&edge| edge <= PHONE_WIDTH.into()), "{edges:?}");
+}
+
+#[test]
 fn the_policy_stops_any_other_script_and_the_table_does_without_one() {
-    let page = PAGES.class.replace("<script ", "<script>parent.ran = 1</script><script nonce=no ");
+    let page = PAGES.class.replace("<script ", "<script>window.ran = 1</script><script nonce=no ");
     let script = r#"return [
         "ran" in window,
         one("input").checkVisibility(),
@@ -169,8 +190,8 @@ fn hostile_text_stays_text_and_fits_a_phone() {
         for (const folded of all("details")) folded.open = true;
         return {
             ran: "ran" in window,
-            images: page.images.length,
-            width: page.documentElement.scrollWidth,
+            images: document.images.length,
+            width: document.documentElement.scrollWidth,
             text: one("main").innerText,
         };"#;
     for page in [&PAGES.class, &PAGES.hostile_student] {
@@ -192,5 +213,6 @@ fn a_wrong_sweep_gets_its_source_a_diff_and_a_chart() {
     let page = &PAGES.hostile_student;
     assert!(page.contains(&format!("id=\"f0-L{BODY_LINE}\"")));
     assert!(page.contains("<span>yours</span><code>&lt;"));
-    assert!(page.contains("Occupancy by n") && page.contains("n (log scale)"));
+    assert!(page.contains("Occupancy by threads per block"));
+    assert!(page.contains("The blocks had the same size for every value of <code>n</code>"));
 }

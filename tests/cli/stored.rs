@@ -55,3 +55,19 @@ fn an_assignment_and_its_overrides_give_the_scores_that_they_gave() {
     assert_eq!(project.class()["changes"], serde_json::json!([]));
     project.run(&["validate", "lab"]).expect(0, "");
 }
+
+#[test]
+fn an_output_folder_is_marked_without_a_regrade_and_the_marks_outlast_one() {
+    let project = stored();
+    let grades = project.read("out/grades.csv");
+    let desk = project.review("first", &[]);
+    assert_eq!(project.read("out/grades.csv"), grades);
+    desk.get("").expect(200, "<b>1</b> of 3 left to mark");
+    desk.give_style("103", 1);
+    let marked = project.scores();
+    assert!(marked.starts_with("101=10 102=6.5 103=") && !marked.ends_with('='), "{marked}");
+    project.run(&["similar", "out"]).expect(0, "Compared 3 submissions");
+    project.run(&["grade", "lab", "submissions", "--out", "out"]).expect(0, "");
+    assert_eq!(project.scores(), marked);
+    desk.get("").expect(200, "Nobody is left to mark");
+}

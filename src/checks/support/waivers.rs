@@ -17,6 +17,9 @@ pub enum RuleLevel {
     Warning,
     /// Its findings are not shown.
     Off,
+    /// The staff decided that its findings cost one student nothing.
+    #[serde(skip)]
+    Excused,
 }
 
 pub(super) struct Waivers<'a> {
@@ -36,7 +39,10 @@ impl Waivers<'_> {
                 Some(RuleLevel::Warning) if !finding.costs_nothing => {
                     finding = finding.costing_nothing("this assignment only warns about it");
                 }
-                Some(RuleLevel::Warning) | None => {}
+                Some(RuleLevel::Excused) if !finding.costs_nothing => {
+                    finding = finding.costing_nothing("the staff excused it");
+                }
+                Some(RuleLevel::Warning | RuleLevel::Excused) | None => {}
             }
             let fault = self.as_given_fault(&finding);
             let is_waived =

@@ -40,6 +40,7 @@ fn reasons(before: &Student, after: &Student) -> Vec<String> {
         };
         let cause = match (old.overridden, new.overridden) {
             _ if old.score == new.score => continue,
+            (_, true) if !after.marks_digest.is_empty() => "by the staff".to_owned(),
             (_, true) => "by an override".to_owned(),
             (true, false) => "as its override is gone".to_owned(),
             _ if old.max_score != new.max_score => format!("as it is now worth {}", new.max_score),

@@ -5,10 +5,11 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
+use crate::class::marking::Store;
 use crate::class::overrides;
-use crate::report::class::Class;
+use crate::report::class::{AttentionKind, Class};
 use crate::report::render::{Format, gradebook, html};
 use crate::report::{FORMAT, Report};
 use crate::util::files;
@@ -29,16 +30,25 @@ pub struct OutputFolder {
 impl OutputFolder {
     /// Makes the folder, and waits until no other command is using it.
     pub fn open(path: &Path) -> Result<OutputFolder> {
+        let announce =
+            || eprintln!("note: waiting for another cugrade that is using {}", path.display());
+        OutputFolder::lock(path, announce)
+    }
+
+    fn lock(path: &Path, before_waiting: impl FnOnce()) -> Result<OutputFolder> {
         let lock = fs::create_dir_all(path)
             .and_then(|()| File::create(path.join(LOCK)))
             .with_context(|| format!("cannot write in {}", path.display()))?;
         // Some network file systems cannot lock. Each file is still replaced whole there.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            eprintln!("note: waiting for another cugrade that is using {}", path.display());
+            before_waiting();
             lock.lock()?;
         }
         if path.join(UNFINISHED).exists() {
-            let entries = WalkDir::new(path).max_depth(3).into_iter().flatten();
+            // A draft among the marks may be a marker's save in progress.
+            let is_ours = |entry: &DirEntry| entry.path() != path.join(Store::FOLDER);
+            let entries =
+                WalkDir::new(path).max_depth(4).into_iter().filter_entry(is_ours).flatten();
             for draft in entries.filter(|entry| files::is_draft(entry.file_name())) {
                 let _ = fs::remove_file(draft.path());
             }
@@ -46,28 +56,51 @@ impl OutputFolder {
         Ok(OutputFolder { path: path.to_owned(), _lock: lock })
     }
 
-    /// Fails unless the folder's scores are all that grading again would give.
-    pub fn open_finished(path: &Path) -> Result<(OutputFolder, Class)> {
+    /// Opens a folder whose grading came to its end, with every mark in its reports. If only one
+    /// student's marks can be new, `marked` names them.
+    pub fn open_graded(path: &Path, marked: Option<&str>) -> Result<(OutputFolder, Class)> {
         let refuse = |problem: &str| Invalid(format!("{}: {problem}", path.display()));
         let never_graded = || refuse("no class was graded into it; run `cugrade grade` first");
         if !path.is_dir() {
             bail!(never_graded());
         }
-        let folder = OutputFolder::open(path)?;
+        // Saves wait for each other all the time, which is not worth a note.
+        let folder = if marked.is_some() {
+            OutputFolder::lock(path, || ())
+        } else {
+            OutputFolder::open(path)
+        }?;
         if path.join(UNFINISHED).exists() {
             bail!(refuse("grading did not finish; run the same `cugrade grade` again"));
         }
-        let class = folder.class()?.ok_or_else(never_graded)?;
+        let mut class = OutputFolder::class_in(path)?.ok_or_else(never_graded)?;
+        folder.publish_marks(&mut class, marked)?;
+        Ok((folder, class))
+    }
+
+    /// Fails unless the folder's scores are all that grading again would give.
+    pub fn open_finished(path: &Path) -> Result<(OutputFolder, Class)> {
+        let (folder, class) = OutputFolder::open_graded(path, None)?;
+        if let Some(change) = OutputFolder::unapplied_change(path, &class) {
+            bail!(Invalid(format!(
+                "{}: {change}; run the same `cugrade grade` again to apply it",
+                path.display()
+            )));
+        }
+        Ok((folder, class))
+    }
+
+    /// What the staff have changed that only grading again can apply.
+    pub fn unapplied_change(path: &Path, class: &Class) -> Option<String> {
         // A missing overrides file is no error, since the folder may have been copied without it.
         if let Ok(bytes) = fs::read(path.join(&class.overrides_file))
             && overrides::digest(&files::decode(&bytes)) != class.overrides_digest
         {
-            bail!(refuse(&format!(
-                "{} has changed; run the same `cugrade grade` again to apply it",
-                class.overrides_file.display()
-            )));
+            return Some(format!("{} has changed", class.overrides_file.display()));
         }
-        Ok((folder, class))
+        let mut students = class.students.iter();
+        let waiting = students.find(|student| student.needs(AttentionKind::UnappliedMarks))?;
+        Some(format!("a patch or an excuse for {} has changed", waiting.id))
     }
 
     pub fn path(&self) -> &Path {
@@ -86,9 +119,9 @@ impl OutputFolder {
         Ok(Path::new(OVERRIDES))
     }
 
-    /// The class as it was last graded into this folder, if it has been.
-    pub(super) fn class(&self) -> Result<Option<Class>> {
-        let path = self.path.join(CLASS);
+    /// The class as it was last graded into a folder, if it has been. This needs no lock.
+    pub fn class_in(folder: &Path) -> Result<Option<Class>> {
+        let path = folder.join(CLASS);
         if !path.exists() {
             return Ok(None);
         }
@@ -101,9 +134,16 @@ impl OutputFolder {
         Ok(Some(class))
     }
 
+    pub(super) fn start_grading(&self) -> Result<()> {
+        let marker = File::create(self.path.join(UNFINISHED));
+        marker.map(drop).with_context(|| format!("cannot write in {}", self.path.display()))
+    }
+
+    pub(super) fn finish_grading(&self) -> Result<()> {
+        Ok(fs::remove_file(self.path.join(UNFINISHED))?)
+    }
+
     pub(super) fn write_report(&self, report: &Report) -> Result<()> {
-        File::create(self.path.join(UNFINISHED))
-            .with_context(|| format!("cannot write in {}", self.path.display()))?;
         for (extension, format) in
             [("html", Format::Html), ("md", Format::Markdown), ("json", Format::Json)]
         {
@@ -118,7 +158,6 @@ impl OutputFolder {
     pub(super) fn write_class(&self, class: &Class) -> Result<()> {
         files::write(&self.path.join("grades.csv"), gradebook::render(class)?)?;
         files::write(&self.path.join("index.html"), html::class_page(class))?;
-        files::write(&self.path.join(CLASS), serde_json::to_vec(class)?)?;
-        Ok(fs::remove_file(self.path.join(UNFINISHED))?)
+        files::write(&self.path.join(CLASS), serde_json::to_vec(class)?)
     }
 }

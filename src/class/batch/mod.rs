@@ -1,9 +1,11 @@
 //! One grading of a class: joins the download, the roster and the overrides, and turns each
 //! student's evidence into files in the output folder.
 
+mod basis;
 mod changes;
 mod commits;
 mod folder;
+mod publish;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -11,15 +13,17 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
+pub use self::basis::{Bases, Basis, Grading, Received, WriteUp};
 pub use self::folder::OutputFolder;
 
 use crate::assignment::Assignment;
 use crate::class::export::Marks;
+use crate::class::marking::{Store, patch};
 use crate::class::overrides::Overrides;
 use crate::evidence::Evidence;
 use crate::grading;
 use crate::intake::roster::{Layout, Roster};
-use crate::intake::{Download, Handin, Pattern};
+use crate::intake::{Download, Handin, Pattern, Submission};
 use crate::report::class::{Class, Student};
 use crate::report::{FORMAT, Points, Report};
 use crate::sandbox::{Level, Sandbox};
@@ -39,6 +43,7 @@ pub struct Batch<'a> {
     assignment: &'a Assignment,
     pub folder: OutputFolder,
     pub handins: Vec<Handin>,
+    marks: Store,
     overrides: Overrides,
     earlier: Option<Class>,
     /// The class's report so far. Its students and changes are filled in at the end.
@@ -63,7 +68,7 @@ impl<'a> Batch<'a> {
             &not_students,
         )?;
         let folder = OutputFolder::open(&out)?;
-        let earlier = folder.class()?;
+        let earlier = OutputFolder::class_in(&out)?;
         if let Some(other) = earlier.as_ref().filter(|class| class.assignment != assignment.name) {
             bail!(Invalid(format!(
                 "{} holds the grades of `{}`; name another folder with `--out`",
@@ -87,9 +92,14 @@ impl<'a> Batch<'a> {
             layout,
             overrides_file,
             overrides_digest: overrides.digest(),
+            can_be_marked: true,
             ..Class::default()
         };
-        let mut batch = Batch { assignment, folder, handins, overrides, earlier, class };
+        // A mistake in a file of marks should show before anyone is graded.
+        let marks = Store::of(&out);
+        marks.deductions()?;
+        marks.sheets(&handins.iter().map(|handin| handin.id.as_str()).collect::<Vec<_>>())?;
+        let mut batch = Batch { assignment, folder, handins, marks, overrides, earlier, class };
         batch.note("These files belong to nobody, and were not graded", strays);
         roster.inspect(|roster| batch.consult(roster));
         batch.prepare_overrides(sandbox)?;
@@ -182,27 +192,87 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
+    /// Reads a hand-in, keeps its write-ups, and applies the staff's patches to what was read.
+    pub fn receive(&self, handin: &Handin) -> Result<(Submission, Received)> {
+        let mut submission = handin.read(self.assignment.expected());
+        let mut received = Received::default();
+        for document in handin.write_ups() {
+            let copy = match document.bytes {
+                Ok(bytes) => Ok(self.folder.bases().keep_copy(&handin.id, &bytes)?),
+                Err(reason) => Err(reason),
+            };
+            received.write_ups.push(WriteUp { name: document.name, kind: document.kind, copy });
+        }
+        let sources = submission.files.iter().map(|file| file.source.text.as_bytes());
+        let copies = received.write_ups.iter().flat_map(|write_up| &write_up.copy);
+        received.files =
+            format!("{}-{}", basis::digest(sources), basis::digest(copies.map(String::as_bytes)));
+        received.patched = self.marks.sheet(&handin.id)?.hunks_for(&received.files);
+        for (name, hunks) in &received.patched {
+            let mut sources = submission.files.iter_mut().map(|file| &mut file.source);
+            let source = sources.find(|source| source.name == *name);
+            let Some((text, source)) =
+                source.and_then(|source| Some((patch::apply(&source.text, hunks)?, source)))
+            else {
+                bail!(Invalid(format!(
+                    "the patch for {name} of {} does not fit that file; remove it in `cugrade review`",
+                    handin.id
+                )));
+            };
+            received.unpatched.push(source.clone());
+            source.text = text;
+        }
+        Ok((submission, received))
+    }
+
     /// Judges one student's evidence, and writes their reports.
-    pub fn record(&self, handin: &Handin, evidence: &Evidence) -> Result<(Student, Report)> {
-        let mut report = grading::grade(self.assignment, evidence, &handin.id);
-        report.name = handin.name();
-        self.overrides.apply(&mut report, handin);
+    pub fn record(
+        &self,
+        handin: &Handin,
+        received: Received,
+        evidence: &Evidence,
+    ) -> Result<(Student, Report)> {
+        let (sheet, deductions) = (self.marks.sheet(&handin.id)?, self.marks.deductions()?);
+        let waived = sheet.waived_rules();
+        let judged = grading::grade_excusing(self.assignment, evidence, &handin.id, &waived);
+        let report = Report { name: handin.name(), ..judged };
+        let basis = Basis { report, waived, ruling: self.overrides.ruling(handin), received };
+        let report = basis.finish(&sheet, &deductions);
+        self.folder.start_grading()?;
+        self.folder.bases().replace(&basis, evidence)?;
         self.folder.write_report(&report)?;
         let student = Student {
             attachments: handin.attachments.clone(),
             ..Student::new(&report, handin.people.clone(), handin.feedback_prefix.clone())
         };
-        Ok((student, report))
+        Ok((basis.complete(student, &sheet, &deductions), report))
     }
 
-    pub fn finish(self, mut students: Vec<Student>) -> Result<Class> {
+    /// `assignment` opens the assignment from any folder, and `arguments` make cugrade grade again.
+    pub fn finish(
+        self,
+        mut students: Vec<Student>,
+        assignment: PathBuf,
+        arguments: Vec<String>,
+    ) -> Result<Class> {
         students.sort_by(|left, right| left.id.cmp(&right.id));
         let mut class = Class { students, ..self.class };
         if let Some(earlier) = &self.earlier {
             class.changes = changes::since(earlier, &class);
             Marks::keep_replaced(self.folder.path(), earlier, &class)?;
         }
+        self.folder.bases().write_grading(&Grading {
+            assignment: Some(assignment),
+            starter: self.assignment.course.starter.clone(),
+            harness: self.assignment.course.harness.clone(),
+            out: self.folder.path().canonicalize()?,
+            working_folder: std::env::current_dir()?,
+            arguments,
+        })?;
         self.folder.write_class(&class)?;
+        self.folder.finish_grading()?;
+        // Someone may have been marking meanwhile.
+        self.folder.publish_marks(&mut class, None)?;
         Ok(class)
     }
 }

@@ -53,8 +53,10 @@ pub(super) fn fill(
             if let Some(column) = modified {
                 upload.table.rows[row][column] = NEVER_STALE.to_owned();
             }
-            if let Some((column, comment)) = comments.zip(student.comment.as_ref()) {
-                upload.table.rows[row][column] = as_html(comment);
+            let said: Vec<&str> =
+                student.comment.iter().chain(&student.remarks).map(String::as_str).collect();
+            if let Some(column) = comments.filter(|_| !said.is_empty()) {
+                upload.table.rows[row][column] = as_html(&said.join("\n"));
             }
         }
     }

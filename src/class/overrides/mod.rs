@@ -1,6 +1,7 @@
 //! The staff's own decisions: scores, comments, lateness. They are laid over each report last.
 
 mod late;
+mod ruling;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,10 +11,11 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+pub use self::ruling::Ruling;
+
 use self::late::{Deadline, Policy};
 use crate::assignment::Assignment;
 use crate::intake::Handin;
-use crate::report::{Adjustment, AdjustmentKind, Points, Report, RubricStatus};
 use crate::util::invalid::{Invalid, suggest};
 use crate::util::yaml::Document;
 
@@ -155,47 +157,23 @@ impl Overrides {
         self.late.as_ref().is_some_and(|late| late.days_late(handin, decisions).is_none())
     }
 
-    pub fn apply(&self, report: &mut Report, handin: &Handin) {
+    pub fn ruling(&self, handin: &Handin) -> Ruling {
         let decisions = self.decisions(&handin.id);
-        report.comment = decisions.and_then(|decisions| decisions.comment.clone());
-        for rubric in &mut report.rubrics {
-            let Some(mark) = decisions.and_then(|made| made.rubrics.get(&rubric.name)) else {
-                continue;
-            };
-            rubric.comment.clone_from(&mark.comment);
-            if let Some(score) = mark.score.map(Points::new) {
-                let is_full = score >= rubric.max_score;
-                rubric.status = if is_full { RubricStatus::Passed } else { RubricStatus::Failed };
-                (rubric.score, rubric.overridden) = (Some(score), true);
-                (rubric.message, rubric.hint) = (None, None);
-            }
-        }
-        report.add_up();
-
-        let mut standing = report.checked_score.value();
-        let mut adjust = |kind, points: f64, reason: String| {
-            // No deduction takes a score below zero.
-            let points = Points::new(points.max(-standing));
-            standing += points.value();
-            Adjustment { kind, points, reason }
+        let late = self.late.as_ref().and_then(|late| late.penalty(handin, decisions));
+        let Some(Decisions { rubrics, comment, adjust, score, .. }) = decisions else {
+            return Ruling { late, ..Ruling::default() };
         };
-        if let Some(score) = decisions.and_then(|decisions| decisions.score) {
-            let reason = format!("the staff set the score to {}", Points::new(score));
-            let change = score - report.checked_score.value();
-            report.adjustments.push(adjust(AdjustmentKind::Total, change, reason));
-        } else {
-            if let Some(points) = decisions.and_then(|decisions| decisions.adjust) {
-                let reason = "adjusted by the staff".to_owned();
-                report.adjustments.push(adjust(AdjustmentKind::Staff, points, reason));
-            }
-            if let Some((percent, reason)) =
-                self.late.as_ref().and_then(|late| late.penalty(handin, decisions))
-            {
-                let points = -report.max_score.value() * percent / 100.0;
-                report.adjustments.push(adjust(AdjustmentKind::Late, points, reason));
-            }
+        let scores = rubrics.iter().filter_map(|(name, mark)| Some((name.clone(), mark.score?)));
+        let comments =
+            rubrics.iter().filter_map(|(name, mark)| Some((name.clone(), mark.comment.clone()?)));
+        Ruling {
+            scores: scores.collect(),
+            comments: comments.collect(),
+            comment: comment.clone(),
+            adjust: *adjust,
+            total: *score,
+            late,
         }
-        report.add_up();
     }
 }
 

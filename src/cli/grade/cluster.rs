@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::{Args, Progress};
 use crate::assignment::Assignment;
-use crate::class::batch::Batch;
+use crate::class::batch::{Batch, Received};
 use crate::evidence::{Evidence, Setting};
 use crate::grading;
 use crate::intake::Handin;
@@ -23,21 +23,21 @@ pub(super) fn grade(args: &Args, assignment: &Assignment, batch: &Batch) -> Resu
         <&str>::from(args.setup.device),
         args.setup.sandbox,
     ));
-    let mut by_name: BTreeMap<String, Vec<&Handin>> = BTreeMap::new();
+    let mut by_name: BTreeMap<String, Vec<(&Handin, Received)>> = BTreeMap::new();
     for handin in &batch.handins {
-        let submission = handin.read(assignment.expected());
+        let (submission, received) = batch.receive(handin)?;
         let name = Key::of((fingerprint, machine, &submission)).name();
         spool.put_submission(&name, &submission)?;
         if args.setup.rerun {
             spool.forget(&name);
         }
-        by_name.entry(name).or_default().push(handin);
+        by_name.entry(name).or_default().push((handin, received));
     }
 
     let (progress, mut students) = (Progress::new(batch.handins.len()), Vec::new());
     let mut record = |name: &str, evidence: &Evidence| {
-        for handin in &by_name[name] {
-            students.push(progress.count(batch.record(handin, evidence)?));
+        for (handin, received) in &by_name[name] {
+            students.push(progress.count(batch.record(handin, received.clone(), evidence)?));
         }
         anyhow::Ok(())
     };
@@ -74,10 +74,7 @@ pub(super) fn grade(args: &Args, assignment: &Assignment, batch: &Batch) -> Resu
 
 fn task_args(args: &Args, assignment: &Assignment) -> Result<Vec<String>> {
     let absolute = |path| anyhow::Ok(std::path::absolute(path)?.display().to_string());
-    let mut words = vec![match assignment.is_builtin {
-        true => args.assignment.display().to_string(),
-        false => absolute(&args.assignment)?,
-    }];
+    let mut words = vec![args.assignment_from_anywhere(assignment)?.display().to_string()];
     for path in [&args.inputs.submissions, &args.out] {
         words.push(format!("--private={}", absolute(path)?));
     }

@@ -67,6 +67,15 @@ impl InputFlags {
     }
 }
 
+impl Args {
+    fn assignment_from_anywhere(&self, assignment: &Assignment) -> Result<PathBuf> {
+        match assignment.is_builtin {
+            true => Ok(self.assignment.clone()),
+            false => Ok(std::path::absolute(&self.assignment)?),
+        }
+    }
+}
+
 pub(super) fn main(args: Args) -> Result<u8> {
     let assignment = open_assignment(&args.assignment)?;
     let batch =
@@ -79,7 +88,9 @@ pub(super) fn main(args: Args) -> Result<u8> {
     }
     let grade = if args.slurm.options().is_wanted() { cluster::grade } else { grade_here };
     let students = grade(&args, &assignment, &batch)?;
-    let class = batch.finish(students)?;
+    let arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let arguments = arguments.filter(|word| word != "--rerun").collect();
+    let class = batch.finish(students, args.assignment_from_anywhere(&assignment)?, arguments)?;
     print(&class_summary::render(&class, &args.out))?;
     let is_incomplete = class.students.iter().any(|student| student.status == Status::Incomplete);
     Ok(if is_incomplete { OUR_FAILURE } else { SUCCESS })
@@ -93,8 +104,9 @@ fn grade_here(args: &Args, assignment: &Assignment, batch: &Batch) -> Result<Vec
         &batch.handins,
         args.jobs.map_or(workbench.usual_jobs(), usize::from),
         |handin| {
-            let evidence = workbench.gather(assignment, &handin.read(assignment.expected()))?;
-            Ok(progress.count(batch.record(handin, &evidence)?))
+            let (submission, received) = batch.receive(handin)?;
+            let evidence = workbench.gather(assignment, &submission)?;
+            Ok(progress.count(batch.record(handin, received, &evidence)?))
         },
     )
 }

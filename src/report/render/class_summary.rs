@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::printable;
-use crate::report::class::Class;
+use crate::report::class::{AttentionKind, Class};
 use crate::report::{Points, Status};
 use crate::util::words::counted;
 
@@ -27,10 +27,18 @@ pub fn render(class: &Class, folder: &Path) -> String {
         lines[0] += &format!(" The mean is {mean} / {}.", class.max_score);
     }
     for status in [Status::Provisional, Status::Incomplete] {
-        let students = class.students.iter().filter(|student| student.status == status);
+        // Those who only wait for a mark are counted below.
+        let students = (class.students.iter().filter(|student| student.status == status))
+            .filter(|student| status == Status::Incomplete || !student.is_unmarked());
         let ids = students.map(|student| student.id.clone()).collect();
         lines.extend(list(&format!("Without a score, because {}: ", status.name()), ", ", ids));
     }
+    let outdated =
+        class.students.iter().filter(|student| student.needs(AttentionKind::OutdatedMarks));
+    let doubts = outdated.filter_map(|student| {
+        Some(format!("{}: {}", student.id, student.attention.as_ref()?.reason))
+    });
+    lines.extend(list("Marks to look at again:\n  ", "\n  ", doubts.collect()));
     let absent = class.absent.iter().map(|person| match &person.name {
         Some(name) if *name != person.id => format!("{name} ({})", person.id),
         _ => person.id.clone(),
@@ -42,6 +50,9 @@ pub fn render(class: &Class, folder: &Path) -> String {
         format!("{}: {before} -> {after}: {}", change.student, change.reasons.join("; "))
     });
     lines.extend(list("Scores that changed:\n  ", "\n  ", changes.collect()));
+    if let left @ 1.. = class.left_to_mark() {
+        lines.push(format!("Left to mark: {left}. Run `cugrade review {}`.", folder.display()));
+    }
     lines.push(format!(
         "Open {}. Grades are in {}.\n",
         folder.join("index.html").display(),

@@ -4,6 +4,7 @@ use annotate_snippets::Renderer;
 
 use super::{excerpt, headline, points, printable, setting};
 use crate::report::Report;
+use crate::report::staff::{Remark, mistake_title};
 
 const MOST_OUTPUT_LINES: usize = 40;
 const LONGEST_OUTPUT_LINE: usize = 300;
@@ -28,6 +29,24 @@ pub(super) fn render(report: &Report) -> String {
         report.comment.iter().map(|comment| format!("From the staff: {}", escape(comment))),
     );
 
+    for (file, patch) in &report.patches {
+        let lines = patch.hunks.iter().flat_map(|hunk| {
+            let signed = [("-", &hunk.old), ("+", &hunk.new)].into_iter();
+            let signed = signed
+                .flat_map(|(sign, lines)| lines.iter().map(move |line| format!("{sign} {line}\n")));
+            [format!("At line {}:\n", hunk.line)].into_iter().chain(signed)
+        });
+        blocks.push(escape(&format!(
+            "The staff changed a copy of {file}, and graded that: {}",
+            patch.reason
+        )));
+        blocks.push(fence(&lines.collect::<String>()));
+    }
+    let excuses = (report.excused.iter())
+        .map(|excuse| format!("Excused: {}. {}", mistake_title(&excuse.mistake), excuse.reason));
+    let remarks = excuses.chain(report.remarks.iter().map(Remark::sentence));
+    blocks.extend(remarks.map(|remark| format!("- {}", escape(&remark))));
+
     let rubrics = report.rubrics.iter().map(|rubric| {
         let by_staff = rubric.overridden.then(|| "scored by the staff".to_owned());
         let remarks = [
@@ -38,7 +57,8 @@ pub(super) fn render(report: &Report) -> String {
             rubric.comment.as_ref(),
         ];
         let remarks: Vec<&str> = remarks.into_iter().flatten().map(String::as_str).collect();
-        [rubric.name.clone(), rubric.status.name().to_owned(), points(rubric), remarks.join(": ")]
+        let result = if rubric.is_marked_down() { "marked" } else { rubric.status.name() };
+        [rubric.name.clone(), result.to_owned(), points(rubric), remarks.join(": ")]
     });
     blocks.push(table(["Rubric", "Result", "Points", "Details"], rubrics));
 

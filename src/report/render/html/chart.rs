@@ -24,30 +24,32 @@ pub(super) enum Quantity {
 }
 
 /// A series' name, and what was measured at each value of the parameter.
-pub(super) type Measurements<'a> = (String, Vec<(&'a str, f64)>);
+pub(super) type Measurements = (String, Vec<(String, f64)>);
 
 #[derive(Serialize)]
 pub(super) struct Chart<'a> {
     case: &'a str,
     parameter: &'a str,
+    /// The sweep's own parameter, if it changed nothing.
+    pub ignored: Option<&'a str>,
     quantity: Quantity,
     across: Axis,
     up: Axis,
-    series: Few<Series<'a>>,
+    series: Few<Series>,
 }
 
 #[derive(Serialize)]
-struct Series<'a> {
+struct Series {
     name: String,
-    points: Vec<Point<'a>>,
+    points: Vec<Point>,
 }
 
 #[derive(Serialize)]
-struct Point<'a> {
+struct Point {
     x: f64,
     /// From the top, as in SVG.
     y: f64,
-    setting: &'a str,
+    setting: String,
     value: String,
 }
 
@@ -80,38 +82,44 @@ impl AxisScale {
 }
 
 impl<'a> Chart<'a> {
-    /// There is no chart unless some series has two points to join.
+    /// There is no chart if nothing was measured.
     pub fn new(
         case: &'a str,
         parameter: &'a str,
         quantity: Quantity,
-        mut measured: Vec<Measurements<'a>>,
+        mut measured: Vec<Measurements>,
     ) -> Option<Chart<'a>> {
-        measured.iter().find(|(_, points)| points.len() > 1)?;
+        measured.first()?;
         for (_, points) in &mut measured {
             let (step, last) = (points.len().div_ceil(MOST_POINTS), points.len() - 1);
             let kept = (0..=last).filter(|&index| index % step == 0 || index == last);
-            *points = kept.map(|index| points[index]).collect();
+            *points = kept.map(|index| points[index].clone()).collect();
         }
         let measured = Few::of(measured, MOST_SERIES);
         let all = || measured.shown.iter().flat_map(|(_, points)| points);
-        let (settings, is_log) = place_settings(all().map(|&(setting, _)| setting));
+        let (settings, is_log) = place_settings(all().map(|(setting, _)| setting.as_str()));
         let (scale, levels) = match quantity {
             Quantity::Occupancy => linear_levels(100.0),
             Quantity::Time => levels(AxisScale::covering(all().map(|&(_, value)| value))),
         };
         let from_top = |value| percent(100.0 - scale.position(value), 100.0);
-        let series = measured.map(|(name, values)| {
+        let series = measured.shown.iter().map(|(name, values)| {
             let points = settings.iter().filter_map(|&(setting, x)| {
                 let &(_, value) = values.iter().find(|(other, _)| *other == setting)?;
-                Some(Point { x, y: from_top(value), setting, value: figure(value) })
+                Some(Point {
+                    x,
+                    y: from_top(value),
+                    setting: setting.to_owned(),
+                    value: figure(value),
+                })
             });
-            Series { name, points: points.collect() }
+            Series { name: name.clone(), points: points.collect() }
         });
+        let series = Few { shown: series.collect(), left_out: measured.left_out };
         let levels = levels.into_iter().map(|level| (figure(level), from_top(level)));
         let across = Axis { is_log, ticks: spaced_labels(&settings) };
         let up = Axis { is_log: scale.is_log, ticks: levels.collect() };
-        Some(Chart { case, parameter, quantity, across, up, series })
+        Some(Chart { case, parameter, ignored: None, quantity, across, up, series })
     }
 }
 
@@ -128,7 +136,9 @@ fn place_settings<'a>(all: impl Iterator<Item = &'a str>) -> (Vec<(&'a str, f64)
     let numbers: Option<Vec<f64>> = settings.iter().map(as_number).collect();
     let numbers = numbers.unwrap_or_else(|| (0..settings.len()).map(|at| at as f64).collect());
     let scale = AxisScale::covering(numbers.iter().copied());
-    let positions = numbers.into_iter().map(|number| scale.position(number));
+    let is_alone = settings.len() == 1;
+    let positions =
+        numbers.into_iter().map(|number| if is_alone { 50.0 } else { scale.position(number) });
     let mut placed: Vec<(&str, f64)> = settings.into_iter().zip(positions).collect();
     placed.sort_by(|left, right| left.1.total_cmp(&right.1));
     (placed, scale.is_log)

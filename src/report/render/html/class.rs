@@ -1,4 +1,4 @@
-//! What the class page shows. A student without a score is in none of the score's figures.
+//! What the class page shows. A student whom cugrade failed to check is in none of its figures.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -8,7 +8,10 @@ use serde::Serialize;
 use super::percent;
 use super::shorten::Few;
 use crate::intake::roster::Person;
-use crate::report::class::{Attention, Change, Class, RubricScore, Student};
+use crate::report::class::{
+    Attention, AttentionKind, Change, Class, RubricScore, STAFF_DEDUCTION, Student,
+};
+use crate::report::staff::mistake_title;
 use crate::report::{Adjustment, Points, RubricStatus, Status};
 use crate::rules::{self, Rule, Severity};
 
@@ -18,11 +21,14 @@ const MOST_NAMES: usize = 60;
 const BINS: usize = 11;
 
 #[derive(Serialize)]
-pub(super) struct ClassPage<'a> {
+pub struct ClassPage<'a> {
     assignment: &'a str,
     max_score: Points,
     devices: BTreeSet<&'a str>,
-    scores: Option<Scores>,
+    graded: usize,
+    /// How many wait for a person's mark or for a GPU.
+    provisional: usize,
+    scores: Option<Scores<'a>>,
     rubrics: Vec<PassRate<'a>>,
     mistakes: Vec<CommonMistake<'a>>,
     attention: Vec<(StudentName<'a>, &'a Attention)>,
@@ -42,8 +48,11 @@ struct StudentName<'a> {
 }
 
 #[derive(Serialize)]
-struct Scores {
+struct Scores<'a> {
     count: usize,
+    most: Points,
+    /// The rubrics that are left out, since some students wait for them.
+    awaited: Vec<&'a str>,
     mean: Points,
     median: Points,
     /// Each bin's count and height.
@@ -56,6 +65,10 @@ struct PassRate<'a> {
     passed: usize,
     failed: usize,
     skipped: usize,
+    /// A person gave less than full marks.
+    marked: usize,
+    /// For a rubric that people mark, `percent` is the mean score and not a pass rate.
+    is_manual: bool,
     /// Deferred or not checked, and so no part of the rate.
     undecided: usize,
     percent: Option<f64>,
@@ -63,12 +76,31 @@ struct PassRate<'a> {
 
 #[derive(Serialize)]
 struct CommonMistake<'a> {
-    rule: &'a str,
+    #[serde(flatten)]
+    tag: Tag<'a>,
     summary: Option<String>,
-    severity: Severity,
+    excused: usize,
     count: usize,
     percent: f64,
     students: Few<StudentName<'a>>,
+}
+
+/// A mistake, as the page names it.
+#[derive(Clone, Copy, Serialize)]
+struct Tag<'a> {
+    key: &'a str,
+    title: &'a str,
+    tone: Tone,
+}
+
+/// In the order in which mistakes are listed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Tone {
+    Error,
+    /// Points that a person took are no failure.
+    ByStaff,
+    Warning,
 }
 
 #[derive(Serialize)]
@@ -77,21 +109,24 @@ struct StudentRow<'a> {
     members: Vec<&'a str>,
     status: Status,
     score: Option<Points>,
+    checked_score: Points,
+    checked_max: Points,
+    is_unmarked: bool,
     needs_attention: bool,
     is_overridden: bool,
     adjustments: &'a [Adjustment],
     /// Each rubric with its position in `ClassPage::rubrics`.
-    not_passed: Vec<(usize, &'a str)>,
-    mistakes: Vec<(&'a str, Severity)>,
+    lost: Vec<(usize, &'a RubricScore)>,
+    mistakes: Vec<Tag<'a>>,
 }
 
 impl ClassPage<'_> {
     pub fn new(class: &Class) -> ClassPage<'_> {
         let students = &class.students;
-        let mut attention: Vec<_> = (students.iter())
-            .filter_map(|student| Some((name_of(student), student.attention.as_ref()?)))
+        let mut needs: Vec<_> = (students.iter())
+            .filter_map(|student| Some((name_of(student), attention(student)?)))
             .collect();
-        attention.sort_by_key(|(_, attention)| attention.kind);
+        needs.sort_by_key(|(_, attention)| attention.kind);
         let ids: HashSet<&String> = students.iter().map(|student| &student.id).collect();
         let changes = class.changes.iter().map(|change| (change, ids.contains(&change.student)));
         let rubrics = pass_rates(students);
@@ -100,9 +135,11 @@ impl ClassPage<'_> {
             assignment: &class.assignment,
             max_score: class.max_score,
             devices: students.iter().map(|student| student.device.as_str()).collect(),
+            graded: with_status(class, Status::Graded).count(),
+            provisional: with_status(class, Status::Provisional).count(),
             scores: scores(class),
             mistakes: common_mistakes(students),
-            attention,
+            attention: needs,
             absent: &class.absent,
             changes: changes.collect(),
             notes: &class.notes,
@@ -117,9 +154,33 @@ fn name_of(student: &Student) -> StudentName<'_> {
     StudentName { id: &student.id, name: student.name.as_deref() }
 }
 
-fn scores(class: &Class) -> Option<Scores> {
-    let mut scores: Vec<f64> =
-        class.students.iter().filter_map(|student| Some(student.score?.value())).collect();
+/// Waiting for a mark or a GPU is the usual course of things, and needs no look.
+fn attention(student: &Student) -> Option<&Attention> {
+    student.attention.as_ref().filter(|attention| attention.kind != AttentionKind::Provisional)
+}
+
+fn with_status(class: &Class, status: Status) -> impl Iterator<Item = &Student> {
+    class.students.iter().filter(move |student| student.status == status)
+}
+
+/// While anyone waits for a rubric, everyone is counted without it, so that the figures compare.
+fn scores(class: &Class) -> Option<Scores<'_>> {
+    let open = with_status(class, Status::Provisional).flat_map(|student| &student.rubrics);
+    let awaited: BTreeSet<&str> =
+        open.filter(|rubric| rubric.score.is_none()).map(|rubric| rubric.name.as_str()).collect();
+    let sum = |student: &Student, part: fn(&RubricScore) -> Option<Points>| -> Option<Points> {
+        student.rubrics.iter().filter(|rubric| !awaited.contains(&*rubric.name)).map(part).sum()
+    };
+    let most = match awaited.is_empty() {
+        true => class.max_score,
+        false => sum(&class.students[0], |rubric| Some(rubric.max_score))?,
+    };
+    let score = |student: &Student| match awaited.is_empty() {
+        true => student.score,
+        false => sum(student, |rubric| rubric.score),
+    };
+    (awaited.is_empty() || most.value() > 0.0).then_some(())?;
+    let mut scores: Vec<f64> = class.students.iter().filter_map(score).map(Points::value).collect();
     scores.sort_by(f64::total_cmp);
     let count = scores.len();
     let median = (scores.get(count / 2)? + scores[(count - 1) / 2]) / 2.0;
@@ -127,12 +188,14 @@ fn scores(class: &Class) -> Option<Scores> {
     let hundredths = |points: f64| (points * 100.0).round() as usize;
     let mut bins = [0; BINS];
     for &score in &scores {
-        let bin = (hundredths(score) * (BINS - 1)).checked_div(hundredths(class.max_score.value()));
+        let bin = (hundredths(score) * (BINS - 1)).checked_div(hundredths(most.value()));
         bins[bin.unwrap_or(BINS).min(BINS - 1)] += 1;
     }
     let tallest = bins.into_iter().max()? as f64;
     Some(Scores {
         count,
+        most,
+        awaited: awaited.iter().copied().collect(),
         mean: Points::new(scores.iter().sum::<f64>() / count as f64),
         median: Points::new(median),
         bins: bins.map(|count| (count, percent(count as f64, tallest))).to_vec(),
@@ -140,63 +203,108 @@ fn scores(class: &Class) -> Option<Scores> {
 }
 
 fn pass_rates(students: &[Student]) -> Vec<PassRate<'_>> {
-    let mut by_name: Vec<(&str, Vec<RubricStatus>)> = Vec::new();
+    let mut by_name: Vec<(&str, Vec<&RubricScore>)> = Vec::new();
     for rubric in students.iter().flat_map(|student| &student.rubrics) {
         match by_name.iter_mut().find(|(name, _)| *name == rubric.name) {
-            Some((_, statuses)) => statuses.push(rubric.status),
-            None => by_name.push((&rubric.name, vec![rubric.status])),
+            Some((_, results)) => results.push(rubric),
+            None => by_name.push((&rubric.name, vec![rubric])),
         }
     }
-    let rates = by_name.into_iter().map(|(name, statuses)| {
-        let [passed, failed, skipped] =
-            [RubricStatus::Passed, RubricStatus::Failed, RubricStatus::Skipped]
-                .map(|wanted| statuses.iter().filter(|&&status| status == wanted).count());
-        let decided = passed + failed + skipped;
-        let percent = (decided > 0).then(|| percent(passed as f64, decided as f64));
-        PassRate { name, passed, failed, skipped, undecided: statuses.len() - decided, percent }
+    let rates = by_name.into_iter().map(|(name, results)| {
+        let with = |status| results.iter().filter(move |result| result.status == status);
+        let (passed, skipped) =
+            (with(RubricStatus::Passed).count(), with(RubricStatus::Skipped).count());
+        let marked = with(RubricStatus::Failed).filter(|result| result.overridden).count();
+        let failed = with(RubricStatus::Failed).count() - marked;
+        let (decided, is_manual) =
+            (passed + marked + failed + skipped, results.iter().any(|result| result.manual));
+        let earned = match is_manual {
+            true => {
+                results.iter().filter_map(|result| result.score).sum::<Points>().value()
+                    / results[0].max_score.value()
+            }
+            false => passed as f64,
+        };
+        let percent = (decided > 0 && earned.is_finite()).then(|| percent(earned, decided as f64));
+        PassRate {
+            name,
+            passed,
+            failed,
+            skipped,
+            marked,
+            is_manual,
+            undecided: results.len() - decided,
+            percent,
+        }
     });
     rates.collect()
 }
 
-/// Each rule once, at the worst severity with which the student broke it.
-fn mistakes(student: &Student) -> Vec<(&str, Severity)> {
-    let mut mistakes: Vec<_> =
-        student.mistakes.iter().map(|mistake| (mistake.rule.as_str(), mistake.severity)).collect();
-    mistakes.sort_by_key(|&(_, severity)| severity);
+/// Each rule once, at the worst severity with which the student broke it, and whatever else cost
+/// them points or was excused.
+fn mistakes(student: &Student) -> Vec<Tag<'_>> {
+    let rules = student.mistakes.iter().map(|mistake| match mistake.severity {
+        Severity::Error => (&mistake.rule, Tone::Error),
+        Severity::Warning => (&mistake.rule, Tone::Warning),
+    });
+    let is_checks_own = |loss: &str| {
+        student
+            .rubrics
+            .iter()
+            .any(|rubric| rubric.name == mistake_title(loss) && !rubric.overridden)
+    };
+    let losses = (student.other_losses.iter())
+        .map(|loss| (loss, if is_checks_own(loss) { Tone::Error } else { Tone::ByStaff }));
+    let excused = student.excused.iter().map(|mistake| (mistake, Tone::Warning));
+    let all = rules.chain(losses).chain(excused);
+    let mut tags: Vec<Tag> =
+        all.map(|(key, tone)| Tag { key, title: mistake_title(key), tone }).collect();
+    tags.sort_by_key(|tag| tag.tone);
     let mut seen = HashSet::new();
-    mistakes.retain(|&(rule, _)| seen.insert(rule));
-    mistakes
+    tags.retain(|tag| seen.insert(tag.key));
+    tags
+}
+
+fn summary(tag: Tag) -> Option<String> {
+    match rules::find(tag.key) {
+        _ if tag.key == STAFF_DEDUCTION => Some("The staff took points off the total.".to_owned()),
+        _ if tag.key != tag.title => Some("Lost points in this rubric.".to_owned()),
+        rule => rule.map(Rule::summary),
+    }
 }
 
 /// Errors come before warnings, and then the commonest first.
 fn common_mistakes(students: &[Student]) -> Vec<CommonMistake<'_>> {
-    let mut by_rule: BTreeMap<&str, (Severity, Vec<StudentName>)> = BTreeMap::new();
+    let mut by_key: BTreeMap<&str, (Tag, Vec<&Student>)> = BTreeMap::new();
     for student in students {
-        for (rule, severity) in mistakes(student) {
-            let (worst, students_with_it) = by_rule.entry(rule).or_insert((severity, Vec::new()));
-            *worst = severity.min(*worst);
-            students_with_it.push(name_of(student));
+        for tag in mistakes(student) {
+            let (worst, students_with_it) = by_key.entry(tag.key).or_insert((tag, Vec::new()));
+            worst.tone = tag.tone.min(worst.tone);
+            students_with_it.push(student);
         }
     }
-    let common = by_rule.into_iter().map(|(rule, (severity, students_with_it))| CommonMistake {
-        rule,
-        summary: rules::find(rule).map(Rule::summary),
-        severity,
+    let common = by_key.into_values().map(|(tag, students_with_it)| CommonMistake {
+        tag,
+        summary: summary(tag),
+        excused: students_with_it
+            .iter()
+            .filter(|student| student.excused.iter().any(|key| key == tag.key))
+            .count(),
         count: students_with_it.len(),
         percent: percent(students_with_it.len() as f64, students.len() as f64),
-        students: Few::of(students_with_it, MOST_NAMES),
+        students: Few::of(students_with_it, MOST_NAMES).map(name_of),
     });
     let mut common: Vec<CommonMistake> = common.collect();
-    common.sort_by_key(|mistake| (mistake.severity, Reverse(mistake.count)));
+    common.sort_by_key(|mistake| (mistake.tag.tone, Reverse(mistake.count)));
     common
 }
 
 fn row<'a>(student: &'a Student, rubrics: &[PassRate]) -> StudentRow<'a> {
-    let is_not_passed = |rubric: &&RubricScore| {
+    let is_lost = |rubric: &&RubricScore| {
         matches!(rubric.status, RubricStatus::Failed | RubricStatus::Skipped)
     };
-    let not_passed = student.rubrics.iter().filter(is_not_passed).filter_map(|rubric| {
-        Some((rubrics.iter().position(|rate| rate.name == rubric.name)?, rubric.name.as_str()))
+    let lost = student.rubrics.iter().filter(is_lost).filter_map(|rubric| {
+        Some((rubrics.iter().position(|rate| rate.name == rubric.name)?, rubric))
     });
     let members = student.people.iter().filter(|_| student.people.len() > 1);
     StudentRow {
@@ -204,10 +312,13 @@ fn row<'a>(student: &'a Student, rubrics: &[PassRate]) -> StudentRow<'a> {
         members: members.map(|person| person.name.as_deref().unwrap_or(&person.id)).collect(),
         status: student.status,
         score: student.score,
-        needs_attention: student.attention.is_some(),
-        is_overridden: student.rubrics.iter().any(|rubric| rubric.overridden),
+        checked_score: student.checked_score,
+        checked_max: student.checked_max,
+        is_unmarked: student.is_unmarked(),
+        needs_attention: attention(student).is_some(),
+        is_overridden: student.rubrics.iter().any(|rubric| rubric.overridden && !rubric.manual),
         adjustments: &student.adjustments,
-        not_passed: not_passed.collect(),
+        lost: lost.collect(),
         mistakes: mistakes(student),
     }
 }

@@ -49,16 +49,18 @@ pub(super) struct LabelledLine<'a> {
 }
 
 /// Findings keep their order, in which a cause comes before what it leads to. Rubrics that lost
-/// points without one follow, with the largest loss first, and advice comes last.
+/// points without one follow, with the largest loss first, and advice comes last. A mark that
+/// a person gave is explained by their own words, and not here.
 pub(super) fn in_order(report: &Report) -> Few<Fix<'_>> {
     let unmet = || {
-        let is_unmet =
-            |rubric: &&RubricResult| rubric.status == RubricStatus::Failed || lost(rubric) > 0.0;
+        let is_unmet = |rubric: &&RubricResult| {
+            rubric.status == RubricStatus::Failed || rubric.points_lost() > 0.0
+        };
         report.rubrics.iter().filter(is_unmet)
     };
     let of_finding = |(index, finding): (usize, &'_ ReportedFinding)| {
         let carried: Vec<_> =
-            unmet().filter(|rubric| cause(rubric, report) == Some(index)).collect();
+            unmet().filter(|rubric| report.cause_of(rubric) == Some(index)).collect();
         let is_charged = unmet().any(|rubric| finding.rubric.as_ref() == Some(&rubric.name));
         let matters = is_charged || !carried.is_empty() || report.is_cause(index);
         (Some(index), carried, finding.severity == Severity::Warning && !matters)
@@ -66,8 +68,8 @@ pub(super) fn in_order(report: &Report) -> Few<Fix<'_>> {
     let (advice, faults): (Vec<_>, Vec<_>) =
         report.findings.iter().enumerate().map(of_finding).partition(|(.., is_advice)| *is_advice);
     let mut unexplained: Vec<_> =
-        unmet().filter(|rubric| cause(rubric, report).is_none()).collect();
-    unexplained.sort_by(|left, right| lost(right).total_cmp(&lost(left)));
+        unmet().filter(|rubric| report.cause_of(rubric).is_none() && !rubric.overridden).collect();
+    unexplained.sort_by(|left, right| right.points_lost().total_cmp(&left.points_lost()));
     let unexplained = unexplained.into_iter().map(|rubric| (None, vec![rubric], false));
 
     let all = faults.into_iter().chain(unexplained).chain(advice).zip(1..);
@@ -94,7 +96,7 @@ pub(super) fn in_order(report: &Report) -> Few<Fix<'_>> {
             is_advice,
             rule,
             rubrics: rubrics.iter().map(|rubric| rubric.name.as_str()).collect(),
-            points_lost: Some(rubrics.iter().map(|rubric| lost(rubric)).sum::<f64>())
+            points_lost: Some(rubrics.iter().map(|rubric| rubric.points_lost()).sum::<f64>())
                 .filter(|&points| points > 0.0 && report.assignment.is_some())
                 .map(Points::new),
             case: finding
@@ -107,17 +109,6 @@ pub(super) fn in_order(report: &Report) -> Few<Fix<'_>> {
             is_rubric: finding.is_none(),
         }
     })
-}
-
-/// Reports that the first release stored name no cause, so the rubric's own finding stands for it.
-fn cause(rubric: &RubricResult, report: &Report) -> Option<usize> {
-    let mut findings = report.findings.iter();
-    let own = || findings.position(|finding| finding.rubric.as_ref() == Some(&rubric.name));
-    rubric.cause.filter(|&index| index < report.findings.len()).or_else(own)
-}
-
-fn lost(rubric: &RubricResult) -> f64 {
-    rubric.score.map_or(0.0, |score| rubric.max_score.value() - score.value())
 }
 
 fn places<'a>(finding: &'a ReportedFinding, sources: &'a [SourceFile]) -> Vec<LabelledLine<'a>> {

@@ -7,7 +7,7 @@ use super::shorten::{LONGEST_LINE, clip};
 
 /// Text, and the CSS class that colours it, which is empty for plain text.
 #[derive(Debug, PartialEq, Serialize)]
-pub(super) struct Piece(&'static str, String);
+pub struct Piece(&'static str, String);
 
 #[derive(Logos)]
 enum SourceToken {
@@ -29,7 +29,7 @@ enum SourceToken {
 }
 
 #[derive(Default)]
-pub(super) struct Highlighter {
+pub struct Highlighter {
     is_in_comment: bool,
 }
 

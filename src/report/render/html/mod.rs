@@ -24,16 +24,19 @@ use minijinja::value::Serde;
 use minijinja::{Environment, Error, Output, State, UndefinedBehavior, Value, escape_formatter};
 use serde::Serialize;
 
+pub use self::class::ClassPage;
+pub use self::highlight::{Highlighter, Piece};
 use super::printable;
 use crate::report::Report;
 use crate::report::class::Class;
 use crate::util::words::counted;
 
-const TEMPLATES: [(&str, &str); 11] = [
+const TEMPLATES: [(&str, &str); 12] = [
     ("page.html", include_str!("templates/page.html")),
     ("parts.html", include_str!("templates/parts.html")),
     ("student.html", include_str!("templates/student.html")),
     ("score.html", include_str!("templates/score.html")),
+    ("staff.html", include_str!("templates/staff.html")),
     ("code.html", include_str!("templates/code.html")),
     ("cases.html", include_str!("templates/cases.html")),
     ("performance.html", include_str!("templates/performance.html")),
@@ -47,12 +50,13 @@ const ASSETS: [(&str, &str); 5] = [
     ("student_css", include_str!("assets/student.css")),
     ("profile_css", include_str!("assets/profile.css")),
     ("class_css", include_str!("assets/class.css")),
-    ("table_js", include_str!("assets/table.js")),
+    ("table_js", TABLE_SCRIPT),
 ];
+pub const TABLE_SCRIPT: &str = include_str!("assets/table.js");
 const LONGEST_NAME: usize = 200;
 const LONGEST_MESSAGE: usize = 1000;
 
-static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
+pub static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
     let mut environment = Environment::new();
     let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
     environment.set_syntax(syntax.expect("the default delimiters"));

@@ -104,37 +104,68 @@ fn charts(cases: &[CaseResult]) -> impl Iterator<Item = Chart<'_>> {
             sweeps.entry((written_name, parameter)).or_default().push(case);
         }
     }
-    sweeps.into_iter().flat_map(|((name, parameter), runs)| {
-        [Quantity::Occupancy, Quantity::Time].into_iter().filter_map(move |quantity| {
-            Chart::new(name, parameter, quantity, series(&runs, parameter, quantity))
-        })
+    let swept = sweeps.into_iter().filter(|(_, runs)| runs.len() > 1);
+    swept.flat_map(|((name, parameter), runs)| {
+        let measured = |run: &CaseResult| {
+            let setting = &run.parameters[parameter];
+            times(run)
+                .map(|(whose, times)| (whose.to_owned(), setting.clone(), times.kernels_ms))
+                .collect()
+        };
+        let time = Chart::new(name, parameter, Quantity::Time, series(&runs, parameter, measured));
+        occupancy_chart(name, parameter, &runs).into_iter().chain(time)
     })
 }
 
-/// Runs are in one series if nothing but the parameter sets them apart.
-fn series<'a>(
-    runs: &[&'a CaseResult],
+/// A program may ignore its argument, so this goes by the threads that were launched. Only where
+/// those stay the same and the occupancy does not, as with more shared memory, does it go by the
+/// parameter.
+fn occupancy_chart<'a>(
+    case: &'a str,
+    parameter: &'a str,
+    runs: &[&CaseResult],
+) -> Option<Chart<'a>> {
+    let along = |setting: &dyn Fn(&CaseResult, &LaunchOccupancy) -> String| {
+        series(runs, parameter, |run| {
+            let mut seen = HashSet::new();
+            // A kernel that a run launches in several shapes is shown by its first.
+            let first = run.launches.iter().filter(|launch| seen.insert(&launch.kernel));
+            first
+                .map(|launch| {
+                    (launch.kernel.clone(), setting(run, launch), launch.occupancy * 100.0)
+                })
+                .collect()
+        })
+    };
+    let by_threads = along(&|_, launch| launch.threads_per_block.to_string());
+    let by_parameter = along(&|run, _| run.parameters[parameter].clone());
+    let threads_vary = by_threads.iter().any(|(_, points)| points.len() > 1);
+    let varies = |(_, points): &Measurements| points.iter().any(|point| point.1 != points[0].1);
+    if !threads_vary && by_parameter.iter().any(varies) {
+        return Chart::new(case, parameter, Quantity::Occupancy, by_parameter);
+    }
+    let mut chart = Chart::new(case, "threads per block", Quantity::Occupancy, by_threads)?;
+    chart.ignored = (!threads_vary).then_some(parameter);
+    Some(chart)
+}
+
+/// Runs are in one series if nothing but the parameter sets them apart. `measure` gives what was
+/// measured in a run, at which setting, and its value.
+fn series(
+    runs: &[&CaseResult],
     parameter: &str,
-    quantity: Quantity,
-) -> Vec<Measurements<'a>> {
+    measure: impl Fn(&CaseResult) -> Vec<(String, String, f64)>,
+) -> Vec<Measurements> {
     let mut all: Vec<Measurements> = Vec::new();
     for run in runs {
-        let setting = run.parameters[parameter].as_str();
         let others = run.parameters.iter().filter(|(name, _)| *name != parameter);
         let mut conditions: String =
             others.map(|(name, value)| format!(", {name}={value}")).collect();
         conditions.extend(variant(run).map(|variant| format!(", {variant}")));
-        let measured: Vec<(&str, f64)> = match quantity {
-            Quantity::Occupancy => (run.launches.iter())
-                .map(|launch| (launch.kernel.as_str(), launch.occupancy * 100.0))
-                .collect(),
-            Quantity::Time => times(run).map(|(whose, times)| (whose, times.kernels_ms)).collect(),
-        };
-        for (subject, value) in measured {
+        for (subject, setting, value) in measure(run) {
             let name = format!("{subject}{conditions}");
             match all.iter_mut().find(|(other, _)| *other == name) {
-                // A kernel that a run launches in several shapes is shown by its first.
-                Some((_, points)) if points.last().is_some_and(|last| last.0 == setting) => {}
+                Some((_, points)) if points.iter().any(|point| point.0 == setting) => {}
                 Some((_, points)) => points.push((setting, value)),
                 None => all.push((name, vec![(setting, value)])),
             }

@@ -1,5 +1,7 @@
 //! What the student's page shows.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::cases::{self, CaseView};
@@ -10,6 +12,7 @@ use super::profile::ProfileView;
 use super::shorten::Few;
 use crate::evidence::DeviceInfo;
 use crate::report::render::{headline, setting};
+use crate::report::staff::{Patch, Remark, mistake_title};
 use crate::report::{Adjustment, Points, Report, RubricResult, Status};
 
 #[derive(Serialize)]
@@ -26,6 +29,11 @@ pub(super) struct StudentPage<'a> {
     checked_max: Points,
     adjustments: &'a [Adjustment],
     comment: Option<&'a str>,
+    /// Each comes with the index of its file.
+    remarks: Vec<(&'a Remark, Option<usize>)>,
+    /// Each mistake, and the reason.
+    excused: Vec<(&'a str, &'a str)>,
+    patches: &'a BTreeMap<String, Patch>,
     device: &'a DeviceInfo,
     setting: String,
     rubrics: &'a [RubricResult],
@@ -40,6 +48,10 @@ pub(super) struct StudentPage<'a> {
 impl StudentPage<'_> {
     pub fn new(report: &Report) -> StudentPage<'_> {
         let fixes = fixes::in_order(report);
+        let source_of = |remark: &Remark| {
+            let file = &remark.location.as_ref()?.file;
+            report.sources.iter().position(|source| source.name == *file)
+        };
         StudentPage {
             student: &report.student,
             name: report.name.as_deref(),
@@ -53,10 +65,15 @@ impl StudentPage<'_> {
             checked_max: report.checked_max,
             adjustments: &report.adjustments,
             comment: report.comment.as_deref(),
+            remarks: report.remarks.iter().map(|remark| (remark, source_of(remark))).collect(),
+            excused: (report.excused.iter())
+                .map(|excuse| (mistake_title(&excuse.mistake), excuse.reason.as_str()))
+                .collect(),
+            patches: &report.patches,
             device: &report.device,
             setting: setting(report),
             rubrics: &report.rubrics,
-            listings: listing::of_sources(&report.sources, &fixes.shown),
+            listings: listing::of_sources(&report.sources, &fixes.shown, &report.remarks),
             fixes,
             cases: cases::wrong_ones_first(&report.cases),
             performance: Performance::new(report),

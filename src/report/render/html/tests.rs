@@ -162,7 +162,11 @@ fn times_are_drawn_to_one_scale_beside_the_solutions() {
     let page = student_page(&report("x"));
     assert_says(
         &page,
-        &["Occupancy by x", "Kernel time by x", "Solution, x 0.5 ms at ax; 0.5 ms at bx"],
+        &[
+            "Occupancy by threads per block",
+            "Kernel time by x",
+            "Solution, x 0.5 ms at ax; 0.5 ms at bx",
+        ],
     );
     assert_says(
         &page,
@@ -195,10 +199,10 @@ fn a_huge_report_gives_a_small_page_that_keeps_the_line_at_fault() {
 fn the_class_page_says_who_needs_what() {
     let page = class_page(&class("a #b"));
     let phrases = [
-        "Graded 1 of 2 Mean 3 / 10 Median 3 / 10 Need a look 1",
-        "leaves out 1 submission",
+        "Graded 1 of 2 1 waiting for a mark or a GPU",
+        "Mean of the checked points 4 / 9 Median of the checked points 4 / 9 Need a look 0",
+        "Nobody's points for cheap count here",
         "cheap 0% 1 failed, 1 undecided",
-        "a #b Provisional cheap: a #b",
         "Notes a #b",
         "no score → 3 · a #b gone 5 → no score",
         "device-leak Memory from CUDA",
@@ -224,8 +228,11 @@ fn a_score_on_the_edge_of_a_bin_goes_in_the_higher_one() {
 #[test]
 fn a_class_without_scores_has_no_mean() {
     let mut class = class("x");
-    class.students.remove(0);
-    assert_says(&class_page(&class), &["Graded 0 of 1 Mean No scores yet", "Nobody has a score"]);
+    let incomplete = awaiting(RubricStatus::NotChecked, "x");
+    class.students = vec![Student::new(&incomplete, Vec::new(), String::new())];
+    let phrases =
+        ["Graded 0 of 1 Mean No scores yet", "Need a look 1", "Nobody has a score", "x Incomplete"];
+    assert_says(&class_page(&class), &phrases);
     assert_says(&class_page(&Class::default()), &["0 submissions", "No scores yet"]);
 }
 

@@ -23,24 +23,36 @@ const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCas
 
 const students = [...body.rows].map((row) => ({
   row,
-  text: folded(row.textContent),
+  name: folded(row.cells[0].textContent),
+  text: folded([...row.cells].map((cell) => cell.textContent).join(" ")),
   tags: (row.dataset.tags ?? "").split(" "),
 }));
 
+/** Whether a word of the text starts with this. @param {string} text @param {string} start */
+const hasWord = (text, start) =>
+  ` ${text}`.replace(/[\s,-]+/g, " ").includes(` ${start.replaceAll("-", " ")}`);
+
 function filter() {
-  const words = folded(search.value).split(/\s+/);
+  // A word that is in someone's name is not looked for elsewhere, or "Ou" would find "output".
+  const tests = folded(search.value)
+    .split(/\s+/)
+    .map((word) => ({ word, isName: students.some(({ name }) => name.includes(word)) }));
   let shown = 0;
-  for (const { row, text, tags } of students) {
+  for (const { row, name, text, tags } of students) {
     const isChosen = choice.value === "" || tags.includes(choice.value);
-    row.hidden = !(isChosen && words.every((word) => text.includes(word)));
+    row.hidden = !(
+      isChosen &&
+      tests.every(({ word, isName }) => (isName ? name.includes(word) : hasWord(text, word)))
+    );
     if (!row.hidden) shown += 1;
   }
   tally.value = `${shown} of ${students.length} shown`;
 }
 
-/** @param {HTMLTableCellElement} heading */
-function sortBy(heading) {
-  const direction = heading.ariaSort === "ascending" ? -1 : 1;
+/** @param {HTMLTableCellElement} heading @param {number} direction */
+function sortBy(heading, direction) {
+  // The page's entry in the history keeps the order for when the reader comes back.
+  history.replaceState({ column: heading.cellIndex, direction }, "");
   const keyed = students.map(({ row }) => {
     const cell = row.cells[heading.cellIndex];
     return { row, text: cell.textContent, value: Number(cell.dataset.value) };
@@ -61,7 +73,9 @@ function sortBy(heading) {
 for (const heading of headings) {
   const button = document.createElement("button");
   button.append(...heading.childNodes);
-  button.addEventListener("click", () => sortBy(heading));
+  button.addEventListener("click", () =>
+    sortBy(heading, heading.ariaSort === "ascending" ? -1 : 1),
+  );
   heading.append(button);
 }
 for (const button of document.querySelectorAll("button")) {
@@ -80,5 +94,6 @@ search.addEventListener("input", filter);
 choice.addEventListener("change", filter);
 // Going back to the page puts the filters back, without telling them.
 window.addEventListener("pageshow", filter);
+if (history.state) sortBy(headings[history.state.column], history.state.direction);
 find(".filters", HTMLElement).hidden = false;
 filter();

@@ -1,0 +1,111 @@
+//! Brings the reports and the class's files up to date with the marks.
+//!
+//! The marks are saved first and these files after, so a kill between the two loses nothing:
+//! `class.json` says which marks each report shows, and the next command writes what is missing.
+
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::OutputFolder;
+use super::basis::{self, Basis, Received};
+use crate::assignment::{self, Assignment};
+use crate::class::marking::{Deductions, Sheet, Store};
+use crate::class::overrides::Ruling;
+use crate::grading;
+use crate::report::class::{Class, Student};
+use crate::report::{Report, RubricStatus};
+
+/// What the first release said of a rubric that a person marks.
+const MANUAL_MESSAGE: &str = "it is judged after you hand in";
+
+impl OutputFolder {
+    /// Looks at the marks of one student, or else of all.
+    pub fn publish_marks(&self, class: &mut Class, only: Option<&str>) -> Result<()> {
+        let (store, bases) = (Store::of(self.path()), self.bases());
+        let deductions = store.deductions()?;
+        let assignment = LazyLock::new(|| assignment::open(&bases.grading().assignment?).ok());
+        let publish = |student: &mut Student| {
+            let sheet = store.sheet(&student.id)?;
+            if sheet.digest(&deductions) == student.marks_digest {
+                return Ok(false);
+            }
+            let mut basis = bases.basis(&student.id)?;
+            if basis.rules_to_waive(&sheet) != basis.waived
+                && let Some(assignment) = &*assignment
+            {
+                self.judge_again(&mut basis, &sheet, assignment)?;
+            }
+            let report = basis.finish(&sheet, &deductions);
+            self.write_report(&report)?;
+            *student = summary(student, &report, &basis, &sheet, &deductions);
+            anyhow::Ok(true)
+        };
+        if !class.can_be_marked {
+            return Ok(());
+        }
+        let students = class.students.par_iter_mut();
+        let wanted = students.filter(|student| only.is_none_or(|id| id == student.id));
+        if wanted.map(publish).collect::<Result<Vec<bool>>>()?.contains(&true) {
+            self.write_class(class)?;
+        }
+        Ok(())
+    }
+
+    /// If the evidence is gone or the assignment has changed, the excuse waits for a grading.
+    fn judge_again(&self, basis: &mut Basis, sheet: &Sheet, assignment: &Assignment) -> Result<()> {
+        let student = basis.report.student.clone();
+        let Ok(evidence) = self.bases().evidence(&student) else { return Ok(()) };
+        let judge = |waived| grading::grade_excusing(assignment, &evidence, &student, waived);
+        let scores = |report: &Report| {
+            let rubrics = report.rubrics.iter();
+            rubrics
+                .map(|rubric| (rubric.name.clone(), rubric.score, rubric.max_score))
+                .collect::<Vec<_>>()
+        };
+        if scores(&judge(&basis.waived)) != scores(&basis.report) {
+            return Ok(());
+        }
+        let waived = basis.rules_to_waive(sheet);
+        basis.report = Report { name: basis.report.name.take(), ..judge(&waived) };
+        basis.waived = waived;
+        self.bases().write_basis(basis)
+    }
+
+    /// Gives each student in a folder of the first release a basis, worked out from their report.
+    pub fn prepare_for_marking(&self, class: &mut Class) -> Result<()> {
+        if class.can_be_marked {
+            return Ok(());
+        }
+        for student in &mut class.students {
+            let mut report: Report = basis::read(&self.page(&student.id).with_extension("json"))?;
+            for rubric in &mut report.rubrics {
+                rubric.manual = rubric.status == RubricStatus::Deferred
+                    && rubric.message.as_deref() == Some(MANUAL_MESSAGE);
+            }
+            let (finished, ruling) = (report.clone(), Ruling::lift_from(&mut report));
+            let received = Received { files: student.digest.clone(), ..Received::default() };
+            let basis = Basis { report, waived: Default::default(), ruling, received };
+            self.bases().write_basis(&basis)?;
+            *student =
+                summary(student, &finished, &basis, &Sheet::default(), &Deductions::default());
+        }
+        class.can_be_marked = true;
+        self.write_class(class)
+    }
+}
+
+fn summary(
+    before: &Student,
+    report: &Report,
+    basis: &Basis,
+    sheet: &Sheet,
+    deductions: &Deductions,
+) -> Student {
+    let student = Student {
+        attachments: before.attachments.clone(),
+        ..Student::new(report, before.people.clone(), before.feedback_prefix.clone())
+    };
+    basis.complete(student, sheet, deductions)
+}

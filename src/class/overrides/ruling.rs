@@ -1,0 +1,78 @@
+//! What the overrides decide about one student. It is stored, so that it can be laid over marks
+//! that are given after the grading.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::report::{AdjustmentKind, Points, Report};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Ruling {
+    /// By rubric.
+    pub scores: BTreeMap<String, f64>,
+    /// By rubric.
+    pub comments: BTreeMap<String, String>,
+    pub comment: Option<String>,
+    pub adjust: Option<f64>,
+    pub total: Option<f64>,
+    /// The percentage to take off, and why.
+    pub late: Option<(f64, String)>,
+}
+
+impl Ruling {
+    pub fn apply(&self, report: &mut Report) {
+        report.comment = self.comment.clone().or(report.comment.take());
+        for rubric in &mut report.rubrics {
+            rubric.comment = self.comments.get(&rubric.name).cloned().or(rubric.comment.take());
+            if let Some(&score) = self.scores.get(&rubric.name) {
+                rubric.set_by_staff(Points::new(score));
+            }
+        }
+        for remark in &mut report.remarks {
+            let is_set = remark.rubric.as_ref().is_some_and(|name| self.scores.contains_key(name));
+            remark.points_lost.take_if(|_| is_set || self.total.is_some());
+        }
+        report.add_up();
+        if let Some(score) = self.total {
+            let reason = format!("the staff set the score to {}", Points::new(score));
+            report.adjustments.clear();
+            return report.adjust(
+                AdjustmentKind::Total,
+                score - report.checked_score.value(),
+                reason,
+            );
+        }
+        if let Some(points) = self.adjust {
+            report.adjust(AdjustmentKind::Staff, points, "adjusted by the staff".to_owned());
+        }
+        if let Some((percent, reason)) = &self.late {
+            let points = -report.max_score.value() * percent / 100.0;
+            report.adjust(AdjustmentKind::Late, points, reason.clone());
+        }
+    }
+
+    /// Takes back out of a report of the first release what its overrides put in.
+    pub fn lift_from(report: &mut Report) -> Ruling {
+        let mut ruling = Ruling { comment: report.comment.take(), ..Ruling::default() };
+        for rubric in &mut report.rubrics {
+            let (name, score) =
+                (|| rubric.name.clone(), rubric.score.filter(|_| rubric.overridden));
+            ruling.scores.extend(score.map(|score| (name(), score.value())));
+            ruling.comments.extend(rubric.comment.clone().map(|comment| (name(), comment)));
+        }
+        for made in std::mem::take(&mut report.adjustments) {
+            match made.kind {
+                AdjustmentKind::Total => ruling.total = report.score.map(Points::value),
+                AdjustmentKind::Staff => ruling.adjust = Some(made.points.value()),
+                // The points may have been cut short at zero, but the reason has the percentage.
+                AdjustmentKind::Late => {
+                    let mut words = made.reason.split(' ');
+                    let percent = words.find_map(|word| word.strip_suffix('%')?.parse().ok());
+                    ruling.late = percent.map(|percent| (percent, made.reason));
+                }
+            }
+        }
+        ruling
+    }
+}

@@ -1,0 +1,139 @@
+//! A headless Chromium, driven through its DevTools protocol over a pair of pipes.
+
+use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Write, pipe};
+use std::process::{Child, Command, Stdio};
+
+use command_fds::{CommandFdExt, FdMapping};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::classroom::wait_until;
+use crate::support::announce_skip;
+
+const FLAGS: &str = "--headless --remote-debugging-pipe --hide-scrollbars --disable-gpu \
+    --disable-quic --no-first-run --disable-background-networking --disable-component-update \
+    --disable-sync --disable-back-forward-cache --no-proxy-server";
+const HELPERS: &str = "const one = (selector) => document.querySelector(selector);
+    const all = (selector) => [...document.querySelectorAll(selector)];";
+
+pub struct Browser {
+    process: Child,
+    requests: PipeWriter,
+    replies: BufReader<PipeReader>,
+    session: Option<Value>,
+    sent: u64,
+    _profile: TempDir,
+}
+
+impl Browser {
+    /// Gives nothing, and says that the test is skipped, if there is no Chromium.
+    pub fn start(width: u32) -> Option<Browser> {
+        let Ok(chromium) = which::which("chromium") else {
+            announce_skip("chromium");
+            return None;
+        };
+        let ((its_input, requests), (replies, its_output)) = (pipe().unwrap(), pipe().unwrap());
+        let pipes = [(3, its_input.into()), (4, its_output.into())]
+            .map(|(child_fd, parent_fd)| FdMapping { parent_fd, child_fd });
+        let profile = tempfile::tempdir().unwrap();
+        let process = Command::new(chromium)
+            .args(FLAGS.split(' '))
+            .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+            .arg(format!("--user-data-dir={}", profile.path().display()))
+            .args(rustix::process::geteuid().is_root().then_some("--no-sandbox"))
+            .stdin(Stdio::null())
+            .stderr(Stdio::null())
+            .fd_mappings(pipes.into())
+            .unwrap()
+            .spawn()
+            .unwrap();
+        let replies = BufReader::new(replies);
+        let mut browser =
+            Browser { process, requests, replies, session: None, sent: 0, _profile: profile };
+        let tab = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
+        let tab = json!({ "targetId": tab["targetId"], "flatten": true });
+        browser.session = Some(browser.call("Target.attachToTarget", tab)["sessionId"].take());
+        let screen =
+            json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
+        browser.call("Emulation.setDeviceMetricsOverride", screen);
+        browser.call("Emulation.setFocusEmulationEnabled", json!({ "enabled": true }));
+        Some(browser)
+    }
+
+    /// Gives null if the call fails, as it does between two pages.
+    fn call(&mut self, method: &str, params: Value) -> Value {
+        self.sent += 1;
+        let mut request = json!({ "id": self.sent, "method": method, "params": params });
+        if let Some(session) = &self.session {
+            request["sessionId"] = session.clone();
+        }
+        self.requests.write_all(format!("{request}\0").as_bytes()).unwrap();
+        let mut replies = (&mut self.replies)
+            .split(0)
+            .map(|bytes| serde_json::from_slice::<Value>(&bytes.unwrap()).unwrap());
+        replies.find(|reply| reply["id"] == self.sent).expect("Chromium has ended")["result"].take()
+    }
+
+    pub fn open(&mut self, address: &str) {
+        self.run("window.isOld = true");
+        self.call("Page.navigate", json!({ "url": address }));
+        self.wait_for("!window.isOld");
+    }
+
+    fn evaluate(&mut self, script: &str) -> Value {
+        let expression = format!("(async () => {{ {HELPERS} {script} }})()");
+        let params =
+            json!({ "expression": expression, "awaitPromise": true, "returnByValue": true });
+        self.call("Runtime.evaluate", params)
+    }
+
+    /// Runs the body of a function, which can find elements with `one` and `all`.
+    #[track_caller]
+    pub fn run(&mut self, script: &str) -> Value {
+        let mut outcome = self.evaluate(script);
+        assert!(outcome["exceptionDetails"].is_null(), "{script}: {}", outcome["exceptionDetails"]);
+        outcome["result"]["value"].take()
+    }
+
+    /// Waits until a page has loaded, and this holds on it.
+    #[track_caller]
+    pub fn wait_for(&mut self, condition: &str) {
+        let script = format!("return document.readyState === 'complete' && Boolean({condition})");
+        wait_until(condition, || self.evaluate(&script)["result"]["value"] == true);
+    }
+
+    /// What a reader sees in an element, with single spaces.
+    #[track_caller]
+    pub fn text(&mut self, selector: &str) -> String {
+        let text = self.run(&format!("return one({selector:?}).innerText"));
+        text.as_str().unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    #[track_caller]
+    pub fn click(&mut self, selector: &str) {
+        self.run(&format!("one({selector:?}).click()"));
+    }
+
+    /// A new line is the Enter key.
+    pub fn press(&mut self, keys: &str) {
+        for letter in keys.chars() {
+            let (key, code, text) = match letter {
+                '\n' => ("Enter".to_owned(), 13, "\r".to_owned()),
+                '\t' => ("Tab".to_owned(), 9, String::new()),
+                '\x1b' => ("Escape".to_owned(), 27, String::new()),
+                _ => (letter.to_string(), 0, letter.to_string()),
+            };
+            for kind in ["keyDown", "keyUp"] {
+                let event = json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text });
+                self.call("Input.dispatchKeyEvent", event);
+            }
+        }
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        let _ = self.requests.write_all(b"{\"id\": 0, \"method\": \"Browser.close\"}\0");
+        let _ = self.process.wait();
+    }
+}
