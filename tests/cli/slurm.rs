@@ -126,7 +126,8 @@ fn a_class_with_a_killed_and_a_requeued_task_gets_the_reports_that_it_gets_here(
     assert!(grader.wait().unwrap().status.success(), "{}", project.read("log"));
     let log = project.read("log");
     assert!(log.contains("with 2 tasks") && log.contains("will be submitted again"), "{log}");
-    assert_eq!(cluster.shell("diff -r -x .slurm here out"), "");
+    // `grading.json` holds the command, which differs.
+    assert_eq!(cluster.shell("diff -r -x .slurm -x grading.json here out"), "");
 
     cluster.write(
         "task/assignment.yaml",
