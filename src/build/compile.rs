@@ -7,7 +7,9 @@ use anyhow::{Result, bail};
 use regex::Regex;
 
 use super::stage::{LIBRARY_FOLDER, Stage};
-use super::{Builder, PROGRAM, Recipe, custom, diagnostics, legacy, libraries, prebuilt};
+use super::{
+    Builder, PROGRAM, Recipe, custom, diagnostics, legacy, libraries, prebuilt, stand_ins,
+};
 use crate::cuda::toolkit::Arch;
 use crate::evidence::{Build, BuildOutcome, Ending, RemovedApi, Unobserved};
 use crate::intake::Submission;
@@ -39,6 +41,7 @@ struct Additions {
     libraries: BTreeSet<String>,
     /// The build asks for an older C++ than this toolkit's Thrust accepts.
     newer_standard: bool,
+    stand_ins: bool,
 }
 
 impl Builder<'_> {
@@ -60,8 +63,8 @@ impl Builder<'_> {
             Goal::Program | Goal::Object => &recipe.options.command,
         };
 
-        // Old spellings and NVIDIA's libraries are added only once the compiler has asked for
-        // them, so that they cannot change the meaning of any other program.
+        // Each addition is made only once the compiler has asked for it, so that it
+        // cannot change the meaning of any other program.
         loop {
             let flags = self.all_flags(stage, recipe, &flags, arch, &additions)?;
             let command = match line {
@@ -82,6 +85,12 @@ impl Builder<'_> {
             }
             additions.libraries.extend(libraries::wanted(&build.diagnostics));
             additions.newer_standard |= outcome.stderr.contains("requires at least C++");
+            if !additions.stand_ins {
+                let wanted =
+                    build.diagnostics.iter().filter_map(|one| stand_ins::wanted(one, stage));
+                build.stand_ins = wanted.collect();
+                additions.stand_ins = !build.stand_ins.is_empty();
+            }
             let dropped = custom::dropped_arch(&outcome.stderr, self.toolkit, arch);
             build.removed_apis.extend(dropped.filter(|api| !build.removed_apis.contains(api)));
             if outcome.ending == Ending::Exited(0) {
@@ -132,6 +141,9 @@ impl Builder<'_> {
         args.push(format!("-gencode=arch=compute_{0},code=compute_{0}", arch.0));
         if let Some(card) = recipe.device_arch.filter(|card| self.toolkit.archs.contains(card)) {
             args.push(format!("-gencode=arch=compute_{},code={card}", arch.min(card).0));
+        } else if links_device_code(flags) {
+            // Only machine code is linked, and so shows a device function that no file defines.
+            args.push(format!("-gencode=arch=compute_{},code={arch}", arch.0));
         }
         if !additions.legacy_definitions.is_empty() {
             args.extend(["-include".to_owned(), stage.add("legacy.h", legacy::HEADER)?]);
@@ -141,6 +153,7 @@ impl Builder<'_> {
         args.push(format!("-L{LIBRARY_FOLDER}"));
         args.extend(stage.include_folders.iter().map(|folder| format!("-I{folder}")));
         args.extend(flags.iter().cloned());
+        args.extend(additions.stand_ins.then(|| stand_ins::install(stage)).transpose()?);
         args.extend(additions.newer_standard.then(|| "-std=c++17".to_owned()));
         Ok(args)
     }
@@ -153,9 +166,7 @@ impl Builder<'_> {
         additions: &Additions,
         goal: Goal,
     ) -> Result<Command> {
-        let links_device_code =
-            |flag: &String| flag.contains("rdc") || flag.contains("relocatable");
-        let needs_device_link = args.iter().any(links_device_code);
+        let needs_device_link = links_device_code(&args);
         // A library needs no `main`, and still holds the PTX.
         args.extend(recipe.options.compile_only.then(|| "-Xcompiler=-fPIC".to_owned()));
         // The host's and the device's steps then overlap. Several files' errors would come in any order.
@@ -208,6 +219,10 @@ impl Builder<'_> {
     }
 }
 
+fn links_device_code(flags: &[String]) -> bool {
+    flags.iter().any(|flag| flag.contains("rdc") || flag.contains("relocatable"))
+}
+
 /// What a job printed, without the names that differ from one build to the next.
 pub(super) fn log_of(outcome: &Outcome, stage: &Stage) -> String {
     static PASSING: LazyLock<Regex> = LazyLock::new(|| {
@@ -221,7 +236,8 @@ pub(super) fn log_of(outcome: &Outcome, stage: &Stage) -> String {
 /// The outcome of a compiler's run that failed. It is not checked if the fault is not the student's.
 pub(super) fn judge_failure(outcome: &Outcome, build: &Build) -> BuildOutcome {
     let failed = |reason: String| BuildOutcome::NotChecked(Unobserved::Failed(reason));
-    if let Some(reason) = build.first_error().and_then(libraries::lacking_here) {
+    let lacking = build.first_error().and_then(libraries::lacking_here);
+    if let Some(reason) = lacking.or_else(|| stand_ins::lacking(build)) {
         return BuildOutcome::NotChecked(reason);
     }
     match (outcome.ending, diagnostics::own_failure(&outcome.stderr), build.first_error()) {

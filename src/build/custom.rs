@@ -37,7 +37,7 @@ PATH=$CUGRADE_PATH exec "$CUGRADE_NVCC" "$@"
 const HOST_WRAPPER: &str = r#"#!/bin/sh
 case ${0##*/} in *++) compiler=$CUGRADE_CXX ;; *) compiler=gcc ;; esac
 PATH=$CUGRADE_PATH exec "$compiler" -L"$CUDA_HOME/lib64" "$@" -g2 -gz=none -fno-optimize-sibling-calls \
-    -idirafter "$CUDA_HOME/include" -idirafter "$CUDA_HOME/include/cccl"
+    -idirafter "$CUDA_HOME/include" -idirafter "$CUDA_HOME/include/cccl" -idirafter "$CUDA_HOME/../stand-ins"
 "#;
 
 const USUAL_TOOLS: [&str; 3] = ["make", "cmake", "ninja"];

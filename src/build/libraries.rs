@@ -27,7 +27,7 @@ static HEADERS: LazyLock<Regex> = LazyLock::new(|| {
         r"cusparse(_v2)?|cusolver(Dn|Sp|Rf|Mg|_common)|cudnn|cutensor|npp[is]?|nccl|cupti",
         r"nvrtc|nvml|nvjpeg|nvToolsExt\w*|nvtx3/\w+|cuda_profiler_api|cudaProfiler",
         // These come with NVIDIA's samples, and many courses supply them.
-        r"helper_(cuda|functions|timer|string|math|image)",
+        r"helper_(cuda|functions|timer|string|math|image)|cutil(_inline|_math)?",
     ];
     let pattern = format!(r"^((?:{})\.h(?:pp)?): No such file", names.join("|"));
     Regex::new(&pattern).expect("a valid pattern")
@@ -94,9 +94,8 @@ pub(super) fn lacking_here(diagnostic: &Diagnostic) -> Option<Unobserved> {
 
 /// Says that the toolkit lacks a header or library, and how to get it.
 pub(super) fn not_installed(missing: &str) -> Unobserved {
-    let remedy = if missing.starts_with("helper_") {
-        "it comes with NVIDIA's CUDA samples: put it beside the source, or name its folder under \
-         `build.include` in the assignment"
+    let remedy = if missing.starts_with("helper_") || missing.starts_with("cutil") {
+        super::stand_ins::REMEDY
     } else {
         "install the full CUDA Toolkit and name its nvcc in CUGRADE_NVCC"
     };

@@ -12,6 +12,7 @@ mod resources;
 mod shared_libraries;
 mod source_map;
 mod stage;
+mod stand_ins;
 mod variables;
 
 use anyhow::{Result, bail};
@@ -55,6 +56,23 @@ pub struct Builder<'a> {
 impl Builder<'_> {
     /// An error means that cugrade failed. A program that does not compile is not an error.
     pub fn build(
+        &self,
+        submission: &Submission,
+        recipe: &Recipe,
+        parts: PartSource,
+    ) -> Result<(Build, Option<Program>)> {
+        let (build, program) = self.build_as_given(submission, recipe, parts)?;
+        // A course's own command would need a step to link the device code, which we cannot add.
+        if recipe.options.command.is_some() || !needs_separate_compilation(&build) {
+            return Ok((build, program));
+        }
+        let mut options = recipe.options.clone();
+        options.flags.push("-rdc=true".to_owned());
+        // The harness's objects were compiled without that flag.
+        self.build_as_given(submission, &Recipe { options: &options, ..*recipe }, &|_, _| Ok(None))
+    }
+
+    fn build_as_given(
         &self,
         submission: &Submission,
         recipe: &Recipe,
@@ -166,6 +184,12 @@ impl Builder<'_> {
             ]);
         self.run(command, stage, recipe)
     }
+}
+
+/// Whether a kernel launches another, or calls a function that another file may define.
+fn needs_separate_compilation(build: &Build) -> bool {
+    let signs = ["requires separate compilation", "Unresolved extern function"];
+    build.first_error().is_some_and(|error| signs.iter().any(|sign| error.message.contains(sign)))
 }
 
 /// Whether a build failed because it looked in another place for a file that is there.

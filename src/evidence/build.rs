@@ -14,6 +14,8 @@ pub struct Build {
     pub arch: u32,
     pub diagnostics: Vec<Diagnostic>,
     pub removed_apis: Vec<RemovedApi>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stand_ins: Vec<StandIn>,
     pub kernels: Vec<Kernel>,
     /// NVIDIA libraries in use, such as cuBLAS. Their kernels do not pass through our trace.
     pub gpu_libraries: Vec<String>,
@@ -41,6 +43,7 @@ impl Build {
             arch: 0,
             diagnostics: Vec::new(),
             removed_apis: Vec::new(),
+            stand_ins: Vec::new(),
             kernels: Vec::new(),
             gpu_libraries: Vec::new(),
             has_managed_variables: false,
@@ -141,6 +144,13 @@ pub struct Diagnostic {
 pub struct RemovedApi {
     pub name: String,
     pub replacement: String,
+    pub location: Option<Location>,
+}
+
+/// A missing header of NVIDIA's samples, in whose place cugrade put its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StandIn {
+    pub header: String,
     pub location: Option<Location>,
 }
 

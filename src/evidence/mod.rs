@@ -21,7 +21,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use activity::Activity;
-pub use build::{Build, BuildOutcome, Diagnostic, Kernel, RemovedApi, UnreadableFile, demangle};
+pub use build::{
+    Build, BuildOutcome, Diagnostic, Kernel, RemovedApi, StandIn, UnreadableFile, demangle,
+};
 pub use coverage::{CallCoverage, Coverage, Gap, KernelCoverage, SampledKernel, SearchedLaunches};
 pub use dataflow::{BufferNote, GridSlip, Oddity};
 pub use fault::{

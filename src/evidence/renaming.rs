@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use super::{
     Build, CaseRuns, Consequence, Diagnostic, Evidence, Fault, Kernel, KernelFault, Location,
-    Observed, Oddity, Reader, RemovedApi, Run, Site, ThreadAccess, Trace, Traffic, UnwrittenFault,
+    Observed, Oddity, Reader, RemovedApi, Run, Site, StandIn, ThreadAccess, Trace, Traffic,
+    UnwrittenFault,
 };
 
 /// Each new name, by the old one.
@@ -60,6 +61,7 @@ impl HasLocations for Build {
         let Build {
             diagnostics,
             removed_apis,
+            stand_ins,
             kernels,
             variant: _,
             outcome: _,
@@ -73,6 +75,7 @@ impl HasLocations for Build {
         } = self;
         diagnostics.iter_mut().for_each(|Diagnostic { location, .. }| location.rename(names));
         removed_apis.iter_mut().for_each(|RemovedApi { location, .. }| location.rename(names));
+        stand_ins.iter_mut().for_each(|StandIn { location, .. }| location.rename(names));
         kernels.iter_mut().for_each(|Kernel { location, .. }| location.rename(names));
     }
 }

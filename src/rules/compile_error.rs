@@ -113,11 +113,12 @@ fn known_cause(build: &Build, syntax: &Syntax) -> Option<Finding> {
     })
 }
 
-/// ptxas names the function by its symbol, and gives no line.
+/// ptxas or nvlink names the function by its symbol, and gives no line.
 fn unlinked_device_function(build: &Build, syntax: &Syntax) -> Option<Finding> {
     let message = &build.first_error()?.message;
-    let name =
-        demangle(message.strip_prefix("Unresolved extern function '")?.trim_end_matches('\''));
+    let openings = ["Unresolved extern function '", "Undefined reference to '"];
+    let quoted = openings.iter().find_map(|opening| message.strip_prefix(opening))?;
+    let name = demangle(quoted.split('\'').next()?);
     let name = name.split(['(', '<']).next()?.rsplit("::").next()?;
     let declared = syntax.variables.iter().find(|declared| declared.name == name);
     let called = syntax.calls.iter().find(|call| call.name == name);
@@ -126,7 +127,10 @@ fn unlinked_device_function(build: &Build, syntax: &Syntax) -> Option<Finding> {
             "move its definition from {} into a header, marked `inline`; device code links across files only with `-rdc=true`",
             defined.file
         ),
-        None => "define it in this file or in a header; if another file defines it, hand that in and build with `-rdc=true`".to_owned(),
+        None => {
+            "define it in this file or in a header; if another file defines it, hand that in too"
+                .to_owned()
+        }
     };
     let places: Vec<_> = declared
         .map(|one| &one.location)

@@ -42,6 +42,7 @@ pub mod removed_api;
 pub mod result_ignores_gpu;
 pub mod round_trip;
 pub mod same_seed;
+pub mod sample_header;
 pub mod short_grid;
 pub mod stack_overflow;
 pub mod timeout;
@@ -114,6 +115,7 @@ pub static ALL: &[&Rule] = &[
     &round_trip::RULE,
     &too_few_blocks::RULE,
     &removed_api::RULE,
+    &sample_header::RULE,
     &compiler_warning::RULE,
 ];
 

@@ -99,19 +99,78 @@ fn an_architecture_that_cuda_dropped_builds_with_a_warning() {
 
 #[test]
 fn a_header_that_we_lack_is_not_the_students_error() {
-    let project = Project::new().file("a.cu", program("#include <helper_cuda.h>", ""));
+    let project = Project::new().file("a.cu", program("#include <helper_math.h>", ""));
     let output = project.run(&["check", "a.cu", "--format", "json"]);
     let report = output.report();
     assert_eq!((output.status, report.errors().len()), (3, 0));
     assert!(report.0["score"].is_null());
     assert!(report.rubric("compiles")["message"].as_str().unwrap().contains("build.include"));
 
-    let supplied = project.file("task/include/helper_cuda.h", "static_assert(SIZE == 3, \"\");");
+    let supplied = project.file("task/include/helper_math.h", "static_assert(SIZE == 3, \"\");");
     let options = "build: { include: [include], flags: [-DSIZE=3], libraries: [m] }";
     supplied
         .assignment(&format!("{options}\nrubrics: [{{ uses: compiles, points: 1 }}]"))
         .check_task()
         .assert_full_marks();
+}
+
+#[test]
+fn the_samples_headers_get_stand_ins_that_check_time_and_compare() {
+    let body = r#"StopWatchInterface *watch; sdkCreateTimer(&watch); sdkStartTimer(&watch); \
+        unsigned timer, count = 0; CUT_SAFE_CALL(cutCreateTimer(&timer)) cutStartTimer(timer); \
+        usleep(2000); sdkStopTimer(&watch); cutStopTimer(timer); \
+        float two[] = {1, 2.5}, near[] = {1, 2.6}, *read = NULL; const char *words[] = {"", "--N=12"}; \
+        std::ofstream("two") << "1 2.5"; cutReadFilef("two", &read, &count); \
+        printf("%d%d %d%d%d %d\n", sdkGetTimerValue(&watch) >= 2, cutGetTimerValue(timer) >= 2, \
+            cutComparef(two, read, count), cutComparefe(two, near, 2, 0.05f), cutComparefe(two, near, 2, 0.2f), \
+            getCmdLineArgumentInt(2, words, "n")); \
+        checkCudaErrors(cudaSetDevice(99)); puts("went on");"#;
+    let top = "#include <cutil.h>\n#include <helper_functions.h>";
+    let report = Project::new().file("a.cu", program(top, body)).check(&["a.cu"]);
+    assert_eq!(report.stdout(), "h=7\n11 101 12\n");
+    let stderr = report.0["cases"][0]["stderr"].as_str().unwrap();
+    assert!(stderr.contains("cudaSetDevice(99) failed with cudaErrorInvalidDevice"), "{stderr}");
+    assert!(report.findings("warning").contains(&format!("sample-header@{TOP_LINE}")));
+}
+
+#[test]
+fn what_a_stand_in_lacks_is_not_the_students_error_but_a_slip_beside_it_is() {
+    let check = |body| {
+        Project::new().file("a.cu", program("#include <helper_cuda.h>", body)).check(&["a.cu"])
+    };
+    let report = check("sdkFindFilePath(argv[1], argv[0]);");
+    let message = report.rubric("compiles")["message"].as_str().unwrap();
+    assert!(report.errors().is_empty() && message.contains("`sdkFindFilePath`"), "{message}");
+    assert_eq!(
+        check("checkCudaErrors(cudaFre(d));").errors(),
+        [format!("compile-error@{BODY_LINE}")]
+    );
+}
+
+#[test]
+fn device_code_in_several_files_is_linked_without_a_flag() {
+    let top = "__device__ int twice(int); __global__ void again(int *p) { *p = twice(21); }";
+    let body = "cudaMalloc(&d, 4); again<<<1, 1>>>(d); cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); \
+        cudaFree(d); printf(\"%d\\n\", h);";
+    let project = Project::new()
+        .file("a.cu", program(top, body))
+        .file("b.cu", "__device__ int twice(int x) { return 2 * x; }")
+        .file("other.cu", "__device__ int thrice(int x) { return 3 * x; }");
+    let report = project.check(&["a.cu", "b.cu"]);
+    report.assert_full_marks();
+    assert_eq!(report.stdout(), "h=7\n42\n");
+    project
+        .run(&["check", "a.cu", "other.cu"])
+        .expect(1, "the device function `twice` is not defined");
+}
+
+#[test]
+fn a_kernel_that_launches_another_builds_and_loses_no_points() {
+    let top = "__global__ void inner() {} __global__ void outer() { inner<<<1, 1>>>(); }";
+    let source = program(top, "outer<<<1, 1>>>(); cudaDeviceSynchronize();");
+    let report = Project::new().env("CUGRADE_DEVICE", "cpu").file("a.cu", source).check(&["a.cu"]);
+    assert_eq!(report.rubric("compiles")["status"], "passed");
+    assert!(report.errors().is_empty() && report.0["status"] == "incomplete", "{:#}", report.0);
 }
 
 #[test]
