@@ -126,8 +126,8 @@ fn a_class_with_a_killed_and_a_requeued_task_gets_the_reports_that_it_gets_here(
     assert!(grader.wait().unwrap().status.success(), "{}", project.read("log"));
     let log = project.read("log");
     assert!(log.contains("with 2 tasks") && log.contains("will be submitted again"), "{log}");
-    // `grading.json` holds the command, which differs.
-    assert_eq!(cluster.shell("diff -r -x .slurm -x grading.json here out"), "");
+    // `.review` holds the command and the raw evidence, which differ between two gradings.
+    assert_eq!(cluster.shell("diff -r -x .slurm -x .review here out"), "");
 
     cluster.write(
         "task/assignment.yaml",
