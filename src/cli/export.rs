@@ -8,7 +8,7 @@ use super::{DEFAULT_OUT, SUCCESS, print};
 use crate::class::batch::OutputFolder;
 use crate::class::export::{self, Marks, feedback};
 use crate::intake::roster::Roster;
-use crate::report::class::{AttentionKind, Class};
+use crate::report::class::Class;
 use crate::report::render::printable;
 use crate::util::files;
 use crate::util::invalid::Invalid;
@@ -65,9 +65,8 @@ pub(super) fn main(args: Args) -> Result<u8> {
         counted(class.students.len() as u64, "report")
     ));
     lines.extend(feedback.notes);
-    let outdated =
-        class.students.iter().filter(|student| student.needs(AttentionKind::OutdatedMarks));
-    let outdated: Vec<&str> = outdated.map(|student| student.id.as_str()).collect();
+    let outdated: Vec<&str> =
+        class.with_outdated_marks().map(|student| student.id.as_str()).collect();
     if !outdated.is_empty() {
         lines.push(format!(
             "These have changed since they were marked, so look at them in `cugrade review`: {}",

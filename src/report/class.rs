@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::staff::{Remark, mistake_of_rubric};
+use super::staff::{Remark, mistake_of_rubric, mistake_title};
 use super::{Adjustment, AdjustmentKind, Points, Report, RubricStatus, Status};
 use crate::intake::roster::{Layout, Person};
 use crate::rules::{self, Severity};
@@ -37,6 +37,10 @@ pub struct Class {
 impl Class {
     pub fn left_to_mark(&self) -> usize {
         self.students.iter().filter(|student| student.is_unmarked()).count()
+    }
+
+    pub fn with_outdated_marks(&self) -> impl Iterator<Item = &Student> {
+        self.students.iter().filter(|student| student.needs(AttentionKind::OutdatedMarks))
     }
 }
 
@@ -175,6 +179,11 @@ impl Student {
     pub fn made(&self, mistake: &str) -> bool {
         let rules = self.mistakes.iter().map(|made| &made.rule);
         rules.chain(&self.other_losses).chain(&self.excused).any(|made| made == mistake)
+    }
+
+    /// Whether a check, and not a person, took the points of one of its `other_losses`.
+    pub fn lost_to_a_check(&self, loss: &str) -> bool {
+        self.rubrics.iter().any(|rubric| rubric.name == mistake_title(loss) && !rubric.overridden)
     }
 
     /// Whether a person has still to give it a mark, or to look at an old one again.

@@ -300,12 +300,9 @@ fn mistakes<'a>(
     sheet: &'a Sheet,
 ) -> Vec<MistakeView<'a>> {
     // Points that a person took are changed where they were given.
-    let is_automatic = |loss: &&String| {
-        report.rubrics.iter().any(|rubric| rubric.name == mistake_title(loss) && !rubric.overridden)
-    };
+    let losses = student.other_losses.iter().filter(|loss| student.lost_to_a_check(loss));
     let rules = report.findings.iter().map(|finding| &finding.rule);
-    let keys =
-        rules.chain(student.other_losses.iter().filter(is_automatic)).chain(sheet.excused.keys());
+    let keys = rules.chain(losses).chain(sheet.excused.keys());
     let mut seen = BTreeSet::new();
     let views = keys.filter(|&key| seen.insert(key)).map(|key| MistakeView {
         key,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::printable;
-use crate::report::class::{AttentionKind, Class};
+use crate::report::class::Class;
 use crate::report::{Points, Status};
 use crate::util::words::counted;
 
@@ -33,9 +33,7 @@ pub fn render(class: &Class, folder: &Path) -> String {
         let ids = students.map(|student| student.id.clone()).collect();
         lines.extend(list(&format!("Without a score, because {}: ", status.name()), ", ", ids));
     }
-    let outdated =
-        class.students.iter().filter(|student| student.needs(AttentionKind::OutdatedMarks));
-    let doubts = outdated.filter_map(|student| {
+    let doubts = class.with_outdated_marks().filter_map(|student| {
         Some(format!("{}: {}", student.id, student.attention.as_ref()?.reason))
     });
     lines.extend(list("Marks to look at again:\n  ", "\n  ", doubts.collect()));

@@ -10,7 +10,7 @@ let queue = Promise.resolve();
 let waiting = 0;
 
 /** @param {string} text @param {"passed" | "failed" | "skipped"} tone */
-export function say(text, tone) {
+function say(text, tone) {
   status.value = text;
   status.className = `pill ${tone}`;
 }

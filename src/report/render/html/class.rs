@@ -247,14 +247,9 @@ fn mistakes(student: &Student) -> Vec<Tag<'_>> {
         Severity::Error => (&mistake.rule, Tone::Error),
         Severity::Warning => (&mistake.rule, Tone::Warning),
     });
-    let is_checks_own = |loss: &str| {
-        student
-            .rubrics
-            .iter()
-            .any(|rubric| rubric.name == mistake_title(loss) && !rubric.overridden)
-    };
-    let losses = (student.other_losses.iter())
-        .map(|loss| (loss, if is_checks_own(loss) { Tone::Error } else { Tone::ByStaff }));
+    let losses = (student.other_losses.iter()).map(|loss| {
+        (loss, if student.lost_to_a_check(loss) { Tone::Error } else { Tone::ByStaff })
+    });
     let excused = student.excused.iter().map(|mistake| (mistake, Tone::Warning));
     let all = rules.chain(losses).chain(excused);
     let mut tags: Vec<Tag> =
