@@ -217,7 +217,12 @@ impl Builder<'_> {
             match self.toolkit.library(name) {
                 // The shim stands in for the runtime.
                 _ if name.starts_with("cudart") => continue,
-                Some(path) => drop(stage.link(&format!("lib{name}.so"), &path)?),
+                Some(path) => {
+                    stage.link(&format!("lib{name}.so"), &path)?;
+                    // The libraries that it needs lie beside it, and not beside our link.
+                    let folder = stage.link(&format!("beside-{name}"), &path.with_file_name(""))?;
+                    args.push(format!("-Xlinker=-rpath-link={folder}"));
+                }
                 None if libraries::is_nvidia_library(name) => {
                     bail!(libraries::not_installed(&format!("lib{name}")))
                 }

@@ -60,7 +60,7 @@ pub(super) fn main(mut args: Args) -> Result<u8> {
         [] => args.selection.whole(&args.paths, &handin, args.show_hidden)?,
         _ => args.selection.with_own_args(&args.paths, &handin)?,
     };
-    let handin = discovery::without_course_files(handin, &assignment);
+    let handin = discovery::students_part(handin, &assignment);
     let context =
         args.outputs.prepare(&assignment, handin.root().filter(|_| args.evidence.is_none()))?;
     let evidence = match &args.evidence {

@@ -42,7 +42,7 @@ fn search(paths: &[PathBuf], handin: &Handin) -> Result<Option<(PathBuf, Assignm
     let top = repository_root(start.parent().filter(|_| is_course_folder).unwrap_or(start));
     let is_for_this_work = |assignment: &Assignment| {
         Handin::from_paths(paths)
-            .is_ok_and(|work| expects(assignment, &without_course_files(work, assignment)))
+            .is_ok_and(|work| expects(assignment, &students_part(work, assignment)))
     };
     for level in start.ancestors().take_while(|level| level.starts_with(top)) {
         let mut found = Vec::new();
@@ -89,7 +89,7 @@ fn search(paths: &[PathBuf], handin: &Handin) -> Result<Option<(PathBuf, Assignm
 /// Files that were named one by one may be a program of their own, such as a test of a kernel.
 pub(super) fn find_for_building(paths: &[PathBuf], handin: &Handin) -> Option<Assignment> {
     let (file, assignment) = search(paths, handin).ok()??;
-    let work = without_course_files(Handin::from_paths(paths).ok()?, &assignment);
+    let work = students_part(Handin::from_paths(paths).ok()?, &assignment);
     let read = work.read(assignment.expected());
     let has_main = |sources: &[SourceFile]| sources.iter().any(|file| source::has_main(&file.text));
     let given = assignment.build.harness_files.iter().filter(|file| !file.is_optional);
@@ -136,9 +136,11 @@ fn expects(assignment: &Assignment, handin: &Handin) -> bool {
     handin.read(assignment.expected()).files.iter().any(has_own_name)
 }
 
-/// Leaves out the starter, the solution and the harness, unless they are what was asked for.
-pub(super) fn without_course_files(handin: Handin, assignment: &Assignment) -> Handin {
-    let (Some(folder), Some(root)) = (&assignment.folder, handin.root()) else { return handin };
+/// Leaves out the starter, the solution and the harness, unless they are what was asked for. With
+/// no assignment nothing will be handed in, so the program may have headers outside its folder.
+pub(super) fn students_part(handin: Handin, assignment: &Assignment) -> Handin {
+    let Some(folder) = &assignment.folder else { return handin.with_headers_above() };
+    let Some(root) = handin.root() else { return handin };
     let harness = assignment.build.harness_files.iter().filter(|file| !file.is_optional);
     let names = COURSE_FOLDERS.into_iter().chain(harness.map(|file| file.name.as_str()));
     let paths = names.filter_map(|name| folder.join(name).canonicalize().ok());

@@ -55,7 +55,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
     if !args.selection.cases.is_empty() {
         selection::require_one_case(&assignment)?;
     }
-    let handin = discovery::without_course_files(handin, &assignment);
+    let handin = discovery::students_part(handin, &assignment);
     let submission = check::read_submission(&assignment, &handin)?;
     let has_cases = !assignment.is_bare();
     let mut assignment = with_one_case(assignment)?;

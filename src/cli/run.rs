@@ -57,7 +57,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
         [] => args.selection.with_own_args(&args.paths, &handin)?,
         _ => with_chosen_case(args.selection.whole(&args.paths, &handin, true)?)?,
     };
-    let handin = discovery::without_course_files(handin, &assignment);
+    let handin = discovery::students_part(handin, &assignment);
     assignment.limits.seconds = args.timeout;
     let fresh = scratch::folder("run")?;
     let folder = match &args.dir {

@@ -211,6 +211,11 @@ impl Run {
     pub fn is_stuck_in_kernel(&self) -> bool {
         self.ending == Ending::Stopped(Limit::Time) && self.trace.stopped_in_call
     }
+
+    /// Whether time ran out in the program's own code on the host.
+    pub fn is_stuck_on_host(&self) -> bool {
+        self.ending == Ending::Stopped(Limit::Time) && !self.trace.stopped_in_call
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

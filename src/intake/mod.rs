@@ -8,6 +8,7 @@ mod archive;
 mod cells;
 mod choose;
 mod double_byte;
+mod headers_above;
 mod layout;
 mod listing;
 mod notebook;
@@ -59,6 +60,8 @@ pub struct Handin {
     /// The folder that holds this student's files and nobody else's. An `#include` may reach any
     /// file in it.
     root: Option<PathBuf>,
+    /// The folder that was handed in, if the root has been moved above it.
+    named_folder: Option<PathBuf>,
     left_out: Vec<PathBuf>,
 }
 

@@ -15,7 +15,7 @@ use crate::cuda::source::{self, normalize};
 use crate::evidence::{BuildOutcome, SourceFile, UnreadableFile};
 use crate::util::files;
 
-const MOST_SOURCE_FILES: usize = 200;
+pub(super) const MOST_SOURCE_FILES: usize = 200;
 const MOST_SOURCE_BYTES: usize = 32 << 20;
 const MOST_NAMED: usize = 10;
 
@@ -333,7 +333,9 @@ impl Handin {
         // The listing lacks hidden folders, and what lies beside files that were named one by one.
         let on_disk = self.root.as_ref().and_then(|root| {
             let real = root.join(name).canonicalize().ok()?;
-            let is_own = real.starts_with(root) && real.is_file();
+            let is_code = source::is_code(&real.to_string_lossy());
+            let within = self.named_folder.as_ref().filter(|_| !is_code).unwrap_or(root);
+            let is_own = real.starts_with(within) && real.is_file();
             is_own.then(|| Entry { name: name.to_owned(), content: Content::File(real) })
         });
         match (on_disk, choose::included_file(name, entries)) {

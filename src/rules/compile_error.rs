@@ -79,6 +79,25 @@ const ADVICE: &[(&str, &str)] = &[
     ),
 ];
 
+/// Headers of C++'s library, each with the names from it that coursework often uses.
+const STANDARD_NAMES: &[(&str, &str)] = &[
+    ("algorithm", "sort reverse find count max_element min_element transform generate for_each"),
+    ("array", "array"),
+    ("chrono", "chrono"),
+    ("fstream", "ifstream ofstream fstream"),
+    ("functional", "function"),
+    ("iomanip", "setw setprecision setfill"),
+    ("iostream", "cout cin cerr endl"),
+    ("limits", "numeric_limits"),
+    ("memory", "unique_ptr shared_ptr make_unique make_shared"),
+    ("numeric", "accumulate iota inner_product partial_sum"),
+    ("random", "mt19937 random_device uniform_int_distribution uniform_real_distribution"),
+    ("sstream", "stringstream istringstream ostringstream"),
+    ("stdexcept", "runtime_error invalid_argument out_of_range"),
+    ("string", "string to_string stoi stof getline"),
+    ("vector", "vector"),
+];
+
 fn detect(build: &Build, syntax: &Syntax) -> Vec<Finding> {
     let finding = match &build.outcome {
         BuildOutcome::Built
@@ -230,7 +249,7 @@ fn rejection(build: &Build) -> Option<Finding> {
     let mut finding =
         (RULE.finding(&first.message).at(first.location.as_slice(), "the compiler stopped here"))
             .underline(first.token.as_deref())
-            .help(advice(first));
+            .help(standard_header(first).unwrap_or_else(|| advice(first).to_owned()));
     for later in errors.by_ref().take(LATER_ERRORS_SHOWN) {
         let place = later.location.as_ref().map(|at| format!(" at {}:{}", at.file, at.line));
         finding = finding.note(format!("also{}: {}", place.unwrap_or_default(), later.message));
@@ -239,6 +258,15 @@ fn rejection(build: &Build) -> Option<Finding> {
         0 => finding,
         rest => finding.note(format!("and at least {}", counted(rest, "more error"))),
     })
+}
+
+/// Other compilers' headers include more of each other, so a program can work there without these.
+fn standard_header(error: &Diagnostic) -> Option<String> {
+    let name =
+        error.message.strip_prefix("namespace \"std\" has no member \"")?.strip_suffix('"')?;
+    let declares = |names: &str| names.split(' ').any(|one| one == name);
+    let (header, _) = STANDARD_NAMES.iter().find(|(_, names)| declares(names))?;
+    (!error.is_in_harness).then(|| format!("write `#include <{header}>` at the top of this file"))
 }
 
 fn advice(error: &Diagnostic) -> &'static str {

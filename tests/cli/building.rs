@@ -84,11 +84,35 @@ fn a_newer_architecture_is_used_if_nobody_chose_one_and_is_named_otherwise() {
 }
 
 #[test]
-fn a_header_above_the_folder_that_was_handed_in_is_explained() {
-    let source = program("#include \"../util.h\"", "");
-    let project = Project::new().file("all/lab/a.cu", source).file("all/util.h", "");
-    project.run(&["check", "all/lab/a.cu"]).expect(1, "hand in the folder that holds both");
-    project.check(&["all"]).assert_full_marks();
+fn a_header_above_the_programs_folder_is_found_unless_the_work_is_for_an_assignment() {
+    let project = Project::new()
+        .file("all/lab/a.cu", program("#include \"../common/util.h\"", "return NONE;"))
+        .file("all/common/util.h", "#include \"../../none.h\"")
+        .file("all/other/b.cu", "#error This is another program.")
+        .file("none.h", "#define NONE 0");
+    project.check(&["all/lab/a.cu"]).assert_full_marks();
+    project.check(&["all/lab"]).assert_full_marks();
+    project.run(&["run", "all/lab/a.cu"]).expect(0, "h=7");
+
+    let project = project.assignment("rubrics: [{ uses: compiles, points: 1 }]");
+    let graded = project.run(&["check", "all/lab/a.cu", "-a", "task"]);
+    graded.expect(1, "hand in the folder that holds both");
+
+    let project = project.file("none.h", "#include \"all/notes\"").file("all/notes", "PRIVATE");
+    let report = project.check(&["all/lab/a.cu", "--no-assignment"]);
+    assert_eq!(report.errors(), ["compile-error@1"]);
+    assert!(!report.0.to_string().contains("PRIVATE"));
+}
+
+#[test]
+fn a_standard_name_without_its_header_gets_advice_that_works() {
+    let check = |top| {
+        let source = program(top, "std::unique_ptr<int> number;");
+        Project::new().file("a.cu", source).check(&["a.cu"])
+    };
+    let help = "write `#include <memory>` at the top of this file";
+    assert_eq!(check("").0["findings"][0]["help"], help);
+    check("#include <memory>").assert_full_marks();
 }
 
 #[test]

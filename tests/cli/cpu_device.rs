@@ -111,7 +111,7 @@ fn what_it_cannot_run_is_named_and_not_checked() {
         ),
         (
             "cudaMalloc(&d, 4); cudaMemset(d, 0, 4); heavy<<<99999, 256>>>((float *)d); cudaFree(d);",
-            "more work",
+            "more work than the CPU device allows, which gave up in the kernel `heavy`",
         ),
     ];
     let source = program_with_choices(top, &bodies.map(|(body, _)| body));

@@ -1,6 +1,6 @@
 //! A call of one of NVIDIA's libraries is work on the GPU, as a launch is.
 
-use crate::support::{Project, machine_has};
+use crate::support::{Project, machine_has, program};
 
 /// It multiplies two square matrices of ones. Its arguments are their side and the way to do it.
 const PRODUCT: &str = r#"#include <cstdio>
@@ -50,6 +50,27 @@ fn the_answer_must_come_from_the_library_unless_that_is_forbidden() {
     );
     let forbids = "{ uses: forbids, points: 2, with: { names: [cublas] } }";
     assert_eq!(verdict("plain", forbids), "a: 1 [forbids failed] []");
+}
+
+#[test]
+fn a_library_of_the_toolkit_that_needs_another_one_is_linked() {
+    let project = Project::new()
+        .with_wrapped_nvcc("")
+        .file("tools/lib/inner.c", "int inner(void) { return 0; }")
+        .file("tools/lib/outer.c", "int inner(void); int cusparseMock(void) { return inner(); }")
+        .file("a.cu", program("extern \"C\" int cusparseMock();", "return cusparseMock();"));
+    let script = "cd tools/lib && gcc -shared -fPIC inner.c -o libinner.so && \
+                  gcc -shared -fPIC outer.c -L. -linner -o libcusparse.so";
+    project.run_other(duct::cmd!("sh", "-c", script)).expect(0, "");
+    let report = project.assignment("rubrics: [{ uses: compiles, points: 1 }]").check_task();
+    report.assert_full_marks();
+}
+
+#[test]
+fn a_cublaslt_handle_that_nothing_uses_needs_no_gpu() {
+    let body = "cublasLtHandle_t lt; return cublasLtCreate(&lt) || cublasLtDestroy(lt);";
+    let project = Project::new().file("a.cu", program("#include <cublasLt.h>", body));
+    project.check(&["a.cu"]).assert_full_marks();
 }
 
 #[test]

@@ -108,3 +108,13 @@ fn run_explains_a_crash_and_a_compile_error() {
         refused.stderr
     );
 }
+
+#[test]
+fn with_no_assignment_a_host_that_is_too_slow_is_tried_with_optimisation() {
+    // Sleeping stands for a loop that only optimisation makes quick, on a machine of any speed.
+    let top = "#ifdef __OPTIMIZE__\n#define SECONDS 0\n#else\n#define SECONDS 30\n#endif";
+    let project = Project::new().file("a.cu", program(top, "sleep(SECONDS);"));
+    project.check(&["a.cu"]).assert_full_marks();
+    let task = "limits: { seconds: 1 }\nrubrics: [{ uses: runs, points: 1 }]";
+    assert_eq!(project.assignment(task).check_task().errors(), ["timeout"]);
+}

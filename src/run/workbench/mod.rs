@@ -26,10 +26,11 @@ pub use self::builds::Built;
 pub use self::keys::fingerprint;
 pub use self::solution::{recorded_output, recorded_totals};
 
-use crate::assignment::Assignment;
+use crate::assignment::{Assignment, Variant};
 use crate::cuda::toolkit::Toolkit;
 use crate::evidence::{
-    DeviceKind, Ending, Evidence, Limit, Observed, Run, Setting, Status, Unobserved,
+    Build, CaseRuns, DeviceKind, Ending, Evidence, Limit, Observed, Run, Setting, Status,
+    Unobserved,
 };
 use crate::intake::Submission;
 use crate::run::device::{Device, Launcher, ProgressSink, Request};
@@ -109,11 +110,9 @@ impl Workbench {
         standard.files.iter_mut().for_each(|file| file.source.name.clone_from(&file.role));
         let (mut builds, mut cases) = (Vec::new(), Vec::new());
         for variant in &assignment.variants {
-            let built = self.build(assignment, &standard, variant);
-            let due = assignment.cases.iter().filter(|case| case.variant_name() == variant.name);
-            let runners = due.filter_map(|case| self.runner(assignment, &built, case));
-            cases.extend(runners.map(|runner| runner.gather()));
-            builds.push(built.build);
+            let (build, runs) = self.gather_variant(assignment, &standard, variant);
+            builds.push(build);
+            cases.extend(runs);
         }
         if self.proof.get().is_some() {
             self.prove()?;
@@ -132,6 +131,34 @@ impl Workbench {
         evidence.rename_files(&names.collect());
         self.add_solution_faults(assignment, &mut evidence);
         Ok(evidence)
+    }
+
+    /// With no assignment, it is only our choice that the host's code is not optimised. So a
+    /// program that is too slow there is tried again with optimisation, which counts if it finishes.
+    fn gather_variant(
+        &self,
+        assignment: &Assignment,
+        submission: &Submission,
+        variant: &Variant,
+    ) -> (Build, Vec<CaseRuns>) {
+        let gather = |variant: &Variant| {
+            let built = self.build(assignment, submission, variant);
+            let due = assignment.cases.iter().filter(|case| case.variant_name() == variant.name);
+            let runners = due.filter_map(|case| self.runner(assignment, &built, case));
+            let runs: Vec<CaseRuns> = runners.map(|runner| runner.gather()).collect();
+            (built.build, runs)
+        };
+        let has_run = |(_, cases): &(Build, Vec<CaseRuns>), test: fn(&Run) -> bool| {
+            cases.iter().flat_map(|case| &case.run).any(test)
+        };
+        let plain = gather(variant);
+        if assignment.folder.is_some() || !has_run(&plain, Run::is_stuck_on_host) {
+            return plain;
+        }
+        // A higher level would remove some endless loops.
+        let optimised = gather(&Variant { flags: vec!["-O1".to_owned()], ..variant.clone() });
+        let has_finished = has_run(&optimised, |run| matches!(run.ending, Ending::Exited(_)));
+        if has_finished { optimised } else { plain }
     }
 
     /// Gives the result that is cached under this key, or else calls `make` for it.

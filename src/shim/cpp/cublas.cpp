@@ -87,6 +87,16 @@ EXPORT int cublasDestroy_v2(long handle) {
     return status;
 }
 
+// Some shared set-up code makes a cuBLASLt handle for every program, whether or not it uses one.
+EXPORT int cublasLtCreate(long *result) {
+    if (!shim::settings().on_cpu) return real_cublas(__func__, shim::word(result));
+    return shim::give(result, 1L) ? shim::INVALID_VALUE : 0;
+}
+
+EXPORT int cublasLtDestroy(long handle) {
+    return shim::settings().on_cpu ? !handle : real_cublas(__func__, handle);
+}
+
 #define SETTING(name, suffix, Type, field)                                                         \
     EXPORT int cublasSet##name##suffix(long handle, Type value) {                                  \
         return set_mode(__func__, handle, &shim::HandleState::field, value);                       \

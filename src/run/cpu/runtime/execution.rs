@@ -9,7 +9,7 @@ use super::kernels::QueuedKernel;
 use super::replay::Lookup;
 use super::{Answer, CallFailure, Runtime, unsupported};
 use crate::cuda::model::Place;
-use crate::evidence::{Activity, Progress, Record, Space};
+use crate::evidence::{Activity, Progress, Record, Space, demangle, unqualified};
 use crate::run::cpu::accounting::{EmulationCost, Ticks};
 use crate::run::cpu::exec::count::CountPlan;
 use crate::run::cpu::exec::{self, GridLaunch, Heap, LaunchOutcome, SharedLayout, Stop, Watches};
@@ -73,6 +73,10 @@ impl Runtime {
         self.queue.assertions += &outcome.assertions;
         match outcome.stop.map(|stop| self.stopped(stop)) {
             Some(CallFailure::Status(status)) => self.sticky_error = Some(status),
+            Some(CallFailure::OverBudget(_)) => {
+                let kernel = demangle(&queued.name);
+                return Err(over_budget(&format!("the kernel `{}`", unqualified(&kernel))));
+            }
             Some(failure) => return Err(failure),
             None => {}
         }
@@ -187,11 +191,15 @@ impl Runtime {
             Stop::Error(status, _) => CallFailure::Status(status),
             Stop::Endless => CallFailure::OutOfTime,
             Stop::Unsupported(what) => unsupported(what),
-            Stop::TooCostly => CallFailure::OverBudget(
-                "the program's kernels and copies need more work than the CPU device allows; look \
-                 for a loop that never ends, and if there is none, use a GPU or allow more seconds"
-                    .to_owned(),
-            ),
+            Stop::TooCostly => over_budget("a copy or another CUDA call"),
         }
     }
+}
+
+fn over_budget(place: &str) -> CallFailure {
+    CallFailure::OverBudget(format!(
+        "the program needs more work than the CPU device allows, which gave up in {place}; give it \
+         smaller arrays or fewer repeats, or look for a loop that never ends; to check it as it \
+         is, use a GPU or raise the assignment's `limits.seconds`"
+    ))
 }

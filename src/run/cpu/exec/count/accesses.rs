@@ -1,6 +1,6 @@
 //! Counts one warp's load, store or atomic, by the memory that it uses.
 
-use super::banks::{self, Passes, sorted};
+use super::banks::{self, Passes};
 use super::latency::SHARED_CYCLES;
 use super::{Counting, sectors};
 use crate::cuda::model::{Pressure, SECTOR_BYTES, Work};
@@ -11,7 +11,7 @@ use crate::run::cpu::exec::WarpContext;
 use crate::run::cpu::exec::access::MemoryKind;
 use crate::run::cpu::exec::code::InstructionSite;
 use crate::run::cpu::exec::inspect::Access;
-use crate::run::cpu::exec::registers::{LANES, Mask, lanes};
+use crate::run::cpu::exec::registers::{LANES, LaneRow, Mask, lanes};
 use crate::run::cpu::memory::LINE;
 
 /// A block that uses more sectors than this has long since pushed the first out of the L1 cache.
@@ -30,6 +30,15 @@ const FLOAT_ATOMIC_TURNS: f64 = 2.4;
 const ATOMIC_REGION_BYTES: u64 = 512;
 /// It sets the written sectors apart from those read.
 const WRITTEN: u64 = 1 << 63;
+
+/// The active lanes' values in order, and how many there are.
+#[inline(always)]
+fn sorted(mask: Mask, value: impl Fn(usize) -> u64) -> (LaneRow<u64>, usize) {
+    let mut values = [0; LANES];
+    let count = values.iter_mut().zip(lanes(mask)).map(|(at, lane)| *at = value(lane)).count();
+    values[..count].sort_unstable();
+    (values, count)
+}
 
 pub(super) fn add_instruction(work: &mut Work, lanes: Mask, weight: f64) {
     work[Counter::Instructions] += weight;

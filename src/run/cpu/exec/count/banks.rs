@@ -1,7 +1,7 @@
 //! How many passes shared memory needs for a warp's access. It has 32 banks, each of which gives
 //! one 4-byte word in a pass. Lanes that read the same word share it.
 
-use crate::run::cpu::exec::registers::{LANES, LaneRow, Mask, lanes};
+use crate::run::cpu::exec::registers::{LaneRow, Mask, lanes};
 
 const BANKS: usize = 32;
 const WORD_BYTES: u64 = 4;
@@ -11,15 +11,6 @@ pub(super) struct Passes {
     pub made: u32,
     /// What the same words would take if they were spread evenly over the banks.
     pub needed: u32,
-}
-
-/// The active lanes' values in order, and how many there are.
-#[inline(always)]
-pub(super) fn sorted(mask: Mask, value: impl Fn(usize) -> u64) -> (LaneRow<u64>, usize) {
-    let mut values = [0; LANES];
-    let count = values.iter_mut().zip(lanes(mask)).map(|(at, lane)| *at = value(lane)).count();
-    values[..count].sort_unstable();
-    (values, count)
 }
 
 /// Atomics on one word take turns, so for them `shares_words` is false.
@@ -32,14 +23,23 @@ pub(super) fn passes(
     let words = bytes.div_ceil(WORD_BYTES) as u32;
     // An element is aligned, so it has a group of neighbouring banks to itself.
     let groups = BANKS as u64 / u64::from(words);
-    let (elements, count) = sorted(mask, |lane| addresses[lane] / bytes.max(WORD_BYTES));
-    let (mut in_group, mut total) = ([0_u32; BANKS], 0_u32);
-    for same in elements[..count].chunk_by(u64::eq) {
-        let turns = if shares_words { 1 } else { same.len() as u32 };
-        in_group[(same[0] & (groups - 1)) as usize] += turns;
-        total += turns;
+    // Sizes are powers of two, and a shift is far quicker than a division.
+    let shift = bytes.max(WORD_BYTES).trailing_zeros();
+    let (mut in_group, mut latest) = ([0_u32; BANKS], [u64::MAX; BANKS]);
+    for lane in lanes(mask) {
+        let element = addresses[lane] >> shift;
+        let group = (element & (groups - 1)) as usize;
+        // Most groups get one element, so the earlier lanes seldom need a search.
+        let is_repeat = shares_words
+            && (latest[group] == element
+                || (in_group[group] > 1
+                    && lanes(mask & ((1 << lane) - 1))
+                        .any(|earlier| addresses[earlier] >> shift == element)));
+        in_group[group] += u32::from(!is_repeat);
+        latest[group] = element;
     }
     // A pass brings a lane at most two words.
+    let total: u32 = in_group.iter().sum();
     let needed = (total * words).div_ceil(BANKS as u32).max(words / 2);
     Passes { made: in_group.into_iter().fold(needed, u32::max), needed }
 }
@@ -60,6 +60,12 @@ mod tests {
         let strides = [0, 1, 2, 3, 8, 32, 33];
         let made = strides.map(|stride| made_and_needed(4, |lane| lane * stride).0);
         assert_eq!(made, [1, 1, 2, 1, 8, 32, 1]);
+    }
+
+    #[test]
+    fn lanes_share_a_word_even_with_another_of_its_bank_between_them() {
+        assert_eq!(made_and_needed(4, |lane| lane % 2 * 32), (2, 1));
+        assert_eq!(made_and_needed(4, |lane| lane % 3 * 32), (3, 1));
     }
 
     #[test]
