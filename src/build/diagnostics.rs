@@ -130,7 +130,7 @@ fn tidy(message: &str, map: &SourceMap) -> String {
 pub(super) fn own_failure(stderr: &str) -> Option<&str> {
     static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"^nvcc fatal|died due to signal|^\S*ld: cannot find|internal compiler error|No space left on device|Disk quota exceeded|Cannot allocate memory|Resource temporarily unavailable|unsupported GNU version",
+            r"^nvcc fatal|died due to signal|^\S*ld: cannot find|^\S*ld: warning: \S+ needed by .* not found|internal compiler error|No space left on device|Disk quota exceeded|Cannot allocate memory|Resource temporarily unavailable|unsupported GNU version",
         )
     });
     // Quoted source is indented.
@@ -199,6 +199,13 @@ mod tests {
             own_failure("a.cu:9:1: fatal error: when writing: No space left on device").is_some()
         );
         assert!(own_failure("a.cu(1): error: x\n  puts(\"No space left on device\")").is_none());
+    }
+
+    #[test]
+    fn a_library_whose_own_library_is_missing_is_ours() {
+        let said =
+            "/usr/bin/ld: warning: libb.so, needed by .cugrade/liba.so, not found (try -rpath)";
+        assert_eq!(own_failure(said), Some(said));
     }
 
     #[test]

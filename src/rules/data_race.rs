@@ -106,7 +106,14 @@ fn help(context: &RunContext, fault: &KernelFault, other: &ThreadAccess) -> &'st
         })
     });
     let is_update = access.is_write != other.is_write;
+    let both_store = fault.other.is_some() && access.is_write && other.is_write;
     match (is_shared, is_one_line) {
+        (_, true) if both_store && access.block != other.block => {
+            "each thread needs an element of its own, so check that the index uses `blockIdx` as well as `threadIdx`; to combine values in one element, use `atomicAdd` or `atomicMax`"
+        }
+        (_, true) if both_store => {
+            "each thread needs an element of its own, so check that the index differs for each `threadIdx`; to combine values in one element, use `atomicAdd` or `atomicMax`"
+        }
         _ if is_in_one_warp
             && (fault.cause == Some(FaultCause::SameWarp) || fault.target.is_none()) =>
         {

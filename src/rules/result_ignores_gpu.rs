@@ -1,4 +1,6 @@
 use super::{Detector, Finding, Rule, RunContext, Severity, wrong_output};
+use crate::cuda::source::syntax::WrittenCall;
+use crate::evidence::unqualified;
 
 pub static RULE: Rule = Rule {
     id: "result-ignores-gpu",
@@ -11,8 +13,24 @@ pub fn no_kernel_ran(context: &RunContext) -> Finding {
     let written = context.build.own_kernels().next();
     let definition = written.map_or(&[][..], |kernel| kernel.location.as_slice());
     let finding = RULE.finding("no kernel ran, so nothing was computed on the GPU");
-    finding.at(definition, "nothing launches this").causing(&wrong_output::RULE).help(match written
-    {
+    let finding = finding.causing(&wrong_output::RULE);
+    let is_its_launch = |call: &&WrittenCall| {
+        call.is_launch && written.is_some_and(|kernel| unqualified(&kernel.name()) == call.name)
+    };
+    if let Some(launch) = context.syntax.calls.iter().find(is_its_launch) {
+        let mut help =
+            "check each condition and `return` before that launch, and that its function \
+                        is called"
+                .to_owned();
+        if !context.has_assignment {
+            help += "; the program gets no input here, and its arguments go after `--`";
+        }
+        return finding
+            .at(definition, "this never ran")
+            .also(std::slice::from_ref(&launch.location), "the program never reached this launch")
+            .help(help);
+    }
+    finding.at(definition, "nothing launches this").help(match written {
         Some(kernel) => {
             format!("launch your kernel: `{}<<<blocks, threads>>>(...);`", kernel.name())
         }

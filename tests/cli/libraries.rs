@@ -74,6 +74,15 @@ fn a_cublaslt_handle_that_nothing_uses_needs_no_gpu() {
 }
 
 #[test]
+fn a_kernel_on_openaccs_array_is_not_checked() {
+    let body =
+        "\n#pragma acc data copy(h)\n#pragma acc host_data use_device(h)\nset<<<1, 1>>>(&h);";
+    let report = Project::new().file("a.cu", program("", body)).check(&["a.cu"]);
+    assert!(report.0["score"].is_null() && report.errors().is_empty(), "{:#}", report.0);
+    assert!(report.rubric("runs")["message"].to_string().contains("between OpenACC and CUDA"));
+}
+
+#[test]
 fn a_call_is_in_the_profile_with_about_the_time_that_an_h100_took() {
     let project = Project::new().env("CUGRADE_DEVICE", "cpu").file("a.cu", PRODUCT);
     let args = ["profile", "a.cu", "--gpu", "h100", "--format", "json", "--", "2048", "plain"];

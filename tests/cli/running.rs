@@ -118,3 +118,13 @@ fn with_no_assignment_a_host_that_is_too_slow_is_tried_with_optimisation() {
     let task = "limits: { seconds: 1 }\nrubrics: [{ uses: runs, points: 1 }]";
     assert_eq!(project.assignment(task).check_task().errors(), ["timeout"]);
 }
+
+#[test]
+fn a_launch_that_the_program_never_reaches_is_shown() {
+    let source = "#include <cstdio>\n__global__ void say() { printf(\"hi\"); }\n\
+        int main(int argc, char **) {\nif (argc > 1) say<<<1, 1>>>();\nreturn cudaDeviceSynchronize(); }";
+    let project = Project::new().file("a.cu", source);
+    let output = project.run(&["check", "a.cu"]);
+    output.expect(1, "the program never reached this launch").expect(1, "arguments go after `--`");
+    project.check(&["a.cu", "--", "go"]).assert_full_marks();
+}
