@@ -33,6 +33,13 @@ const WANTED_FLAGS: [(&str, &str); 3] = [
     ("undefined reference to `omp_", "-Xcompiler=-fopenmp"),
 ];
 
+/// nvcc's errors for the parts of C++20 that coursework uses. Its default is C++17.
+static NEEDS_CPP20: LazyLock<Regex> = LazyLock::new(|| {
+    let keywords = r#"identifier "(concept|consteval|constinit|requires)" is undefined"#;
+    let names = r#"namespace "std" has no member "(span|ranges|views|bit_cast|jthread|same_as|integral|floating_point)""#;
+    Regex::new(&format!("{keywords}|{names}")).expect("a valid pattern")
+});
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Goal {
     Program,
@@ -70,6 +77,7 @@ impl Builder<'_> {
             Goal::Prepared => &recipe.options.prepare,
             Goal::Program | Goal::Object => &recipe.options.command,
         };
+        let may_choose_standard = line.is_none() && !flags.iter().any(|flag| flag.contains("-std"));
 
         // Each addition is made only once the compiler has asked for it, so that it
         // cannot change the meaning of any other program.
@@ -96,6 +104,9 @@ impl Builder<'_> {
             additions.libraries.extend(libraries::wanted(&build.diagnostics));
             let wanted = WANTED_FLAGS.iter().filter(|(words, _)| outcome.stderr.contains(words));
             additions.flags.extend(wanted.map(|(_, flag)| flag));
+            if may_choose_standard && NEEDS_CPP20.is_match(&outcome.stderr) {
+                additions.flags.insert("-std=c++20");
+            }
             // A course's own command says where headers lie.
             let errors = build.diagnostics.iter().filter(|_| line.is_none());
             additions

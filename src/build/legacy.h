@@ -12,6 +12,13 @@
 #define cudaThreadGetCacheConfig cudaDeviceGetCacheConfig
 #endif
 
+#if defined(CUGRADE_VERSIONED_FUNCTIONS) && CUDART_VERSION >= 13000
+#define cudaGetDeviceProperties_v2 cudaGetDeviceProperties
+#define cudaEventElapsedTime_v2 cudaEventElapsedTime
+#define cudaMemPrefetchAsync_v2 cudaMemPrefetchAsync
+#define cudaMemAdvise_v2 cudaMemAdvise
+#endif
+
 #ifdef CUGRADE_DEVICE_NUMBERS
 inline cudaMemLocation cugrade_location(int device) {
     cudaMemLocation location;

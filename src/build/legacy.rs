@@ -38,6 +38,10 @@ const NEEDLESS_HEADERS: &str = "cuda_texture_types.h cuda_surface_types.h textur
 const EDGE_FUNCTIONS: &str = "cudaGraphAddDependencies cudaGraphRemoveDependencies cudaGraphGetEdges \
     cudaGraphNodeGetDependencies cudaGraphNodeGetDependentNodes";
 
+/// The functions that CUDA 12 also had with `_v2` after their names.
+const VERSIONED_FUNCTIONS: &str =
+    "cudaGetDeviceProperties cudaEventElapsedTime cudaMemPrefetchAsync cudaMemAdvise";
+
 /// What lets a program build although it uses something that was removed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Remedy {
@@ -182,6 +186,12 @@ fn identify(message: &str, line: &str) -> Option<(String, String, &'static str)>
     });
     if let Some((_, [name])) = INTRINSIC.captures(message).map(|found| found.extract()) {
         return Some((name.into(), format!("__{name}"), "CUGRADE_INTRINSICS"));
+    }
+    let unknown = message.strip_prefix("identifier \"");
+    if let Some(name) = unknown.and_then(|rest| rest.strip_suffix("_v2\" is undefined"))
+        && VERSIONED_FUNCTIONS.split_whitespace().any(|known| known == name)
+    {
+        return Some((format!("{name}_v2"), name.into(), "CUGRADE_VERSIONED_FUNCTIONS"));
     }
     // This is a part of its own, since many programs define a `saturate` themselves.
     if message.starts_with("identifier \"saturate\" is undefined") {

@@ -30,6 +30,9 @@ pub struct SampledKernel {
 pub struct SearchedLaunches {
     pub searched: u64,
     pub total: u64,
+    /// One more launch was too large for the CPU device, and only some of its blocks were searched.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_in_part: bool,
 }
 
 /// How many of the program's CUDA calls are in the trace, from the best case to the worst.

@@ -128,6 +128,7 @@ impl HasLocations for Trace {
             launch_count: _,
             novel_launches: _,
             twin_stopped_after: _,
+            twin_cut_launch_short: _,
         } = self;
         sites.rename(names);
         harmless_reads.rename(names);

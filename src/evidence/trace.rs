@@ -51,6 +51,9 @@ pub struct Trace {
     /// The CPU device was a GPU's twin, and stopped at its budget after this many launches.
     #[serde(skip)]
     pub twin_stopped_after: Option<u64>,
+    /// The twin ran only some blocks of the last of those launches.
+    #[serde(skip)]
+    pub twin_cut_launch_short: bool,
 }
 
 /// One line of the trace as it is written, by the shim or the CPU device.
@@ -97,6 +100,8 @@ pub enum Record {
     OutOfTime,
     /// The CPU device was a GPU's twin, and used up its budget with this many launches.
     TwinStopped(u64),
+    /// The twin's last launch was too large for it to run every block.
+    LaunchCutShort,
     /// The shim or the device could not do its part.
     Failed(String),
     /// The program uses something that the CPU device does not have.

@@ -278,6 +278,19 @@ fn the_old_call_for_a_drivers_context_is_not_the_students_error() {
 }
 
 #[test]
+fn a_program_in_cpp20_needs_no_flag_unless_the_assignment_names_another_standard() {
+    let source =
+        program("template <class T> concept Small = sizeof(T) < 8;", "return !Small<int>;");
+    let project = Project::new().file("a.cu", source);
+    project.check(&["a.cu"]).assert_full_marks();
+    let task = "build: { flags: [-std=c++17] }\nrubrics: [{ uses: compiles, points: 1 }]";
+    assert_eq!(
+        project.assignment(task).check_task().errors(),
+        [format!("compile-error@{TOP_LINE}")]
+    );
+}
+
+#[test]
 fn a_program_that_calls_openmp_needs_no_flag() {
     let body = "int threads = 0; omp_set_num_threads(3);\n#pragma omp parallel reduction(+ : threads)\n\
         { threads += omp_get_wtime() > 0; }\nprintf(\"%d\", threads);";

@@ -1,9 +1,11 @@
-//! Sharing GPUs, with a mock in place of NVIDIA's driver and runtime.
+//! Using and sharing GPUs, with a mock in place of NVIDIA's driver and runtime.
 
 use std::collections::BTreeSet;
 
 use crate::classroom::TASK;
-use crate::support::{Project, doctor_says, in_repository, program};
+use crate::support::{
+    Project, TOP_LINE, doctor_says, in_repository, program, program_with_choices,
+};
 
 const CARDS: [&str; 2] =
     ["GPU-00000000-0000-0000-0000-000000000000", "GPU-00000000-0000-0000-0000-000000000002"];
@@ -65,4 +67,33 @@ fn two_graders_use_every_card_and_repeat_alone_what_others_may_have_spoilt() {
     let card = |name| Some(project.graded(name).0["cases"][0]["stderr"].as_str()?.to_owned());
     let used: BTreeSet<String> = students.iter().filter_map(|(name, _)| card(name)).collect();
     assert_eq!(used, CARDS.map(String::from).into());
+}
+
+#[test]
+fn a_launch_too_large_for_the_cpu_device_gets_a_score_and_its_last_block_is_searched() {
+    let top = "__global__ void huge(int *p, int fault) { __shared__ int cell; unsigned x = blockIdx.x; \
+        for (int i = 0; i < 4000; i++) x = x * 5 + (x >> 9); \
+        if (x == 1 && fault < 0) printf(\"\"); if (blockIdx.x + 1 < gridDim.x) return; \
+        if (fault == 1) cell = threadIdx.x; else cell = 0; __syncthreads(); p[threadIdx.x + (fault == 2)] = cell; }";
+    let launch = |blocks, fault, then| {
+        format!("cudaMalloc(&d, 8); huge<<<{blocks}, 2>>>(d, {fault}); cudaFree(d); {then}")
+    };
+    let bodies = [
+        launch(1 << 30, 0, ""),
+        launch(1 << 30, 1, ""),
+        launch(1 << 30, 2, ""),
+        launch(1, 2, "for (;;) puts(\"more\");"),
+    ];
+    let source = program_with_choices(top, &bodies.each_ref().map(String::as_str));
+    let project = with_mock_gpus().file("a.cu", source);
+    let args = |body| ["a.cu", "--device", "gpu", "--", body];
+
+    let correct = project.check(&args("0"));
+    correct.assert_full_marks();
+    let launches = serde_json::json!({"searched": 1, "total": 2, "one_in_part": true});
+    assert_eq!(correct.0["partly_checked"][0]["launches"], launches);
+    assert_eq!(project.check(&args("1")).errors(), [format!("data-race@{TOP_LINE}")]);
+    let overrun = format!("out-of-bounds@{TOP_LINE}");
+    assert_eq!(project.check(&args("2")).errors(), [overrun.as_str()]);
+    assert_eq!(project.check(&args("3")).errors(), [&overrun, "output-limit"]);
 }

@@ -136,8 +136,16 @@ fn coverage(report: &Report) -> String {
             format!(" {count} cases are too large to check in full, and the first is `{name}`.")
         }
     };
-    if let Some(SearchedLaunches { searched, total }) = first.launches {
-        text += &format!(" {searched} of its {total} launches were searched for faults.");
+    if let Some(SearchedLaunches { searched, total, one_in_part }) = first.launches {
+        text += &match (searched, one_in_part) {
+            (0, true) => {
+                " Only some blocks of its first launch were searched for faults.".to_owned()
+            }
+            (_, true) => format!(
+                " {searched} of its {total} launches were searched for faults, and some blocks of one more."
+            ),
+            (_, false) => format!(" {searched} of its {total} launches were searched for faults."),
+        };
     }
     let share = |sampled: &SampledKernel| match sampled.share * 100.0 {
         ..1.0 => format!("under 1% of `{}`", sampled.kernel),

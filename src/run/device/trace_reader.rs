@@ -70,6 +70,7 @@ pub(super) fn read(
                 | Record::Unsupported(_)
                 | Record::OverBudget(_)
                 | Record::TwinStopped(_)
+                | Record::LaunchCutShort
                 | Record::OutOfTime),
             ) => records.add(record),
             Ok(record) if fits() => records.add(record),
@@ -96,6 +97,7 @@ impl Records {
             }
             Record::Sampled(kernel) => self.trace.coverage.sampled.push(kernel),
             Record::TwinStopped(launches) => self.trace.twin_stopped_after = Some(launches),
+            Record::LaunchCutShort => self.trace.twin_cut_launch_short = true,
             Record::Crash { address, stack_overflow, overran_heap, stack } => {
                 let site = self.stacks.len();
                 self.trace.crash = Some(Crash { site, address, stack_overflow, overran_heap });

@@ -58,17 +58,25 @@ impl Workbench {
     fn combine(&self, mut run: Run, on_cpu: Observed<Run>, request: &Request) -> Fresh<Examined> {
         let is_stuck_in_kernel = run.is_stuck_in_kernel();
         let has_every_call = run.trace.coverage.has_every_call();
-        let was_stopped_on_host = matches!(run.ending, Ending::Stopped(_)) && !is_stuck_in_kernel;
-        if (has_every_call && !run.trace.ran_a_kernel()) || was_stopped_on_host {
+        if has_every_call && !run.trace.ran_a_kernel() {
+            return Examined::finished(run, false);
+        }
+        if matches!(run.ending, Ending::Stopped(_)) && !is_stuck_in_kernel {
+            // A limit that stopped the host does not hide a fault that came before it.
+            let has_fault = |twin: &Run| !twin.trace.faults.is_empty();
+            let is_whole = |twin: &Run| twin.trace.twin_stopped_after.is_none();
+            if let Some(twin) = on_cpu.ok().filter(has_fault).filter(is_whole) {
+                run = Run { ending: twin.ending, trace: twin.trace, ..run };
+            }
             return Examined::finished(run, false);
         }
         let has_failed = !matches!(run.ending, Ending::Exited(_))
             || run.trace.calls.iter().any(|call| call.status.is_sticky());
         let on_cpu = match on_cpu {
-            Ok(twin) if twin.trace.twin_stopped_after.is_some() && !has_failed => {
+            Ok(twin) if !has_failed && stopped_with_usable_findings(&twin, &run) => {
                 return self.combine_with_stopped(run, twin, request);
             }
-            // What went wrong lies beyond the place where the twin stopped.
+            // Only a whole run can show what went wrong, or whether unwritten memory matters.
             Ok(twin) if twin.trace.twin_stopped_after.is_some() => self.run_on(&Cpu, request),
             whole => whole,
         };
@@ -118,7 +126,7 @@ impl Workbench {
         }
     }
 
-    /// The twin found nothing before it stopped. compute-sanitizer checks the kernels and shapes
+    /// If the twin found nothing before it stopped, compute-sanitizer checks the kernels and shapes
     /// that it did not reach.
     fn combine_with_stopped(&self, mut run: Run, twin: Run, request: &Request) -> Fresh<Examined> {
         let (searched, total) =
@@ -126,10 +134,16 @@ impl Workbench {
         run.trace.coverage.kernels = KernelCoverage::CpuDevice;
         run.trace.coverage.sampled = twin.trace.coverage.sampled;
         run.trace.coverage.searched_launches =
-            Some(SearchedLaunches { searched: searched.min(total), total });
+            Some(SearchedLaunches { searched: searched.min(total), total, one_in_part: false });
         run.trace.traffic = twin.trace.traffic;
-        if run.trace.novel_launches.iter().any(|&launch| launch >= searched) {
+        if !twin.trace.faults.is_empty() {
+            run.trace.faults = twin.trace.faults;
+        } else if run.trace.novel_launches.iter().any(|&launch| launch >= searched) {
             self.sanitize(&mut run, request, &Tool::ALL, searched);
+        }
+        if let Some(count) = &mut run.trace.coverage.searched_launches {
+            count.one_in_part = twin.trace.twin_cut_launch_short;
+            count.searched = count.searched.saturating_sub(count.one_in_part.into());
         }
         Examined::finished(run, false)
     }
@@ -158,7 +172,8 @@ impl Workbench {
         }
         if windows != [None] && (searched > 0 || !run.trace.coverage.ran_on_cpu_device()) {
             let searched = searched + windows.iter().flatten().map(|[_, count]| count).sum::<u64>();
-            run.trace.coverage.searched_launches = Some(SearchedLaunches { searched, total });
+            run.trace.coverage.searched_launches =
+                Some(SearchedLaunches { searched, total, one_in_part: false });
         }
         run.trace.coverage.add_sanitizer();
     }
@@ -191,6 +206,14 @@ impl Workbench {
         unwritten::judge(&mut run, request.build, &rerun);
         run
     }
+}
+
+/// Whether the twin stopped at its budget, and all that it found can go into the GPU's trace. A
+/// fault names its sites by number, so the two must have numbered them alike.
+fn stopped_with_usable_findings(twin: &Run, on_gpu: &Run) -> bool {
+    twin.trace.twin_stopped_after.is_some()
+        && twin.trace.unwritten_uses.is_empty()
+        && (twin.trace.faults.is_empty() || on_gpu.trace.sites.starts_with(&twin.trace.sites))
 }
 
 /// The start and the length of runs of launches, each of which begins with a new kernel or shape.

@@ -140,6 +140,7 @@ impl Grid<'_> {
         let batch =
             (blocks / count).clamp(1, THREADS_PER_BATCH / self.launch.threads_per_block() as u64);
 
+        let mut has_given_up = false;
         while !self.unassigned.is_empty() || !self.workers.iter().all(Worker::is_idle) {
             let memory_changed = match self.launch.kernel.communicates {
                 true => self.take_turns(
@@ -163,11 +164,26 @@ impl Grid<'_> {
             budget.spend(self.outcome.longest_warp - longest_before, cost)?;
             self.outcome.cost += cost;
             if self.outcome.cost > COST_BEFORE_FORECAST && self.will_exceed(budget.cost) {
-                return Err(Stop::TooCostly);
+                // A block that talks to others could wait for ever for one that was left out.
+                if self.launch.kernel.communicates {
+                    return Err(Stop::TooCostly);
+                }
+                has_given_up = true;
+                self.skip_to_last_block();
             }
             after_epoch(self.started_blocks());
         }
-        Ok(())
+        if has_given_up { Err(Stop::TooCostly) } else { Ok(()) }
+    }
+
+    /// A launch that is given up still runs its last block, where a mistake at the end of the data
+    /// shows.
+    fn skip_to_last_block(&mut self) {
+        let last = self.launch.blocks() - 1;
+        let assigned = self.workers.iter_mut().map(|worker| &mut worker.assigned);
+        for blocks in assigned.chain([&mut self.unassigned]) {
+            *blocks = blocks.start.max(last)..blocks.end.max(last);
+        }
     }
 
     fn started_blocks(&self) -> u64 {

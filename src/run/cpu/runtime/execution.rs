@@ -60,7 +60,7 @@ impl Runtime {
         let counts = self.plan_counting(queued, novelty);
         let mut outcome = self.replay_or_execute(queued, allowance, counts, watches)?;
         self.tally.cost += outcome.cost;
-        if self.settings.inspects {
+        if self.settings.inspects && outcome.stop != Some(Stop::TooCostly) {
             self.check_budget.charge(&queued.name, novelty, &outcome);
         }
 
@@ -73,6 +73,11 @@ impl Runtime {
         self.queue.assertions += &outcome.assertions;
         match outcome.stop.map(|stop| self.stopped(stop)) {
             Some(CallFailure::Status(status)) => self.sticky_error = Some(status),
+            Some(CallFailure::OverBudget(_)) if self.settings.is_twin => {
+                self.record(&Record::LaunchCutShort)?;
+                self.report_totals()?;
+                return Err(CallFailure::DoneEnough);
+            }
             Some(CallFailure::OverBudget(_)) => {
                 let kernel = demangle(&queued.name);
                 return Err(over_budget(&format!("the kernel `{}`", unqualified(&kernel))));
