@@ -116,14 +116,7 @@ impl Builder<'_> {
         if let Some(&other) = layouts.get(1).filter(|_| has_misplaced_file(&made)) {
             made = Some(attempt(other)?).filter(|again| !has_misplaced_file(again)).unwrap_or(made);
         }
-        let shares_arrays = recipe.options.command.is_none() && mixes_openacc_and_cuda(submission);
         match made {
-            (_, build) if build.outcome == BuildOutcome::Built && shares_arrays => {
-                let reason = "the program passes arrays between OpenACC and CUDA, which needs \
-                              NVIDIA's nvc++ and a GPU; nvcc ignores `#pragma acc`";
-                let outcome = BuildOutcome::NotChecked(Unobserved::Unsupported(reason.to_owned()));
-                Ok((Build { outcome, ..build }, None))
-            }
             (stage, build) if build.outcome == BuildOutcome::Built => {
                 self.inspect(build, &stage, recipe)
             }
@@ -246,16 +239,6 @@ fn needs_separate_compilation(build: &Build) -> bool {
         "is treated as a static definition",
     ];
     build.diagnostics.iter().any(|said| signs.iter().any(|sign| said.message.contains(sign)))
-}
-
-/// Whether a submission with CUDA in it has a directive that takes or gives a device pointer.
-fn mixes_openacc_and_cuda(submission: &Submission) -> bool {
-    static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^\s*#\s*pragma\s+acc\s.*\b(use_device|deviceptr)\s*\(")
-            .expect("a valid pattern")
-    });
-    let mut texts = submission.files.iter().map(|file| &file.source.text);
-    texts.clone().any(|text| DIRECTIVE.is_match(text)) && texts.any(|text| text.contains("cuda"))
 }
 
 /// Whether a build failed because it looked in another place for a file that is there.

@@ -18,17 +18,16 @@ pub fn no_kernel_ran(context: &RunContext) -> Finding {
         call.is_launch && written.is_some_and(|kernel| unqualified(&kernel.name()) == call.name)
     };
     if let Some(launch) = context.syntax.calls.iter().find(is_its_launch) {
-        let mut help =
-            "check each condition and `return` before that launch, and that its function \
-                        is called"
-                .to_owned();
-        if !context.has_assignment {
-            help += "; the program gets no input here, and its arguments go after `--`";
-        }
+        let help =
+            "check each condition and `return` before that launch, and that its function is called";
+        let about_input = match context.has_assignment {
+            true => "",
+            false => "; the program gets no input here, and its arguments go after `--`",
+        };
         return finding
             .at(definition, "this never ran")
             .also(std::slice::from_ref(&launch.location), "the program never reached this launch")
-            .help(help);
+            .help(format!("{help}{about_input}"));
     }
     finding.at(definition, "nothing launches this").help(match written {
         Some(kernel) => {

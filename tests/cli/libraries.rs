@@ -74,12 +74,14 @@ fn a_cublaslt_handle_that_nothing_uses_needs_no_gpu() {
 }
 
 #[test]
-fn a_kernel_on_openaccs_array_is_not_checked() {
+fn a_kernel_on_openaccs_array_is_not_checked_but_an_unused_directive_changes_nothing() {
     let body =
         "\n#pragma acc data copy(h)\n#pragma acc host_data use_device(h)\nset<<<1, 1>>>(&h);";
     let report = Project::new().file("a.cu", program("", body)).check(&["a.cu"]);
     assert!(report.0["score"].is_null() && report.errors().is_empty(), "{:#}", report.0);
     assert!(report.rubric("runs")["message"].to_string().contains("between OpenACC and CUDA"));
+    let unused = program("", &format!("\n#ifdef _OPENACC{body}\n#endif"));
+    Project::new().file("a.cu", unused).check(&["a.cu"]).assert_full_marks();
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Using and sharing GPUs, with a mock in place of NVIDIA's driver and runtime.
 
 use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::classroom::TASK;
 use crate::support::{
@@ -10,6 +11,28 @@ use crate::support::{
 const CARDS: [&str; 2] =
     ["GPU-00000000-0000-0000-0000-000000000000", "GPU-00000000-0000-0000-0000-000000000002"];
 
+/// A test's turn with the mock cards. At its end, the lock files that cugrade made are removed.
+struct Turn {
+    _alone: MutexGuard<'static, ()>,
+}
+
+impl Turn {
+    fn take() -> Turn {
+        static CARDS_IN_USE: Mutex<()> = Mutex::new(());
+        Turn { _alone: CARDS_IN_USE.lock().unwrap_or_else(PoisonError::into_inner) }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        for card in CARDS {
+            for extension in ["gate", "lock"] {
+                let _ = std::fs::remove_file(format!("/tmp/cugrade-{card}.{extension}"));
+            }
+        }
+    }
+}
+
 fn with_mock_gpus() -> Project {
     let (version, nvcc) = doctor_says("toolkit").split_once(" at ").unwrap();
     let major = version.trim_start_matches("CUDA ").split('.').next().unwrap();
@@ -17,7 +40,7 @@ fn with_mock_gpus() -> Project {
     let prelude = format!(
         "[ $1 != --dryrun ] || {{ '{nvcc}' \"$@\" 2>&1 | sed \"s|_HERE_=.*|_HERE_=${{0%/*}}|\"; exit; }}"
     );
-    let project = Project::new().with_own_cache().with_wrapped_nvcc(&prelude);
+    let project = Project::new().with_wrapped_nvcc(&prelude);
     let folder = project.path("tools/lib");
     std::fs::create_dir(&folder).unwrap();
     for name in ["libcuda.so.1".to_owned(), format!("libcudart.so.{major}")] {
@@ -44,6 +67,7 @@ fn two_graders_use_every_card_and_repeat_alone_what_others_may_have_spoilt() {
         ("on-a-full-card", "return cudaMalloc(&d, 2000);"),
         ("slowed-down", "if (getenv(\"CUDA_DEVICE_MAX_CONNECTIONS\")) sleep(30);"),
     ];
+    let _turn = Turn::take();
     let mut project = with_mock_gpus().assignment(&format!("limits: {{ seconds: 3 }}\n{TASK}"));
     for (name, body) in students {
         project = project.file(&format!("class/{name}/a.cu"), doing(body));
@@ -52,11 +76,6 @@ fn two_graders_use_every_card_and_repeat_alone_what_others_may_have_spoilt() {
     let other = other.stdout_null().stderr_null().start().unwrap();
     let output = project.grade("class", &["--device", "gpu", "--jobs", "6", "--rerun"]);
     other.wait().unwrap();
-    for card in CARDS {
-        for extension in ["gate", "lock"] {
-            let _ = std::fs::remove_file(format!("/tmp/cugrade-{card}.{extension}"));
-        }
-    }
 
     output.expect(3, "leaving out the Other Card").expect(3, "less memory free");
     assert_eq!(
@@ -85,6 +104,7 @@ fn a_launch_too_large_for_the_cpu_device_gets_a_score_and_its_last_block_is_sear
         launch(1, 2, "for (;;) puts(\"more\");"),
     ];
     let source = program_with_choices(top, &bodies.each_ref().map(String::as_str));
+    let _turn = Turn::take();
     let project = with_mock_gpus().file("a.cu", source);
     let args = |body| ["a.cu", "--device", "gpu", "--", body];
 

@@ -8,6 +8,7 @@ mod checker;
 mod examination;
 mod keys;
 mod memo;
+mod openacc;
 mod profiles;
 mod proof;
 mod solution;
@@ -113,6 +114,9 @@ impl Workbench {
             let (build, runs) = self.gather_variant(assignment, &standard, variant);
             builds.push(build);
             cases.extend(runs);
+        }
+        if assignment.build.command.is_none() {
+            openacc::excuse_shared_arrays(submission, &mut cases);
         }
         if self.proof.get().is_some() {
             self.prove()?;
