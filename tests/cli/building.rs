@@ -97,6 +97,7 @@ fn a_header_above_the_programs_folder_is_found_unless_the_work_is_for_an_assignm
     let project = project.assignment("rubrics: [{ uses: compiles, points: 1 }]");
     let graded = project.run(&["check", "all/lab/a.cu", "-a", "task"]);
     graded.expect(1, "hand in the folder that holds both");
+    project.check(&[".", "-a", "task"]).assert_full_marks();
 
     let project = project.file("none.h", "#include \"all/notes\"").file("all/notes", "PRIVATE");
     let report = project.check(&["all/lab/a.cu", "--no-assignment"]);

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::classroom::TASK;
 use crate::support::{
-    Project, TOP_LINE, doctor_says, in_repository, program, program_with_choices,
+    BODY_LINE, Project, TOP_LINE, doctor_says, in_repository, program, program_with_choices,
 };
 
 const CARDS: [&str; 2] =
@@ -102,6 +102,7 @@ fn a_launch_too_large_for_the_cpu_device_gets_a_score_and_its_last_block_is_sear
         launch(1 << 30, 1, ""),
         launch(1 << 30, 2, ""),
         launch(1, 2, "for (;;) puts(\"more\");"),
+        launch(1 << 30, 0, "abort();"),
     ];
     let source = program_with_choices(top, &bodies.each_ref().map(String::as_str));
     let _turn = Turn::take();
@@ -116,4 +117,5 @@ fn a_launch_too_large_for_the_cpu_device_gets_a_score_and_its_last_block_is_sear
     let overrun = format!("out-of-bounds@{TOP_LINE}");
     assert_eq!(project.check(&args("2")).errors(), [overrun.as_str()]);
     assert_eq!(project.check(&args("3")).errors(), [&overrun, "output-limit"]);
+    assert_eq!(project.check(&args("4")).errors(), [format!("crash@{BODY_LINE}")]);
 }

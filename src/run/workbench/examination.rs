@@ -76,6 +76,10 @@ impl Workbench {
             Ok(twin) if !has_failed && stopped_with_usable_findings(&twin, &run) => {
                 return self.combine_with_stopped(run, twin, request);
             }
+            // A whole run would give up at the same launch.
+            Ok(twin) if twin.trace.twin_cut_launch_short => {
+                Err(Unobserved::OverBudget("a launch is too large for the CPU device".to_owned()))
+            }
             // Only a whole run can show what went wrong, or whether unwritten memory matters.
             Ok(twin) if twin.trace.twin_stopped_after.is_some() => self.run_on(&Cpu, request),
             whole => whole,

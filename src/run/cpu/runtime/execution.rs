@@ -60,7 +60,8 @@ impl Runtime {
         let counts = self.plan_counting(queued, novelty);
         let mut outcome = self.replay_or_execute(queued, allowance, counts, watches)?;
         self.tally.cost += outcome.cost;
-        if self.settings.inspects && outcome.stop != Some(Stop::TooCostly) {
+        let is_too_costly = outcome.stop == Some(Stop::TooCostly);
+        if self.settings.inspects && !is_too_costly {
             self.check_budget.charge(&queued.name, novelty, &outcome);
         }
 
@@ -71,21 +72,25 @@ impl Runtime {
         self.model_launch(queued, place, novelty, (outcome.ticks, outcome.sample.take()));
         self.queue.printed.extend(outcome.printed);
         self.queue.assertions += &outcome.assertions;
+        if is_too_costly {
+            return Err(self.give_up_launch(&queued.name)?);
+        }
         match outcome.stop.map(|stop| self.stopped(stop)) {
             Some(CallFailure::Status(status)) => self.sticky_error = Some(status),
-            Some(CallFailure::OverBudget(_)) if self.settings.is_twin => {
-                self.record(&Record::LaunchCutShort)?;
-                self.report_totals()?;
-                return Err(CallFailure::DoneEnough);
-            }
-            Some(CallFailure::OverBudget(_)) => {
-                let kernel = demangle(&queued.name);
-                return Err(over_budget(&format!("the kernel `{}`", unqualified(&kernel))));
-            }
             Some(failure) => return Err(failure),
             None => {}
         }
         Ok((outcome.touched.into_iter().min(), outcome.activity))
+    }
+
+    /// A twin keeps what it has found, since the GPU's run can still be scored.
+    fn give_up_launch(&mut self, symbol: &str) -> Answer<CallFailure> {
+        if !self.settings.is_twin {
+            return Ok(over_budget(&format!("the kernel `{}`", unqualified(&demangle(symbol)))));
+        }
+        self.record(&Record::LaunchCutShort)?;
+        self.report_totals()?;
+        Ok(CallFailure::DoneEnough)
     }
 
     /// A twin that has seen something odd goes on, because judging that takes the whole run.
