@@ -14,7 +14,12 @@ const FLAGS: &str = "--headless --remote-debugging-pipe --hide-scrollbars --disa
     --disable-quic --no-first-run --disable-background-networking --disable-component-update \
     --disable-sync --disable-back-forward-cache --no-proxy-server";
 const HELPERS: &str = "const one = (selector) => document.querySelector(selector);
-    const all = (selector) => [...document.querySelectorAll(selector)];";
+    const all = (selector) => [...document.querySelectorAll(selector)];
+    const textOf = (selector) => {
+        // A row of the class table has no text until it has been drawn near the screen.
+        for (const row of all('tbody tr')) row.style.contentVisibility = 'visible';
+        return one(selector).innerText;
+    };";
 
 pub struct Browser {
     process: Child,
@@ -87,7 +92,7 @@ impl Browser {
         self.call("Runtime.evaluate", params)
     }
 
-    /// Runs the body of a function, which can find elements with `one` and `all`.
+    /// Runs the body of a function, which can use `one`, `all` and `textOf`.
     #[track_caller]
     pub fn run(&mut self, script: &str) -> Value {
         let mut outcome = self.evaluate(script);
@@ -105,7 +110,7 @@ impl Browser {
     /// What a reader sees in an element, with single spaces.
     #[track_caller]
     pub fn text(&mut self, selector: &str) -> String {
-        let text = self.run(&format!("return one({selector:?}).innerText"));
+        let text = self.run(&format!("return textOf({selector:?})"));
         text.as_str().unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
     }
 

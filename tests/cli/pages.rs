@@ -154,6 +154,7 @@ fn before_any_marking_the_class_page_shows_the_checked_points_and_only_real_case
         "style 80% mean score; 1 marked, 3 to mark",
         "ada 10 of 10 so far",
         "bo 12 frees-memory, style 4/5 device-leak style",
+        "compiles skipped: output, frees-memory",
     ] {
         assert!(said.contains(words), "{words}: {said}");
     }
@@ -189,10 +190,10 @@ fn hostile_text_stays_text_and_fits_a_phone() {
     let script = r#"
         for (const folded of all("details")) folded.open = true;
         return {
+            text: textOf("main"),
             ran: "ran" in window,
             images: document.images.length,
             width: document.documentElement.scrollWidth,
-            text: one("main").innerText,
         };"#;
     for page in [&PAGES.class, &PAGES.hostile_student] {
         // Without the policy, so that the escaping alone is on trial.
