@@ -6,9 +6,8 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::time::Duration;
 
 use rustix::fs::OFlags;
-use rustix::io::FdFlags;
 
-use super::Job;
+use super::{Descriptor, Holder, Job, Plan};
 
 const CREDIT_FD: RawFd = super::CONTROL_FD + 1;
 /// Each byte in the pipe stands for this much.
@@ -29,7 +28,7 @@ impl Credit {
         let (reader, pipe) = io::pipe()?;
         rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
         rustix::fs::fcntl_setfl(&pipe, OFlags::NONBLOCK)?;
-        job.descriptors.push((CREDIT_FD, reader.into()));
+        job.descriptors.push(Descriptor::new(Holder::Supervisor, CREDIT_FD, reader));
         Ok(Credit { pipe, unsent: Duration::ZERO, seconds_left: MOST_LIMITS * job.limits.seconds })
     }
 
@@ -47,10 +46,6 @@ impl Credit {
     pub fn has_run_out(&self) -> bool {
         self.seconds_left < 0.0
     }
-
-    pub(super) fn is_attached(descriptors: &[(RawFd, std::os::fd::OwnedFd)]) -> bool {
-        descriptors.iter().any(|&(number, _)| number == CREDIT_FD)
-    }
 }
 
 /// The supervisor's end.
@@ -60,14 +55,16 @@ pub(super) struct Credited {
 }
 
 impl Credited {
+    /// Gives `None` if the job has no [`Credit`].
+    ///
     /// # Safety
     ///
-    /// The job must have a [`Credit`], and nothing else may own its descriptor.
-    pub unsafe fn open() -> io::Result<Credited> {
-        // SAFETY: the caller vouches for the descriptor.
-        let pipe = unsafe { File::from_raw_fd(CREDIT_FD) };
-        rustix::io::fcntl_setfd(&pipe, FdFlags::CLOEXEC)?;
-        Ok(Credited { pipe, seconds: 0.0 })
+    /// Only the plan's supervisor may call this, and only once.
+    pub unsafe fn open(plan: &Plan) -> Option<Credited> {
+        plan.descriptors.contains(&(Holder::Supervisor, CREDIT_FD)).then(|| {
+            // SAFETY: the plan says that the grader opened it, and the caller that nothing owns it.
+            Credited { pipe: unsafe { File::from_raw_fd(CREDIT_FD) }, seconds: 0.0 }
+        })
     }
 
     pub fn seconds(&mut self, limit: f64) -> f64 {

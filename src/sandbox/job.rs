@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::io::{self, PipeReader, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -15,8 +14,8 @@ use command_fds::{CommandFdExt, FdMapping};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CONTROL_FD, Credit, Level, Plan, SYSTEM_DEVICES, SYSTEM_PATHS, Sandbox, SupervisorReply,
-    bubblewrap, supervisor, user,
+    CONTROL_FD, Descriptor, Holder, Level, Plan, SYSTEM_DEVICES, SYSTEM_PATHS, Sandbox,
+    SupervisorReply, bubblewrap, supervisor, user,
 };
 use crate::evidence::{Ending, Limit};
 
@@ -111,8 +110,8 @@ pub struct Job {
     pub grants: Grants,
     pub limits: Limits,
     pub streams: Streams,
-    /// Extra descriptors, each with the number it gets in the job.
-    pub descriptors: Vec<(RawFd, OwnedFd)>,
+    /// All that is open in the job besides the standard streams.
+    pub descriptors: Vec<Descriptor>,
 }
 
 impl Job {
@@ -146,12 +145,14 @@ impl Sandbox {
         grants.devices.extend(SYSTEM_DEVICES.iter().map(PathBuf::from));
         self.refuse_exposure(&grants)?;
         let Sandbox { level, uses_seccomp, has_own_network, .. } = *self;
+        let (control, supervisor_end) = UnixStream::pair()?;
+        descriptors.push(Descriptor::new(Holder::Supervisor, CONTROL_FD, supervisor_end));
         let mut plan = Plan {
             level,
             uses_seccomp,
             has_own_network,
             user: None,
-            has_credit: Credit::is_attached(&descriptors),
+            descriptors: descriptors.iter().map(|given| (given.holder, given.number)).collect(),
             command,
             companion,
             folder,
@@ -162,8 +163,6 @@ impl Sandbox {
         let _guest =
             (level == Level::User).then(|| user::Guest::admit(&mut plan, self)).transpose()?;
 
-        let (control, supervisor_end) = UnixStream::pair()?;
-        descriptors.push((CONTROL_FD, supervisor_end.into()));
         let mut supervisor = supervisor_command(&plan, &own_binary, descriptors)?;
         let (stdout, stdout_writer) = io::pipe()?;
         let (stderr, stderr_writer) = io::pipe()?;
@@ -203,7 +202,7 @@ impl Sandbox {
 fn supervisor_command(
     plan: &Plan,
     own_binary: &Path,
-    descriptors: Vec<(RawFd, OwnedFd)>,
+    descriptors: Vec<Descriptor>,
 ) -> Result<duct::Expression> {
     let expression = match plan.level {
         Level::Bubblewrap => bubblewrap::wrap(plan, own_binary, supervisor::SUBCOMMAND)?,
@@ -213,8 +212,8 @@ fn supervisor_command(
     };
     let empty: [(&str, &str); 0] = [];
     Ok(expression.full_env(empty).unchecked().before_spawn(move |command| {
-        let mappings = descriptors.iter().map(|(child_fd, descriptor)| {
-            Ok(FdMapping { parent_fd: descriptor.try_clone()?, child_fd: *child_fd })
+        let mappings = descriptors.iter().map(|given| {
+            Ok(FdMapping { parent_fd: given.file.try_clone()?, child_fd: given.number })
         });
         command.fd_mappings(mappings.collect::<io::Result<_>>()?).map_err(io::Error::other)?;
         Ok(())

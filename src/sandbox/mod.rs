@@ -7,6 +7,7 @@
 
 mod bubblewrap;
 mod credit;
+mod descriptors;
 mod job;
 mod landlock;
 mod mirror;
@@ -15,12 +16,14 @@ pub mod supervisor;
 mod usage;
 mod user;
 
+use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 pub use credit::Credit;
+pub use descriptors::{Descriptor, Holder};
 pub use job::{Command, Grants, Job, Limits, Outcome, Streams};
 
 use crate::evidence::Ending;
@@ -201,8 +204,8 @@ struct Plan {
     folder: PathBuf,
     grants: Grants,
     limits: Limits,
-    /// Whether the job has a [`Credit`].
-    has_credit: bool,
+    /// The numbers of the descriptors that the supervisor is given, and whom each is for.
+    descriptors: Vec<(Holder, RawFd)>,
 }
 
 /// The supervisor's reply: how the command ended, or why it could not be run.

@@ -9,13 +9,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::FdFlags;
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::credit::Credited;
 use super::usage::{Meter, descendants};
-use super::{CONTROL_FD, Command, Level, Plan, SupervisorReply, landlock, seccomp, user};
+use super::{
+    CONTROL_FD, Command, Holder, Level, Plan, SupervisorReply, descriptors, landlock, seccomp, user,
+};
 use crate::evidence::{Ending, Limit};
 
 pub const SUBCOMMAND: &str = "__supervise";
@@ -42,8 +43,9 @@ fn supervise(plan: Plan, control: &UnixStream) -> Result<Ending> {
         Path::new(&format!("/proc/self/task/{}/children", std::process::id())).exists(),
         "this kernel does not list a process's children in /proc, so no limit could be enforced"
     );
-    // The job must not reach the control socket, directly or through /proc.
-    rustix::io::fcntl_setfd(control, FdFlags::CLOEXEC)?;
+    // SAFETY: the grader opened those in the plan, and so far we own only one of them, `control`.
+    unsafe { descriptors::keep_only(&plan.descriptors) }?;
+    // The job must not reach our descriptors through /proc either.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     // Without a terminal, the job cannot type into it, and Ctrl-C cannot kill us before the job.
     process::setsid()?;
@@ -52,12 +54,16 @@ fn supervise(plan: Plan, control: &UnixStream) -> Result<Ending> {
     child_ended.set_nonblocking(true)?;
     signal_hook::low_level::pipe::register(libc::SIGCHLD, notifier)?;
 
-    // SAFETY: the plan says that the grader opened the descriptor, and only this line takes it.
-    let credited = plan.has_credit.then(|| unsafe { Credited::open() }).transpose()?;
+    // SAFETY: we are the supervisor, and this is the only call.
+    let credited = unsafe { Credited::open(plan) };
     let mut meter = Meter::new(plan.limits, &plan.folder, credited);
-    let companion = plan.companion.as_ref().map(|command| spawn(command, plan)).transpose()?;
+    let companion = plan
+        .companion
+        .as_ref()
+        .map(|command| spawn(command, Holder::Companion, plan))
+        .transpose()?;
     companion.inspect(|&pid| meter.exempt(pid));
-    let program = spawn(&plan.command, plan)?;
+    let program = spawn(&plan.command, Holder::Command, plan)?;
 
     let mut timed_out: Option<Instant> = None;
     loop {
@@ -103,7 +109,7 @@ try again when the machine is less busy, or on a GPU",
     }
 }
 
-fn spawn(command: &Command, plan: &'static Plan) -> Result<Pid> {
+fn spawn(command: &Command, role: Holder, plan: &'static Plan) -> Result<Pid> {
     let mut child = std::process::Command::new(&command.program);
     if let Some(name) = &command.name {
         child.arg0(name);
@@ -113,6 +119,8 @@ fn spawn(command: &Command, plan: &'static Plan) -> Result<Pid> {
     // Only an errno survives a failed spawn, so the reason travels through a pipe of its own.
     let (mut reason_reader, reason_writer) = io::pipe()?;
     let before_exec = move || {
+        // SAFETY: the supervisor keeps the plan's descriptors open for as long as the job lasts.
+        unsafe { descriptors::pass_on(&plan.descriptors, role) }?;
         confine(plan).map_err(|error| {
             let _ = write!(&reason_writer, "{error:#}");
             io::Error::from_raw_os_error(libc::EPERM)

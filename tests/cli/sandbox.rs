@@ -101,6 +101,23 @@ fn the_compiler_cannot_read_the_solution() {
 }
 
 #[test]
+fn a_job_holds_only_the_descriptors_that_are_meant_for_it() {
+    let body = r#"for (int n = 3; n < 1024; n++) if (fcntl(n, F_GETFD) >= 0) printf("%d ", n);"#;
+    let build = "build: { command: '! (true <&7) && ! (true <&4) && nvcc a.cu', program: a.out }";
+    let project = Project::new()
+        .file("a.cu", program("#include <fcntl.h>", body))
+        .assignment(&format!("{build}\nrubrics: [{{ uses: runs, points: 1 }}]"));
+    for sandbox in sandboxes().chain(["none"]) {
+        let script = "exec \"$0\" check a.cu -a task --format json --device cpu --rerun --sandbox $1 \
+                      4<a.cu 7<a.cu 300>log";
+        let report =
+            project.run_other(duct::cmd!("bash", "-c", script, binary(), sandbox)).report();
+        // These are the trace, and the socket and the memory that it shares with the device.
+        assert_eq!(report.stdout(), "h=7\n100 101 102 ", "{sandbox}");
+    }
+}
+
+#[test]
 fn a_child_does_not_outlive_the_program() {
     for sandbox in sandboxes() {
         // The child holds standard output open, so the check could not end while it lived.

@@ -11,7 +11,7 @@ use super::{Device, Mode, Request, Turn};
 use crate::cuda::toolkit::Arch;
 use crate::evidence::{DeviceInfo, DeviceKind, Unobserved};
 use crate::run::cpu;
-use crate::sandbox::{Command, Job};
+use crate::sandbox::{Command, Descriptor, Holder, Job};
 use crate::shim::protocol;
 
 pub struct Cpu;
@@ -63,10 +63,10 @@ impl Device for Cpu {
 
         let (program_end, device_end) = UnixStream::pair()?;
         job.descriptors.extend([
-            (protocol::PROGRAM_SOCKET_FD, program_end.into()),
-            (cpu::DEVICE_SOCKET_FD, device_end.into()),
-            (protocol::MEMORY_FD, memory.into()),
-            (cpu::SETTINGS_FD, settings.into()),
+            Descriptor::new(Holder::Command, protocol::PROGRAM_SOCKET_FD, program_end),
+            Descriptor::new(Holder::Companion, cpu::DEVICE_SOCKET_FD, device_end),
+            Descriptor::new(Holder::Both, protocol::MEMORY_FD, memory),
+            Descriptor::new(Holder::Companion, cpu::SETTINGS_FD, settings),
         ]);
         job.command.env.insert(protocol::ENV_CPU_DEVICE.to_owned(), "1".to_owned());
         job.companion = Some(Command::new(std::env::current_exe()?).args([cpu::SUBCOMMAND]));

@@ -23,7 +23,7 @@ use crate::evidence::{
     Unobserved,
 };
 use crate::run::cpu::{COMPILER_FD, native};
-use crate::sandbox::{Command, Credit, Job, Level, Sandbox, Streams};
+use crate::sandbox::{Command, Credit, Descriptor, Holder, Job, Level, Sandbox, Streams};
 use crate::shim::Shim;
 use crate::shim::protocol::{self, TRACE_FD};
 use crate::util::cache::Cache;
@@ -122,12 +122,13 @@ impl Launcher<'_> {
         copy_data_files(request.case, folder)?;
         let mut job = self.job(request, folder)?;
         let (trace, trace_writer) = io::pipe()?;
-        job.descriptors.push((TRACE_FD, trace_writer.into()));
+        job.descriptors.push(Descriptor::new(Holder::Both, TRACE_FD, trace_writer));
         let credit = Mutex::new(Credit::attach(&mut job)?);
         let give_back = |time| credit.lock().expect("adding credit does not panic").add(time);
         let (compiler, device_end) = UnixStream::pair()?;
         let is_emulated = self.device.info().kind == DeviceKind::Cpu;
-        job.descriptors.extend(is_emulated.then_some((COMPILER_FD, device_end.into())));
+        let device_end = Descriptor::new(Holder::Companion, COMPILER_FD, device_end);
+        job.descriptors.extend(is_emulated.then_some(device_end));
         let turn = self.device.equip(&mut job, request)?;
 
         // Only under this policy does the program stand still while its kernel is compiled.
