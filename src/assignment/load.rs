@@ -244,7 +244,7 @@ impl Loader {
     fn load_data(&self, case: &mut Case, place: &str) -> Result<(), Invalid> {
         let (mut stdin, mut output) = (std::mem::take(&mut case.stdin), case.output.take());
         stdin.load(&self.folder, case).or_else(|error| self.fail(place, ".stdin", &error))?;
-        stdin.contents = case.fill_in(&stdin.contents);
+        stdin.fill_in(case);
         case.files = listed_files(&self.folder, &case.files)
             .or_else(|(index, error)| self.fail(place, &format!(".files[{index}]"), &error))?;
         let loaded = output.as_mut().map_or(Ok(()), |output| output.load(&self.folder, case));

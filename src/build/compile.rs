@@ -280,7 +280,7 @@ pub(super) fn log_of(outcome: &Outcome, stage: &Stage) -> String {
         Regex::new(r"tmpxft_[0-9a-f_]+(?:-[0-9]+_)?|(?m:^cugrade dropped .*\n)")
             .expect("a valid pattern")
     });
-    let printed = outcome.stdout.clone() + &outcome.stderr;
+    let printed = [&*outcome.stdout, &outcome.stderr].concat();
     stage.map.restore_names(&PASSING.replace_all(&printed, ""))
 }
 
@@ -293,6 +293,9 @@ pub(super) fn judge_failure(outcome: &Outcome, build: &Build) -> BuildOutcome {
     }
     match (outcome.ending, diagnostics::own_failure(&outcome.stderr), build.first_error()) {
         (Ending::Stopped(limit), _, None) => BuildOutcome::Stopped(limit),
+        (Ending::Signalled(_), ..) => {
+            failed("something on this machine killed the compiler; try again".to_owned())
+        }
         (_, Some(line), _) => failed(format!("the compiler could not do its work: {line}")),
         (_, None, Some(_)) => BuildOutcome::Rejected,
         (_, None, None) => {

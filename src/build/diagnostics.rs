@@ -130,7 +130,7 @@ fn tidy(message: &str, map: &SourceMap) -> String {
 pub(super) fn own_failure(stderr: &str) -> Option<&str> {
     static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"^nvcc fatal|died due to signal|^\S*ld: cannot find|^\S*ld: warning: \S+ needed by .* not found|internal compiler error|No space left on device|Disk quota exceeded|Cannot allocate memory|Resource temporarily unavailable|unsupported GNU version",
+            r"^nvcc fatal|died due to signal|signal terminated program|terminated with signal|(?:^|\] )(?:Killed|Terminated)$|^\S*ld: cannot find|^\S*ld: warning: \S+ needed by .* not found|internal compiler error|No space left on device|Disk quota exceeded|Cannot allocate memory|Resource temporarily unavailable|unsupported GNU version",
         )
     });
     // Quoted source is indented.

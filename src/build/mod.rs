@@ -192,7 +192,7 @@ impl Builder<'_> {
                 return Ok((build, None));
             }
             build.has_managed_variables |= module.text.contains(".attribute(.managed)");
-            assembled.push((module.text, outcome.stderr));
+            assembled.push((module.text, (*outcome.stderr).to_owned()));
         }
         resources::describe(&assembled, &stage.map, &mut build)?;
         Ok((build, Some(Program::new(&binary, &libraries, stage.map.clone(), recipe.options)?)))

@@ -26,8 +26,8 @@ pub struct Expectation {
     pub relative_tolerance: Option<f64>,
     /// A pattern. Lines that do not match it are left out before anything is compared.
     pub select: Option<String>,
-    /// A pattern for lines that change by themselves, such as times. They must still match, but do
-    /// not count as showing that the answer came from the GPU.
+    /// A pattern for lines that are no part of the answer, such as times. They must still match, but
+    /// do not count as showing that the answer came from the GPU.
     pub varying: Option<String>,
     pub ignore_case: Option<bool>,
     pub stream: Option<Stream>,
@@ -80,6 +80,21 @@ impl Expectation {
             .into_iter()
             .flatten()
             .any(|text| text.is_from_solution)
+    }
+
+    /// Those of these lines that `varying` does not name.
+    pub fn steady<'a>(&self, lines: &[&'a str]) -> Vec<&'a str> {
+        let varying = self.varying.as_ref().and_then(|pattern| self.compile(pattern).ok());
+        let is_steady = |line: &&str| varying.as_ref().is_none_or(|lines| !lines.is_match(line));
+        lines.iter().copied().filter(is_steady).collect()
+    }
+
+    /// What `equals` holds, if that is not text and nothing asks for it to be read as lines.
+    pub fn exact_bytes(&self) -> Option<&[u8]> {
+        let wanted = &self.equals.as_ref()?.contents;
+        let is_exact =
+            wanted.is_binary() && self.select.is_none() && self.ignore_case != Some(true);
+        is_exact.then(|| wanted.bytes())
     }
 
     /// `^` and `$` match at each line.

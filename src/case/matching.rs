@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Expectation, Stream};
-use crate::evidence::{Observed, Run};
+use crate::evidence::{Content, Observed, Run};
+use crate::util::words::{amount, counted};
 
 const LONGEST_QUOTE: usize = 160;
 const NOTHING: &str = "(nothing like it)";
@@ -21,11 +22,13 @@ pub struct Difference {
     pub printed: String,
     /// How many characters of `printed` come before the first that differs, if it is a near miss.
     pub column: Option<usize>,
+    /// What was expected is not text, so it was compared byte for byte.
+    pub is_of_bytes: bool,
 }
 
 impl Difference {
     fn new(summary: impl Into<String>, expected: String, printed: String) -> Difference {
-        Difference { summary: summary.into(), expected, printed, column: None }
+        Difference { summary: summary.into(), expected, printed, column: None, is_of_bytes: false }
     }
 
     /// Marks where the printed line stops matching. With `anywhere`, the match may start inside it.
@@ -48,13 +51,13 @@ impl Difference {
 
 /// The lines that an expectation looks at, without spaces at their ends or blank lines after them.
 pub fn lines<'a>(expectation: &Expectation, run: &'a Run) -> Vec<&'a str> {
-    selected(expectation, text(expectation, run).unwrap_or_default())
+    selected(expectation, content(expectation, run).map_or("", |content| content))
 }
 
 /// The stream or file that an expectation looks at, or `None` if the program did not write the file.
-fn text<'a>(expectation: &Expectation, run: &'a Run) -> Option<&'a str> {
+pub fn content<'a>(expectation: &Expectation, run: &'a Run) -> Option<&'a Content> {
     match (&expectation.output_file, expectation.stream.unwrap_or_default()) {
-        (Some(name), _) => run.files.get(name).map(String::as_str),
+        (Some(name), _) => run.files.get(name),
         (None, Stream::Stdout) => Some(&run.stdout),
         (None, Stream::Stderr) => Some(&run.stderr),
     }
@@ -68,7 +71,7 @@ pub fn with_solution(
     if expectation.needs_solution() {
         let solution =
             solution.ok_or("the solution was not run")?.as_ref().map_err(ToString::to_string)?;
-        let printed = text(&expectation, solution)
+        let printed = content(&expectation, solution)
             .filter(|printed| !selected(&expectation, printed).is_empty());
         let printed = printed.ok_or("the assignment's solution gives nothing to compare with")?;
         expectation
@@ -104,7 +107,7 @@ pub fn each_matcher(expectation: &Expectation) -> Vec<(&'static str, String, Exp
         ("numbers", Expectation { numbers: expectation.numbers.clone(), ..options }),
     ];
     for (name, mut alone) in texts {
-        let Some(whole) = alone.texts_mut().next().map(|text| text.contents.clone()) else {
+        let Some(whole) = alone.texts_mut().next().map(|text| text.contents.to_string()) else {
             continue;
         };
         let kept = selected(expectation, &whole).join("\n");
@@ -138,7 +141,7 @@ pub fn tolerates_zeros(expectation: &Expectation) -> bool {
 
 fn selected<'a>(expectation: &Expectation, text: &'a str) -> Vec<&'a str> {
     let select = expectation.select.as_ref().map(|pattern| compile(expectation, pattern));
-    let lines = text.trim_end().lines().map(str::trim_end);
+    let lines = text.trim_start_matches('\u{feff}').trim_end().lines().map(str::trim_end);
     lines.filter(|line| select.as_ref().is_none_or(|select| select.is_match(line))).collect()
 }
 
@@ -148,13 +151,16 @@ fn compile(expectation: &Expectation, pattern: &str) -> Regex {
 
 /// The lines that satisfied the expectation, or where the output first departs from it.
 pub fn compare<'a>(expectation: &Expectation, run: &'a Run) -> Result<Vec<&'a str>, Difference> {
-    if let (Some(name), None) = (&expectation.output_file, text(expectation, run)) {
+    let Some(whole) = content(expectation, run) else {
+        let name = expectation.output_file.clone().unwrap_or_default();
         let expected = format!("a file named {}", name.display());
         let summary = "the program did not write its result";
         return Err(Difference::new(summary, expected, "(no such file)".to_owned()));
+    };
+    if let Some(wanted) = expectation.exact_bytes() {
+        same_bytes(expectation, wanted, whole.bytes())?;
     }
     let printed = lines(expectation, run);
-    let whole = text(expectation, run).unwrap_or_default();
     let comparison =
         OutputComparison { expectation, printed: &printed, text: printed.join("\n") + "\n", whole };
     let mut used = vec![false; printed.len()];
@@ -176,14 +182,31 @@ pub fn compare<'a>(expectation: &Expectation, run: &'a Run) -> Result<Vec<&'a st
     for pattern in &expectation.regex {
         used[comparison.regex(pattern)?].fill(true);
     }
-    let varying = expectation.varying.as_ref().map(|pattern| compile(expectation, pattern));
-    let is_steady = |line: &&str| varying.as_ref().is_none_or(|varying| !varying.is_match(line));
-    Ok(printed
-        .iter()
-        .zip(used)
-        .filter_map(|(line, used)| used.then_some(*line))
-        .filter(is_steady)
-        .collect())
+    Ok(printed.iter().zip(used).filter_map(|(line, used)| used.then_some(*line)).collect())
+}
+
+fn same_bytes(expectation: &Expectation, wanted: &[u8], found: &[u8]) -> Result<(), Difference> {
+    let name = expectation.output_file.as_ref().map(|name| name.display().to_string());
+    let name = name.unwrap_or("the output".to_owned());
+    let mut wrong = wanted.iter().zip(found).enumerate().filter(|(_, (one, other))| one != other);
+    let first = wrong.next();
+    let size = |bytes: &[u8]| counted(bytes.len() as u64, "byte");
+    let (summary, expected, printed) = match first {
+        _ if wanted.len() != found.len() => {
+            (format!("{name} is not of the expected size"), size(wanted), size(found))
+        }
+        Some((offset, (expected, printed))) => (
+            format!(
+                "{name} is wrong in {} of its {}",
+                amount(1 + wrong.count() as u64),
+                size(wanted)
+            ),
+            format!("{expected} at byte {offset}"),
+            format!("{printed} at byte {offset}"),
+        ),
+        None => return Ok(()),
+    };
+    Err(Difference { is_of_bytes: true, ..Difference::new(summary, expected, printed) })
 }
 
 /// Digits that end a name, as in `x1`, are not a number.
@@ -345,6 +368,7 @@ impl OutputComparison<'_> {
                     format!("{}, in the line: {}", brief(number.as_str()), brief(line))
                 }),
                 column: None,
+                is_of_bytes: false,
             });
         }
         Ok(())
@@ -352,6 +376,7 @@ impl OutputComparison<'_> {
 }
 
 pub fn brief(text: &str) -> String {
+    let text = Content::readable(text);
     let shown: String = text.chars().take(LONGEST_QUOTE).collect();
     let ellipsis = if shown.len() < text.len() { "..." } else { "" };
     shown.replace('\n', "\\n") + ellipsis
@@ -360,17 +385,9 @@ pub fn brief(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::evidence::{Ending, Trace};
 
     fn judge(expectation: &str, stdout: &str) -> Result<String, String> {
-        let run = Run {
-            ending: Ending::Exited(0),
-            stdout: stdout.into(),
-            stderr: "oops".into(),
-            trace: Trace::default(),
-            files: Default::default(),
-            opinions: Default::default(),
-        };
+        let run = Run { stderr: "oops".into(), ..Run::printing(stdout) };
         let outcome = compare(&serde_yaml::from_str(expectation).unwrap(), &run);
         outcome
             .map(|lines| lines.join("|"))
@@ -384,7 +401,6 @@ mod tests {
         assert_eq!(judge(r"regex: '^b\nc$'", "a\nb\nc\nd\n").unwrap(), "b|c");
         assert_eq!(judge("{contains: oops, stream: stderr}", "").unwrap(), "oops");
         assert_eq!(judge("contains: 'n = 1 '", "n = 12\nn = 1 \n").unwrap(), "n = 1");
-        assert_eq!(judge("{regex: [ms, ok], varying: ms}", "3 ms\nok").unwrap(), "ok");
         assert_eq!(
             judge("contains: error=0", "time 3\nerror=7\n").unwrap_err(),
             "error=0 / error=7"
@@ -412,6 +428,25 @@ mod tests {
         assert!(judge(r#"equals: "a\nb""#, "a  \nb\n\n").is_ok());
         assert_eq!(judge(r#"equals: "a\nb\nc""#, "a\nx\ny").unwrap_err(), "b / x");
         assert_eq!(judge(r#"equals: "a\nb""#, "a").unwrap_err(), "b / (the end of the output)");
+    }
+
+    #[test]
+    fn what_is_not_text_is_compared_byte_for_byte() {
+        let differing = |wanted: &[u8], found: &[u8]| {
+            let mut expectation: Expectation = serde_yaml::from_str("equals: x").unwrap();
+            expectation.texts_mut().for_each(|text| text.contents = wanted.to_vec().into());
+            let run = Run::printing(found.to_vec());
+            let found = compare(&expectation, &run).err()?;
+            Some(format!("{}: {} / {}", found.summary, found.expected, found.printed))
+        };
+        assert_eq!(differing(b"P5\n\xff\r\n", b"P5\n\xff\r\n"), None);
+        assert_eq!(
+            differing(b"P5\n\xff\xff", b"P5\n\x80\x81").unwrap(),
+            "the output is wrong in 2 of its 5 bytes: 255 at byte 3 / 128 at byte 3"
+        );
+        // A dark image is valid UTF-8, and some of its pixels look like spaces and line ends.
+        assert!(differing(b"\x01\x20\n\x02", b"\x01\r\n\x02").is_some());
+        assert!(differing(b"\x01\x20", b"\x01").unwrap().ends_with("2 bytes / 1 byte"));
     }
 
     #[test]

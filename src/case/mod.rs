@@ -5,6 +5,7 @@ mod expectation;
 mod limits;
 pub mod matching;
 mod text;
+pub mod variation;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;

@@ -10,12 +10,13 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::{Case, existing_file};
+use crate::evidence::Content;
 use crate::util::files;
 
 /// Text written in place, read from a file, made at random, or printed by the solution.
 #[derive(Clone, Debug, Default)]
 pub struct Text {
-    pub contents: String,
+    pub contents: Content,
     pub is_from_solution: bool,
     /// The file to read. `load` moves its text into `contents`.
     file: Option<PathBuf>,
@@ -92,7 +93,7 @@ impl JsonSchema for OneOrMany {
 
 impl From<&str> for Text {
     fn from(contents: &str) -> Text {
-        Text { contents: contents.to_owned(), ..Text::default() }
+        Text { contents: contents.into(), ..Text::default() }
     }
 }
 
@@ -106,9 +107,20 @@ impl Text {
     pub fn load(&mut self, folder: &Path, case: &Case) -> Result<(), String> {
         if let Some(name) = self.file.take() {
             let bytes = files::read(&existing_file(folder, &case.fill_in_path(&name))?);
-            self.contents = files::decode(&bytes.map_err(|error| format!("{error:#}"))?);
+            let bytes = bytes.map_err(|error| format!("{error:#}"))?;
+            let text = Content::from(files::decode(&bytes));
+            // Changing the line ends of an image would change its pixels.
+            let is_text = files::is_text(&bytes) && !text.is_binary();
+            self.contents = if is_text { text } else { bytes.into() };
         }
         Ok(())
+    }
+
+    /// Puts in the values of this case's sweep.
+    pub fn fill_in(&mut self, case: &Case) {
+        if let Content::Text(text) = &mut self.contents {
+            *text = case.fill_in(text);
+        }
     }
 }
 
@@ -137,7 +149,7 @@ impl<'de> Deserialize<'de> for Text {
                     }
                     Reference { file: None, from: None, random: Some(random) } => {
                         match random.generate() {
-                            Some(contents) => Ok(Text { contents, ..Text::default() }),
+                            Some(contents) => Ok(contents.as_str().into()),
                             None => Err(de::Error::custom(
                                 "`min` must not be above `max`, nor `count` above 10,000,000",
                             )),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{Check, CheckKind, Judging, Need, Rubric, Verdict};
 use crate::case::Case;
-use crate::evidence::Ending;
+use crate::evidence::{Ending, Launch};
 
 pub static CHECK: CheckKind = CheckKind::new::<GridStride>("grid-stride");
 
@@ -36,6 +36,16 @@ impl Check for GridStride {
             if matches!(smaller.ending, Ending::Stopped(_)) {
                 return Ok(Verdict::not_checked(
                     "with a smaller grid, the program ran past its limits",
+                ));
+            }
+            // A launch can be refused with fewer blocks, as one in clusters is.
+            let was_shrunk = |&(launch, _): &(&Launch, _)| {
+                let mut again = smaller.trace.launches().filter(|(call, _)| call.succeeded());
+                again.any(|(_, other)| other.kernel == launch.kernel && other.grid != launch.grid)
+            };
+            if !launches.iter().any(was_shrunk) {
+                return Ok(Verdict::not_checked(
+                    "the kernel could not be launched with fewer blocks",
                 ));
             }
             Ok(Verdict::passes_if(

@@ -34,6 +34,7 @@ use std::path::Path;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
+pub use self::support::answer_source::AnswerTest;
 pub use self::support::judging::Judging;
 pub use self::support::needs::{Need, Needs};
 pub use self::support::output_test::OutputTest;
@@ -92,6 +93,11 @@ pub trait Check: Debug + Send + Sync + RefUnwindSafe {
     /// depend on the result: `speed`, for example, gives nothing for a wrong answer.
     fn output_test(&self, _case: &Case) -> Option<OutputTest> {
         None
+    }
+
+    /// Whether it needs the run without kernels even if no rubric says what the output should be.
+    fn compares_any_output(&self) -> bool {
+        false
     }
 
     /// Whether its test of the output stands even if a fault could have changed what was printed.

@@ -5,7 +5,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::support::comparing::{self, Measure, Scale};
+use super::support::comparing::{Measure, Scale};
 use super::{BadParameter, Check, CheckKind, Judging, Need, Rubric, Subject, Verdict};
 use crate::case::Case;
 use crate::util::words::duration;
@@ -40,8 +40,8 @@ impl Check for ModelledSpeed {
         self.scale().validate()
     }
 
-    fn needs(&self, _: &Rubric, case: &Case) -> Vec<Need> {
-        comparing::needs_of_modelled(case)
+    fn needs(&self, _: &Rubric, _: &Case) -> Vec<Need> {
+        vec![Need::Profiles, Need::RunWithoutKernels]
     }
 
     fn judge(&self, judging: &Judging) -> Vec<Verdict> {

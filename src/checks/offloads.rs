@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::support::judging::TRACE_INCOMPLETE;
+use super::support::answer_source::AnswerSource;
 use super::{Check, CheckKind, Judgement, Judging, Need, Rubric, RunReview, Verdict};
 use crate::case::Case;
 use crate::evidence::{Call, Op};
@@ -25,6 +25,10 @@ impl Check for Offloads {
         vec![Need::RunWithoutKernels]
     }
 
+    fn compares_any_output(&self) -> bool {
+        true
+    }
+
     fn judge(&self, judging: &Judging) -> Vec<Verdict> {
         judging.each_trace(|run| {
             run.require_right_output()?;
@@ -32,15 +36,15 @@ impl Check for Offloads {
             if !calls.iter().any(|call| matches!(call.op, Op::Offload { computes: true, .. })) {
                 return Ok(Verdict::failed("no compute region ran"));
             }
-            let without = run
-                .runs
-                .without_kernels
-                .as_ref()
-                .ok_or_else(|| Verdict::not_checked(TRACE_INCOMPLETE))?;
-            if without.as_ref().map_err(Verdict::not_checked)?.has_same_output(run.context.run) {
-                return Ok(Verdict::failed(
-                    "the output is the same when the compute regions are skipped",
-                ));
+            let shows_gpu = |run: &RunReview| *run.answer_source() == AnswerSource::Gpu;
+            match run.answer_source() {
+                AnswerSource::Unknown(reason) => return Err(Verdict::not_checked(reason)),
+                // One case can rightly give the same without them, as when its size is 0.
+                _ if judging.cases().flat_map(|case| &case.run).any(shows_gpu) => {}
+                _ => {
+                    let reason = "the answer is the same when the compute regions are skipped";
+                    return Ok(Verdict::failed(reason));
+                }
             }
             if self.keeps_data { judge_data(run) } else { Ok(Verdict::PASSED) }
         })

@@ -5,6 +5,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::support::answer_source::FROM_THE_HOST;
 use super::support::comparing::{Measure, Scale};
 use super::support::judging::NEEDS_A_GPU;
 use super::{
@@ -39,23 +40,25 @@ impl Check for Speed {
     }
 
     fn needs(&self, _: &Rubric, _: &Case) -> Vec<Need> {
-        vec![Need::Timings]
+        vec![Need::Timings, Need::RunWithoutKernels]
     }
 
     fn judge(&self, judging: &Judging) -> Vec<Verdict> {
-        if let Err(verdict) = judging.require_gpu_use() {
-            return vec![verdict];
+        let on_gpu = judging.review.evidence.setting.device.kind == DeviceKind::Gpu;
+        if judging.review.runs().any(RunReview::ignores_gpu) {
+            return vec![Verdict::skipped(FROM_THE_HOST)];
         }
-        if judging.review.evidence.setting.device.kind == DeviceKind::Gpu {
-            return judging.each_case_without_excuses(|run| self.judge_run(run));
-        }
-        let verdicts = judging.cases().map(|review| match &review.run {
-            Err(verdict) if verdict.status != RubricStatus::Deferred => verdict.clone(),
-            _ => Verdict::deferred(
-                NEEDS_A_GPU.to_owned() + &self.advice(judging, review.case).unwrap_or_default(),
-            ),
-        });
-        verdicts.collect()
+        judging.each_case_without_excuses(|run| {
+            let is_right =
+                judging.require_gpu_answer(run).and_then(|()| run.require_right_output());
+            match is_right {
+                Ok(()) if on_gpu => self.judge_times(run),
+                Err(verdict) if on_gpu || verdict.status == RubricStatus::Skipped => Err(verdict),
+                Ok(()) | Err(_) => Ok(Verdict::deferred(
+                    NEEDS_A_GPU.to_owned() + &self.advice(run).unwrap_or_default(),
+                )),
+            }
+        })
     }
 }
 
@@ -64,8 +67,7 @@ impl Speed {
         Scale { full_at: self.full_at, zero_at: self.zero_at }
     }
 
-    fn judge_run(&self, run: &RunReview) -> Judgement {
-        run.require_right_output()?;
+    fn judge_times(&self, run: &RunReview) -> Judgement {
         let times = run.runs.times.as_ref().ok_or_else(|| Verdict::skipped("no kernel ran"))?;
         let measure = |times: Times| match self.measure {
             Measure::Kernels => times.kernels_ms,
@@ -81,10 +83,9 @@ impl Speed {
         Ok(self.scale().verdict(ratio, &what))
     }
 
-    fn advice(&self, judging: &Judging, case: &Case) -> Option<String> {
-        let mut all = judging.review.evidence.cases.iter();
-        let runs = all.find(|runs| runs.case == case.name && !case.hidden)?;
-        let both = runs.modelled.as_ref()?.as_ref().ok()?;
+    fn advice(&self, run: &RunReview) -> Option<String> {
+        let both =
+            run.runs.modelled.as_ref().filter(|_| !run.context.case.hidden)?.as_ref().ok()?;
         let [own, solution] = both.each_ref().map(|totals| self.measure.modelled_ms(totals));
         Some(format!(
             "; as a guide, the model gives {:.2} times the solution's time, and up to {} times earns full points",

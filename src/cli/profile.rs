@@ -11,6 +11,7 @@ use super::selection::{self, Selection};
 use super::setup::Setup;
 use super::{FAULTS_FOUND, SUCCESS, activity, check, discovery, print};
 use crate::assignment::Assignment;
+use crate::case::variation::without_times;
 use crate::case::{Case, CaseKind};
 use crate::checks::Need;
 use crate::cuda::model::Card;
@@ -71,8 +72,8 @@ pub(super) fn main(args: Args) -> Result<u8> {
 
     let (evidence, measured) = workbench.profile(&assignment, &submission);
     let case = &assignment.cases[0];
-    let own =
-        evidence.cases.iter().flat_map(|runs| &runs.run).find_map(|run| run.trace.profile.as_ref());
+    let run = evidence.cases.iter().flat_map(|runs| &runs.run).next();
+    let own = run.and_then(|run| run.trace.profile.as_ref());
     let solution = own.filter(|_| has_cases).and_then(|own| {
         let solution = workbench.solution_totals(&assignment, case, Mode::Profiled).ok()?;
         grading::against_solution(&own.totals, &solution)
@@ -95,8 +96,14 @@ pub(super) fn main(args: Args) -> Result<u8> {
         Some(Err(reason)) => eprintln!("note: the GPU gave no times, because {reason}"),
         None => {}
     }
-    compare_with_last(&mut profile, &args.paths, case, own.totals.model)?;
-    profile.compared_with.extend(solution);
+    if let Some(run) = run.filter(|_| !profile.has_wrong_result) {
+        // Output that passes the assignment's tests is right, even if it has changed.
+        let is_tested =
+            assignment.rubrics.iter().any(|rubric| rubric.check.output_test(case).is_some());
+        let output = (!is_tested).then(|| without_times(&run.stdout).into_owned());
+        compare_with_last(&mut profile, output, &args.paths, case, own.totals.model)?;
+        profile.compared_with.extend(solution);
+    }
     report.profile = Some(profile.clone());
     print(&args.format.render(&profile, &report))?;
     Ok(SUCCESS)
@@ -115,12 +122,18 @@ fn with_one_case(mut assignment: Assignment) -> Result<Assignment> {
         ));
     };
     assignment.variants.retain(|variant| variant.name == case.variant_name());
-    Ok(assignment.with_own_case(Case { timed: false, ..case }))
+    let mut output_tests = std::mem::take(&mut assignment.rubrics);
+    output_tests
+        .retain(|rubric| rubric.looks_at(&case) && rubric.check.output_test(&case).is_some());
+    let mut assignment = assignment.with_own_case(Case { timed: false, ..case });
+    assignment.rubrics.extend(output_tests);
+    Ok(assignment)
 }
 
 /// The cache keeps the latest profile of each program, input and card.
 fn compare_with_last(
     profile: &mut ProfileReport,
+    output: Option<String>,
     paths: &[PathBuf],
     case: &Case,
     model: u32,
@@ -132,9 +145,11 @@ fn compare_with_last(
     let cache = Cache::open()?;
     let entry =
         cache.claim(Key::of(("last profile", paths, &case.name, &case.args, &profile.gpu, model)));
-    let last = entry.load();
-    entry.store(profile, None);
-    last.into_iter().for_each(|last| profile.compare_with_last(last));
+    let last: Option<(ProfileReport, Option<String>)> = entry.load();
+    entry.store(&(&profile, &output), None);
+    if let Some((last, last_output)) = last {
+        profile.compare_with_last(last, output.is_some() && output != last_output);
+    }
     Ok(())
 }
 

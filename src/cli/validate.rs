@@ -70,6 +70,13 @@ pub(super) fn main(args: Args) -> Result<u8> {
             ))?;
         }
     }
+    let mut removed = evidence.builds.iter().flat_map(|build| &build.removed_apis);
+    if let Some(flag) = removed.find(|api| api.architecture().is_some()) {
+        print(&format!(
+            "--  {} no longer has `{}`, so cugrade builds with `{}`\n",
+            report.toolkit, flag.name, flag.replacement
+        ))?;
+    }
     for rubric in report.rubrics.iter().filter(|rubric| rubric.status == RubricStatus::Deferred) {
         print(&format!(
             "--  `{}` is not proved: {}\n",

@@ -187,6 +187,13 @@ pub struct RemovedApi {
     pub location: Option<Location>,
 }
 
+impl RemovedApi {
+    /// If this is an architecture that CUDA has dropped, the end of its name, such as `_30`.
+    pub fn architecture(&self) -> Option<&str> {
+        self.name.strip_prefix("-arch=sm")
+    }
+}
+
 /// A missing header of NVIDIA's samples, in whose place cugrade put its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StandIn {

@@ -5,6 +5,7 @@
 
 mod activity;
 mod build;
+mod content;
 mod coverage;
 mod dataflow;
 mod fault;
@@ -25,6 +26,7 @@ pub use build::{
     Build, BuildOutcome, Diagnostic, Kernel, RemovedApi, StandIn, UnreadableFile, demangle,
     unqualified,
 };
+pub use content::Content;
 pub use coverage::{CallCoverage, Coverage, Gap, KernelCoverage, SampledKernel, SearchedLaunches};
 pub use dataflow::{BufferNote, GridSlip, Oddity};
 pub use fault::{
@@ -124,9 +126,12 @@ pub struct Location {
 pub struct CaseRuns {
     pub case: String,
     pub run: Observed<Run>,
-    /// The same case with every launch skipped, when a rubric needs it.
+    /// The same case with steady clocks and every launch skipped, when a rubric needs it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub without_kernels: Option<Observed<Run>>,
+    /// These are made only if that run leaves it open whether the answer came from the GPU.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steady: Option<Observed<Box<SteadyRuns>>>,
     /// The same case with fewer blocks, by the id of the rubric that needs it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub smaller_grids: BTreeMap<String, Observed<Run>>,
@@ -151,6 +156,7 @@ impl CaseRuns {
             case: case.to_owned(),
             run,
             without_kernels: None,
+            steady: None,
             smaller_grids: BTreeMap::new(),
             solution: None,
             times: None,
@@ -158,6 +164,14 @@ impl CaseRuns {
             modelled: None,
         }
     }
+}
+
+/// Two more runs of a case, with steady clocks and seeds. They have no traces.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SteadyRuns {
+    pub with_kernels: Run,
+    /// Where this differs from the first run without kernels, the output varies by itself.
+    pub without_kernels: Run,
 }
 
 /// The time that the GPU spent on a run, as cugrade measured it.
@@ -191,18 +205,34 @@ pub struct Opinion {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub ending: Ending,
-    pub stdout: String,
-    pub stderr: String,
+    pub stdout: Content,
+    pub stderr: Content,
     pub trace: Trace,
-    /// The text of each file that a rubric looks at, if the program wrote it.
+    /// Each file that a rubric looks at, if the program wrote it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub files: BTreeMap<PathBuf, String>,
+    pub files: BTreeMap<PathBuf, Content>,
     /// What each checker said, by the id of its rubric.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub opinions: BTreeMap<String, Observed<Opinion>>,
 }
 
 impl Run {
+    #[cfg(test)]
+    pub fn printing(stdout: impl Into<Content>) -> Run {
+        Run {
+            ending: Ending::Exited(0),
+            stdout: stdout.into(),
+            stderr: Content::default(),
+            trace: Trace::default(),
+            files: BTreeMap::new(),
+            opinions: BTreeMap::new(),
+        }
+    }
+
+    pub fn without_trace(self) -> Run {
+        Run { trace: Trace::default(), ..self }
+    }
+
     pub fn has_same_output(&self, other: &Run) -> bool {
         (&self.stdout, &self.stderr, &self.files) == (&other.stdout, &other.stderr, &other.files)
     }

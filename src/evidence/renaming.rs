@@ -84,7 +84,7 @@ impl HasLocations for Build {
 
 impl HasLocations for CaseRuns {
     fn rename(&mut self, names: &NewNames) {
-        // The solution's run is not of the student's files, and the timed runs have no trace.
+        // The solution's run is not of the student's files, and the timed and steady runs have no trace.
         let CaseRuns {
             run,
             without_kernels,
@@ -93,6 +93,7 @@ impl HasLocations for CaseRuns {
             case: _,
             times: _,
             timed_runs: _,
+            steady: _,
             modelled: _,
         } = self;
         run.rename(names);

@@ -80,6 +80,8 @@ pub enum Record {
     },
     BufferNote(BufferNote),
     StoppedInCall,
+    /// The program sent this signal to itself, or to another of its processes.
+    SentSignal(i32),
     /// The shim spent this many microseconds on work that a GPU would have done.
     Credit(u32),
     Fault(Fault),

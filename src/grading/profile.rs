@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::checks::{Review, RunReview};
+use crate::checks::{Review, RubricStatus, RunReview};
 use crate::cuda::model::Card;
 use crate::evidence::{
     Counters, KernelProfile, Location, Profile, Span, SpanWork, Totals, demangle,
@@ -10,6 +10,7 @@ use crate::evidence::{
 use crate::report::profile::{
     Baseline, Comparison, KernelReport, LineReport, ProfileReport, TimelineEntry, WorkKind,
 };
+use crate::rules::cuda_error;
 
 pub(super) fn of_slowest_case(review: &Review) -> Option<ProfileReport> {
     let shown = review.runs().filter(|run| !run.context.case.hidden);
@@ -23,7 +24,12 @@ pub(super) fn of_slowest_case(review: &Review) -> Option<ProfileReport> {
 fn describe(run: &RunReview, profile: &Profile) -> Option<ProfileReport> {
     let (totals, card) = (&profile.totals, Card::named(&profile.totals.gpu).ok()?);
     let kernels: Vec<KernelReport> = profile.kernels.iter().map(kernel).collect();
-    let solution = run.runs.modelled.iter().flatten().map(|[_, solution]| solution);
+    let is_wrong = run.require_right_output().is_err_and(|why| why.status == RubricStatus::Skipped);
+    let has_failed_call =
+        run.findings.iter().any(|finding| finding.is(&cuda_error::RULE) && !finding.costs_nothing);
+    let has_wrong_result = is_wrong || has_failed_call || run.is_answered_by_host();
+    let both = run.runs.modelled.iter().flatten().filter(|_| !has_wrong_result);
+    let solution = both.map(|[_, solution]| solution);
     Some(ProfileReport {
         gpu: card.name.clone(),
         gpu_title: card.title.clone(),
@@ -40,6 +46,7 @@ fn describe(run: &RunReview, profile: &Profile) -> Option<ProfileReport> {
         timeline_left_out: profile.later_spans,
         kernels,
         compared_with: solution.filter_map(|solution| against_solution(totals, solution)).collect(),
+        has_wrong_result,
     })
 }
 
@@ -52,6 +59,7 @@ pub fn against_solution(own: &Totals, solution: &Totals) -> Option<Comparison> {
         transfers_ms,
         elapsed_ms,
         totals: solution.counters.clone(),
+        output_differs: false,
     })
 }
 

@@ -46,7 +46,7 @@ fn cause(
         let line = wanted.location.as_ref().map(|at| at.line);
         findings.iter().position(|found| found.rule == wanted.rule.id && found.line == line)
     };
-    let runs = || review.runs().filter(|run| rubric.covers(run.context.case));
+    let runs = || review.runs().filter(|run| rubric.charges_in(run.context.case));
     let own = findings.iter().position(|found| found.rubric.as_ref() == Some(&rubric.id));
     // A finding names only the first rubric that charges for it.
     let shared = runs().flat_map(|run| &run.findings).filter(|found| rubric.charges_for(found));

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::case::matching;
 use crate::checks::{OutputTest, Review, Rubric, RunReview};
-use crate::evidence::{Build, Ending, Evidence, SampledKernel, SourceFile};
+use crate::evidence::{Build, Content, Ending, Evidence, SampledKernel, SourceFile};
 use crate::report;
 use crate::rules::given::CourseCode;
 use crate::rules::{self, Finding, low_occupancy};
@@ -17,6 +17,8 @@ struct Occurrence<'a> {
     rubric: Option<&'a Rubric>,
     case: Option<&'a str>,
     is_hidden: bool,
+    /// Its run did not end normally, so that is the case to show.
+    ended_early: bool,
     /// The findings that can have caused it, in its run or its build.
     causes: Vec<&'a Finding>,
 }
@@ -38,6 +40,7 @@ pub(super) fn findings(review: &Review) -> Vec<report::ReportedFinding> {
                 rubric,
                 case: None,
                 is_hidden: false,
+                ended_early: false,
                 causes: Vec::new(),
             });
         }
@@ -47,6 +50,7 @@ pub(super) fn findings(review: &Review) -> Vec<report::ReportedFinding> {
         rubric: None,
         case: None,
         is_hidden: false,
+        ended_early: false,
         causes: Vec::new(),
     }));
     for run in review.runs() {
@@ -60,14 +64,14 @@ pub(super) fn findings(review: &Review) -> Vec<report::ReportedFinding> {
             rubric,
             case: Some(&case.name),
             is_hidden: case.hidden,
+            ended_early: !run.context.ended_normally(),
             causes: suspects.iter().copied().filter(|cause| cause.explains(finding)).collect(),
         };
         found.extend(run.charged.iter().map(|(rubric, finding)| {
-            seen(finding, Some(*rubric).filter(|rubric| rubric.covers(case)))
+            seen(finding, Some(*rubric).filter(|rubric| rubric.charges_in(case)))
         }));
-        let payer = |finding| {
-            review.rubrics.iter().find(|rubric| rubric.covers(case) && rubric.charges_for(finding))
-        };
+        let payer =
+            |finding| review.rubrics.iter().find(|rubric| rubric.charges_in_case(finding, case));
         found.extend(run.findings.iter().map(|finding| seen(finding, payer(finding))));
     }
     let rank = |finding: &Finding| rules::ALL.iter().position(|rule| finding.is(rule));
@@ -78,6 +82,7 @@ pub(super) fn findings(review: &Review) -> Vec<report::ReportedFinding> {
             seen.finding.location.clone(),
             seen.is_hidden,
             seen.rubric.is_none(),
+            !seen.ended_early,
             Reverse(seen.saved_ns()),
         )
     });
@@ -255,8 +260,8 @@ fn case(review: &RunReview) -> report::CaseResult {
         variant: case.variant_name().to_owned(),
         parameters: case.parameters.clone(),
         args: case.args.clone(),
-        stdout: run.stdout.clone(),
-        stderr: run.stderr.clone(),
+        stdout: run.stdout.to_string(),
+        stderr: run.stderr.to_string(),
         exit_code: if let Ending::Exited(code) = run.ending { Some(code) } else { None },
         launches: launches.collect(),
         times: times.map(|[own, _]| own),
@@ -290,6 +295,7 @@ fn expected(review: &RunReview) -> Vec<report::Expected> {
 }
 
 fn excerpt(text: &str) -> String {
+    let text = &*Content::readable(text);
     match text.floor_char_boundary(LONGEST_EXPECTED) {
         end if end < text.len() => format!("{}\n[the rest is left out]", &text[..end]),
         _ => text.to_owned(),

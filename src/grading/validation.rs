@@ -13,7 +13,7 @@ pub fn weaknesses(assignment: &Assignment, evidence: &Evidence) -> Vec<String> {
 fn weaknesses_in(review: &Review) -> Vec<String> {
     let mut found = Vec::new();
     for run in review.runs() {
-        if run.matched.iter().any(|matched| matching::tolerates_zeros(&matched.expectation)) {
+        if run.matched.iter().any(matching::tolerates_zeros) {
             found.push(format!(
                 "in case `{}`, the tolerance is so wide that all-zero output passes",
                 run.context.case.name

@@ -26,6 +26,9 @@ pub struct ProfileReport {
     /// How many later launches and copies the timeline leaves out.
     pub timeline_left_out: u64,
     pub compared_with: Vec<Comparison>,
+    /// A program that skips its work is always faster, so a wrong one is compared with nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_wrong_result: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,6 +83,9 @@ pub struct Comparison {
     pub transfers_ms: f64,
     pub elapsed_ms: f64,
     pub totals: Counters,
+    /// The program printed something else then, apart from its times.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub output_differs: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,13 +96,20 @@ pub enum Baseline {
 }
 
 impl ProfileReport {
-    pub fn compare_with_last(&mut self, last: ProfileReport) {
+    pub fn compare_with_last(&mut self, last: ProfileReport, output_differs: bool) {
         for kernel in &mut self.kernels {
             let same = last.kernels.iter().find(|other| other.name == kernel.name);
-            kernel.previous_ms = same.map(|same| same.modelled_ms);
+            kernel.previous_ms = same.map(|same| same.modelled_ms).filter(|_| !output_differs);
         }
         let ProfileReport { kernels_ms, transfers_ms, elapsed_ms, totals, .. } = last;
         let with = Baseline::LastProfile;
-        self.compared_with.push(Comparison { with, kernels_ms, transfers_ms, elapsed_ms, totals });
+        self.compared_with.push(Comparison {
+            with,
+            kernels_ms,
+            transfers_ms,
+            elapsed_ms,
+            totals,
+            output_differs,
+        });
     }
 }

@@ -1,5 +1,5 @@
 use super::{Detector, Finding, Rule, RunContext, Severity, cuda_error};
-use crate::evidence::{Crash, Ending, Fault, Space};
+use crate::evidence::{Call, Content, Crash, Ending, Fault, Op, Space};
 
 pub static RULE: Rule = Rule {
     id: "crash",
@@ -19,16 +19,40 @@ fn detect(context: &RunContext) -> Vec<Finding> {
         // An earlier fault gave the program wrong results, and the crash follows from that fault.
         _ if context.run.trace.faults.iter().any(can_corrupt) => return Vec::new(),
         // Stopping at a failed CUDA call is right, and that failure has its own finding.
-        Ending::Exited(_) | Ending::Signalled(libc::SIGABRT) if failed_call.is_some() => {
-            return Vec::new();
-        }
+        Ending::Exited(_) if failed_call.is_some() => return Vec::new(),
         Ending::Signalled(_) if failed_call.is_some_and(|call| call.over_limit) => {
             return Vec::new();
+        }
+        Ending::Signalled(libc::SIGABRT) if let Some(failed) = failed_call => {
+            if failed.status.is_sticky() || stopped_at(context, failed) {
+                return Vec::new();
+            }
+            aborted_after(context, failed)
         }
         Ending::Exited(status) => exit_status(context, status),
         Ending::Signalled(signal) => killed(context, signal),
     };
     vec![stderr_note(&context.run.stderr).into_iter().fold(finding, Finding::note)]
+}
+
+/// Whether the program did nothing after this call but ask what went wrong, and clean up.
+fn stopped_at(context: &RunContext, failed: &Call) -> bool {
+    let calls = context.run.trace.calls.iter().rev();
+    calls.take_while(|call| !std::ptr::eq(*call, failed)).all(|call| {
+        matches!(
+            call.op,
+            Op::InspectError { .. } | Op::Free { .. } | Op::Reset {} | Op::ReadClock {}
+        ) && !context.run.trace.sites.get(call.site).is_some_and(|site| site.in_library)
+    })
+}
+
+fn aborted_after(context: &RunContext, failed: &Call) -> Finding {
+    let crash = context.run.trace.crash.as_ref();
+    RULE.finding("the program aborted, after it went on from a CUDA call that had failed")
+        .at(crash.map_or(&[], |crash| context.run.trace.frames(crash.site)), "aborted here")
+        .also(context.frames(failed), "this failed first")
+        .note("CUDA keeps an error until something asks for it, so later code, such as Thrust's, can take it for its own")
+        .help("mend the call that failed, and test what it returns")
 }
 
 fn can_corrupt(fault: &Fault) -> bool {
@@ -37,6 +61,7 @@ fn can_corrupt(fault: &Fault) -> bool {
 
 /// The note that quotes the last line of standard error.
 pub fn stderr_note(stderr: &str) -> Option<String> {
+    let stderr = Content::readable(stderr);
     let line = stderr.lines().rfind(|line| !line.trim().is_empty())?;
     Some(format!("standard error ends with: {}", line.trim().chars().take(200).collect::<String>()))
 }
@@ -65,6 +90,9 @@ fn killed(context: &RunContext, signal: i32) -> Finding {
     }
     let (cause, help) = match (signal, crash) {
         (libc::SIGSEGV | libc::SIGBUS, Some(crash)) => bad_access(context, crash),
+        (libc::SIGSEGV | libc::SIGBUS, None) => {
+            ("it used memory that it had not allocated", "check each pointer and index")
+        }
         (libc::SIGFPE, _) => {
             ("it divided an integer by zero", "check that the divisor is not 0 before you divide")
         }
@@ -76,11 +104,16 @@ fn killed(context: &RunContext, signal: i32) -> Finding {
             "it ran an illegal instruction",
             "look for a function that should return a value but can end without a `return`",
         ),
+        (libc::SIGALRM, _) => {
+            return RULE
+                .finding("the program's own timer ran out, and ended it")
+                .help("look for a loop on the host that is slow or never ends");
+        }
         _ => {
             let name = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
             return RULE
                 .finding(format!("the program was killed by {name}"))
-                .help("check each pointer and index");
+                .help("look for the `kill` or `raise` that sends it, such as a watchdog's, and for what leads there");
         }
     };
     let finding =

@@ -32,7 +32,7 @@ fn detect(context: &RunContext) -> Vec<Finding> {
         }
         Some(call) if call.status.is_sticky() && context.has_kernel_fault() => Vec::new(),
         Some(call) if call.status.is_sticky() => vec![kernel_failure(context, call)],
-        Some(call) => vec![failed_call(context, call)],
+        Some(call) => vec![failed_call(context, call).causing_abort(context)],
         None => Vec::new(),
     }
 }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Rule, result_ignores_gpu, wrong_output};
-use crate::evidence::Location;
+use super::{Rule, RunContext, crash, result_ignores_gpu, wrong_output};
+use crate::evidence::{Ending, Location};
 use crate::util::words::counted;
 
 const CALLER: &str = "called from here";
@@ -157,6 +157,12 @@ impl Finding {
     /// Says that it can make the answer wrong, or keep the GPU's answer from being used.
     pub fn causing_wrong_answer(self) -> Finding {
         self.causing(&wrong_output::RULE).causing(&result_ignores_gpu::RULE)
+    }
+
+    /// Says that a failed call can be why this run aborted, since its error stays pending.
+    pub fn causing_abort(self, context: &RunContext) -> Finding {
+        let has_aborted = context.run.ending == Ending::Signalled(libc::SIGABRT);
+        if has_aborted { self.causing(&crash::RULE) } else { self }
     }
 
     pub fn needing_symptom(self, needs_symptom: bool) -> Finding {

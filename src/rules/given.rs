@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use similar::{Algorithm, DiffOp};
+use similar::{Algorithm, DiffOp, DiffTag};
 
 use crate::cuda::source::{lexing, syntax::Syntax};
 use crate::evidence::{Location, SourceFile};
@@ -89,16 +89,46 @@ impl<'a> GivenLines<'a> {
     /// Whether the course has told students not to change this line: by putting it in the harness,
     /// by protecting it, or in a comment on its function.
     pub fn is_off_limits(&self, at: &Location) -> bool {
+        let in_starter = self.in_starter(at);
+        in_starter
+            .map_or(self.is_in_harness(at), |(file, line)| self.course.is_off_limits(file, line))
+    }
+
+    /// The text of one of the files, with each change to an off-limits part of the starter undone.
+    /// Gives `None` if there is no such change.
+    pub fn without_forbidden_edits(&self, source: &SourceFile) -> Option<String> {
+        let ancestor = self.descendants.iter().find(|file| file.name == source.name)?.ancestor;
+        let texts = [&self.course.starter[ancestor].text, &source.text];
+        let [given, own] = texts.map(|text| lexing::bare_lines(text));
+        let [given_lines, own_lines] = texts.map(|text| text.split('\n').collect::<Vec<_>>());
+        let is_off_limits = |index: usize| self.course.is_off_limits(ancestor, index as u32 + 1);
+        let (mut lines, mut has_changed) = (Vec::<&str>::new(), false);
+        for change in similar::capture_diff_slices(Algorithm::Patience, &given, &own) {
+            let (tag, old, new) = change.as_tag_tuple();
+            // An added line is inside such a part if the lines on both sides of it are.
+            let mut touched = match tag {
+                DiffTag::Insert => old.start.saturating_sub(1)..old.start + 1,
+                DiffTag::Equal | DiffTag::Delete | DiffTag::Replace => old.clone(),
+            };
+            let is_undone = tag != DiffTag::Equal && touched.all(is_off_limits);
+            lines.extend(if is_undone { &given_lines[old] } else { &own_lines[new] });
+            has_changed |= is_undone;
+        }
+        has_changed.then(|| lines.join("\n"))
+    }
+}
+
+impl CourseCode {
+    fn is_off_limits(&self, file: usize, line: u32) -> bool {
         static LEAVE_ALONE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?i-u)(?:not|n't)\s+(?:be\s+)?(?:modif|change|edit|touch)")
                 .expect("a valid pattern")
         });
-        let Some((file, line)) = self.in_starter(at) else { return self.is_in_harness(at) };
-        let mut protected = self.course.protected.iter();
+        let mut protected = self.protected.iter();
         if protected.any(|part| part.file == file && part.lines.contains(&line)) {
             return true;
         }
-        let starter = &self.course.starter[file];
+        let starter = &self.starter[file];
         let functions = Syntax::parse(std::slice::from_ref(starter)).functions;
         let Some(own) = functions.iter().find(|function| function.lines.contains(&line)) else {
             return false;
@@ -180,6 +210,20 @@ mod tests {
 
     const STARTER: &str = "// Do not modify.\nvoid given() {\n  a(1);\n}\n\
         // Do not change the name.\nvoid yours() {\n  b(); // TODO\n}\n";
+
+    #[test]
+    fn only_the_edits_to_a_function_that_must_be_left_alone_are_undone() {
+        let file = |text: &str| SourceFile { name: "lab.cu".into(), text: text.into() };
+        let course = CourseCode { starter: vec![file(STARTER)], ..CourseCode::default() };
+        let undone = |text: String| {
+            let sources = [file(&text)];
+            GivenLines::new(&course, &sources).without_forbidden_edits(&sources[0])
+        };
+        let solved = STARTER.replace("b(); // TODO", "b();\n  c();");
+        assert_eq!(undone(solved.clone()), None);
+        assert_eq!(undone(solved.replace("a(1);", "a(1);\n  free();")), Some(solved.clone()));
+        assert_eq!(undone(solved.replace("a(1);", "a(2);")), Some(solved));
+    }
 
     #[test]
     fn a_line_stays_given_when_it_is_moved_reformatted_or_in_a_renamed_file() {

@@ -11,7 +11,8 @@ pub static RULE: Rule = Rule {
 };
 
 fn detect(context: &RunContext) -> Vec<Finding> {
-    context.history.bad_frees.iter().map(|(call, fault)| describe(context, call, *fault)).collect()
+    let frees = context.history.bad_frees.iter();
+    frees.map(|(call, fault)| describe(context, call, *fault).causing_abort(context)).collect()
 }
 
 fn describe(context: &RunContext, call: &Call, fault: BadFree) -> Finding {

@@ -186,11 +186,8 @@ impl Rule {
             Detector::Trace(_) | Detector::Faults(_) | Detector::Profile(_) | Detector::Text(_) => {
                 true
             }
-            Detector::Build(_) => self.severity == Severity::Warning,
-            Detector::BuildAndText(_)
-            | Detector::Starter(_)
-            | Detector::Ending(_)
-            | Detector::Check => false,
+            Detector::Build(_) | Detector::BuildAndText(_) => self.severity == Severity::Warning,
+            Detector::Starter(_) | Detector::Ending(_) | Detector::Check => false,
         }
     }
 

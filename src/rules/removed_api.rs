@@ -1,22 +1,32 @@
 use super::{Detector, Finding, Rule, Severity};
+use crate::cuda::source::{is_build_script, syntax::Syntax};
 use crate::evidence::{Build, RemovedApi, unqualified};
 
 pub static RULE: Rule = Rule {
     id: "removed-api",
     severity: Severity::Warning,
     page: include_str!("removed_api.md"),
-    detector: Detector::Build(detect),
+    detector: Detector::BuildAndText(detect),
 };
 
-fn detect(build: &Build) -> Vec<Finding> {
+fn detect(build: &Build, syntax: &Syntax) -> Vec<Finding> {
     let report = |api: &RemovedApi| {
+        let (location, token) = match api.architecture() {
+            // A student can change only a flag that stands in a build script of their own.
+            Some(number) => {
+                let mut lines = syntax.code_lines().into_iter();
+                let line = lines.find(|line| {
+                    is_build_script(&line.location.file) && line.text.contains(number)
+                });
+                (Some(line?.location), None)
+            }
+            None => (api.location.clone(), Some(unqualified(&api.name))),
+        };
         let (message, help) = explain(api);
-        RULE.finding(message)
-            .at(api.location.as_slice(), "cugrade accepts this, but nvcc from CUDA 13 does not")
-            .underline(Some(unqualified(&api.name)))
-            .help(help)
+        let label = "cugrade accepts this, but nvcc from CUDA 13 does not";
+        Some(RULE.finding(message).at(location.as_slice(), label).underline(token).help(help))
     };
-    build.removed_apis.iter().map(report).collect()
+    build.removed_apis.iter().filter_map(report).collect()
 }
 
 /// What has changed, and what to write.

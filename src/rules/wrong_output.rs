@@ -13,6 +13,11 @@ pub fn finding(difference: &Difference) -> Finding {
         .finding(&difference.summary)
         .note(format!("expected: {}", difference.expected))
         .note(format!(" printed: {}", difference.printed));
+    if difference.is_of_bytes {
+        return finding
+            .note("what is expected is not UTF-8 text, so every byte must be the same")
+            .help("check the kernel's index, the grid's size and each copy, and that the program writes exactly the bytes that the task describes");
+    }
     let indent = " printed: ".len();
     let mark =
         difference.column.map(|column| format!("{:1$}^ the first difference", "", indent + column));

@@ -17,7 +17,7 @@ use super::{
     CONTROL_FD, Descriptor, Holder, Level, Plan, SYSTEM_DEVICES, SYSTEM_PATHS, Sandbox,
     SupervisorReply, bubblewrap, supervisor, user,
 };
-use crate::evidence::{Ending, Limit};
+use crate::evidence::{Content, Ending, Limit};
 
 /// A program with its arguments and its whole environment: nothing is inherited.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -131,8 +131,8 @@ impl Job {
 #[derive(Debug)]
 pub struct Outcome {
     pub ending: Ending,
-    pub stdout: String,
-    pub stderr: String,
+    pub stdout: Content,
+    pub stderr: Content,
 }
 
 impl Sandbox {
@@ -226,7 +226,7 @@ fn exchange(mut control: &UnixStream, plan: &Plan, reply: &mut Vec<u8>) -> io::R
 }
 
 /// Reads up to `limit` bytes and says whether there were more, in which case it stops the job.
-fn capture(mut pipe: PipeReader, limit: u64, control: &UnixStream) -> (String, bool) {
+fn capture(mut pipe: PipeReader, limit: u64, control: &UnixStream) -> (Content, bool) {
     let mut bytes = Vec::new();
     let _ = pipe.by_ref().take(limit.saturating_add(1)).read_to_end(&mut bytes);
     let cut = bytes.len() as u64 > limit;
@@ -235,5 +235,5 @@ fn capture(mut pipe: PipeReader, limit: u64, control: &UnixStream) -> (String, b
         let _ = control.shutdown(Shutdown::Write);
         let _ = io::copy(&mut pipe, &mut io::sink());
     }
-    (String::from_utf8_lossy(&bytes).into_owned(), cut)
+    (bytes.into(), cut)
 }

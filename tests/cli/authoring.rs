@@ -120,7 +120,6 @@ fn a_makefile_build_of_several_files_is_still_traced() {
         (vec!["device-leak@2".to_owned()], &1.into())
     );
     assert_eq!(report.0["findings"][0]["file"], "b.cu");
-    assert!(report.findings("warning").contains(&"removed-api".to_owned()));
 }
 
 #[test]

@@ -309,16 +309,27 @@ fn a_header_that_thrust_has_removed_is_not_the_students_error() {
 }
 
 #[test]
-fn an_architecture_that_cuda_dropped_builds_with_a_warning() {
-    let project = Project::new().file("a.cu", program("", "cudaThreadSynchronize();"));
-    let report = project
-        .assignment("build: { flags: [-arch=sm_30] }\nrubrics: [{ uses: compiles, points: 1 }]")
-        .check_task();
+fn an_architecture_that_cuda_dropped_builds_and_only_whoever_named_it_is_told() {
+    let source = program("", "cudaThreadSynchronize();");
+    let project = Project::new().file("a.cu", &source).file("task/solution/a.cu", &source);
+    let rubrics = "rubrics: [{ uses: compiles, points: 1 }]";
+    let project = project.assignment(&format!("build: {{ flags: [-arch=sm_30] }}\n{rubrics}"));
+    let report = project.check_task();
     report.assert_full_marks();
-    assert_eq!(
-        report.findings("warning"),
-        ["removed-api".to_owned(), format!("removed-api@{BODY_LINE}")]
-    );
+    assert_eq!(report.findings("warning"), [format!("removed-api@{BODY_LINE}")]);
+    project.run(&["validate", "task"]).expect(0, "no longer has `-arch=sm_30`");
+
+    let makefile = "a: a.cu\n\tnvcc -arch=sm_30 a.cu -o a\n";
+    let warnings = |files: &str, harness: &str| {
+        let build = format!("build: {{ harness: [{harness}], command: make, program: a }}");
+        let task = format!("format: 1\nname: t\nfiles: [{files}]\n{build}\n{rubrics}");
+        let project =
+            Project::new().file("task/assignment.yaml", task).file("task/Makefile", makefile);
+        let project = project.file("work/a.cu", program("", "")).file("work/Makefile", makefile);
+        project.check(&["work", "-a", "task"]).findings("warning")
+    };
+    assert_eq!(warnings("a.cu", "Makefile"), [""; 0]);
+    assert_eq!(warnings("a.cu, Makefile", ""), ["removed-api@2"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What a student does not answer for: the course's own faults, and what the instructor waives.
 
 use crate::classroom::{TASK, good, leaky};
-use crate::support::{BODY_LINE, Project, Report, program};
+use crate::support::{BODY_LINE, Project, Report, TOP_LINE, program};
 
 const FREES: &str = "rubrics: [{ uses: frees-memory, points: 1 }]";
 
@@ -22,6 +22,27 @@ fn a_fault_that_the_starter_gives_counts_only_if_the_solution_mends_it() {
     for (project, score) in [(shares, 10), (mends, 8)] {
         project.run(&["handout", "task", "public"]).expect(0, "");
         assert_eq!(project.check(&["a.cu", "-a", "public"]).0["score"], score);
+    }
+}
+
+#[test]
+fn a_fault_that_the_solution_mends_where_students_may_not_write_is_the_courses() {
+    let source = |helper_frees: &str, main_frees: &str| {
+        let helper = format!(
+            "// Do not modify.\nint *make() {{ int *p;\ncudaMalloc(&p, 8);\nint *q;\ncudaMalloc(&q, 8);\n{helper_frees}return p; }}\nint unrelated() {{ return 0; }}"
+        );
+        program(&helper, &format!("int *p = make();\n{main_frees}"))
+    };
+    let project = Project::with_task()
+        .file("task/starter/a.cu", source("", "// TODO"))
+        .file("task/solution/a.cu", source("cudaFree(q);\n", "cudaFree(p);"))
+        .file("frees/a.cu", source("", "cudaFree(p);"))
+        .file("leaks/a.cu", source("", ""));
+    project.run(&["handout", "task", "public"]).expect(0, "");
+    for task in ["task", "public"] {
+        project.check(&["frees", "-a", task]).assert_full_marks();
+        let errors = project.check(&["leaks", "-a", task]).errors();
+        assert_eq!(errors, [format!("device-leak@{}", TOP_LINE + 2)]);
     }
 }
 

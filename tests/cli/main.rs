@@ -1,7 +1,9 @@
 //! Tests of the real binary, as a user would run it.
 
+mod answer_source;
 mod assignments;
 mod authoring;
+mod binary_output;
 mod browser;
 mod building;
 mod builtin;
@@ -33,11 +35,13 @@ mod recovery;
 mod running;
 mod sandbox;
 mod sharing;
+mod signals;
 mod similar;
 mod slurm;
 mod stored;
 #[path = "../support/mod.rs"]
 mod support;
+mod timed_cases;
 mod toolkit;
 mod trust;
 mod unruly;

@@ -3,11 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::case::Case;
-use crate::checks::{BadParameter, Judgement, Judging, Need, RunReview, Verdict};
+use crate::checks::{BadParameter, Judgement, Judging, Verdict};
 use crate::evidence::Totals;
-
-const FROM_THE_HOST: &str = "the answer does not come from the GPU";
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -55,26 +52,12 @@ impl Scale {
     }
 }
 
-/// `computes-on-gpu` does not look at a timed case, so that is run without its kernels for these.
-pub fn needs_of_modelled(case: &Case) -> Vec<Need> {
-    [Need::Profiles].into_iter().chain(case.timed.then_some(Need::RunWithoutKernels)).collect()
-}
-
 impl Judging<'_> {
-    /// A program could make its kernels as fast as it liked by doing the work on the host.
-    pub fn require_gpu_use(&self) -> Result<(), Verdict> {
-        match self.review.runs().any(RunReview::ignores_gpu) {
-            true => Err(Verdict::skipped(FROM_THE_HOST)),
-            false => Ok(()),
-        }
-    }
-
-    /// Judges the submission's totals and the solution's, in each case whose output is right.
+    /// Judges the submission's totals and the solution's, in each case whose output is right. A
+    /// program could make its kernels as fast as it liked by doing the work on the host.
     pub fn each_profile(&self, judge: impl Fn(&[Totals; 2]) -> Judgement) -> Vec<Verdict> {
-        if let Err(verdict) = self.require_gpu_use() {
-            return vec![verdict];
-        }
         self.each_case(|run| {
+            self.require_gpu_answer(run)?;
             run.require_right_output()?;
             let modelled = run.runs.modelled.as_ref().ok_or_else(|| {
                 match run.context.run.trace.ran_a_kernel() {
@@ -82,13 +65,6 @@ impl Judging<'_> {
                     false => Verdict::skipped("no kernel ran"),
                 }
             })?;
-            let without_kernels = run.runs.without_kernels.iter().flatten().next();
-            let has_answer = run.matched.iter().any(|matched| !matched.lines.is_empty())
-                || !run.context.run.opinions.is_empty();
-            let is_unchanged = |other| run.context.run.has_same_output(other);
-            if run.context.case.timed && has_answer && without_kernels.is_some_and(is_unchanged) {
-                return Err(Verdict::skipped(FROM_THE_HOST));
-            }
             judge(modelled.as_ref().map_err(Verdict::not_checked)?)
         })
     }

@@ -43,7 +43,28 @@ impl Judging<'_> {
                 && case.run.as_ref().is_ok_and(RunReview::is_right_without_kernels);
             (!is_excused).then_some(verdict)
         };
-        self.cases().filter_map(unless_excused).collect()
+        self.cases().filter_map(unless_excused).chain(self.failures_in_timed_cases()).collect()
+    }
+
+    /// A timed case is one more part of an ordinary rubric only if it has a mistake that the rubric
+    /// charges for.
+    fn failures_in_timed_cases(&self) -> impl Iterator<Item = Verdict> {
+        let rubric = self.rubric;
+        let is_extra =
+            |case: &&CaseReview| !rubric.covers(case.case) && rubric.charges_in(case.case);
+        let judge = |run: &RunReview| {
+            let case = run.context.case;
+            let is_charged = |finding| rubric.charges_in_case(finding, case);
+            if run.has_finding_charged_to(rubric) || run.findings.iter().any(is_charged) {
+                return Ok(Verdict::FAILED);
+            }
+            let tests_output = rubric.check.output_test(case).is_some() && !run.was_stopped();
+            let void = tests_output.then(|| run.why_output_is_void(rubric)).flatten();
+            Ok(void.map_or(Verdict::PASSED, Verdict::failed))
+        };
+        let verdicts =
+            self.review.cases.iter().filter(is_extra).map(move |case| case.verdict(judge));
+        verdicts.filter(|verdict| verdict.status == RubricStatus::Failed)
     }
 
     /// Like [`Judging::each_case`], but it leaves no case out.

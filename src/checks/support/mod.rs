@@ -1,5 +1,6 @@
 //! What the checks share. Nothing here names a particular check.
 
+pub mod answer_source;
 pub mod comparing;
 pub mod judging;
 pub mod needs;

@@ -15,7 +15,7 @@ use crate::checks::{Rubric, rubrics_for};
 /// limits or expected answer runs nothing again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Need {
-    /// The text of a file that the program writes. It is stored in each run's `files`.
+    /// A file that the program writes. It is stored in each run's `files`.
     OutputFile(PathBuf),
     /// What a program of the instructor's says about the output. It is stored in each run's
     /// `opinions`, under the rubric's id.
@@ -23,7 +23,8 @@ pub enum Need {
     /// A run in which the kernel of this name, or every kernel of the student's, has fewer blocks.
     /// It is stored in `smaller_grids`, under the rubric's id.
     RunWithSmallerGrid { rubric: String, kernel: Option<String> },
-    /// A run in which every launch does nothing. It is stored in `without_kernels`.
+    /// A run in which every launch does nothing. It is stored in `without_kernels`, and if it
+    /// leaves the source of the answer open, two more are stored in `steady`.
     RunWithoutKernels,
     /// What the solution prints for the case. It is stored in `solution`.
     SolutionOutput,
@@ -62,9 +63,10 @@ impl Needs {
         // A report shows a timed case's times even if no rubric gives points for them.
         needs.extend(case.timed.then_some(Need::Timings));
         // Skipping the kernels shows something only if there is a right output to lose.
-        let tests_output =
-            |rubric: &Rubric| rubric.looks_at(case) && rubric.check.output_test(case).is_some();
-        if !rubrics.iter().any(tests_output) {
+        let tests_output = |Rubric { check, .. }: &Rubric| {
+            check.output_test(case).is_some() || check.compares_any_output()
+        };
+        if !rubrics_for(rubrics, case).any(tests_output) {
             needs.remove(&Need::RunWithoutKernels);
         }
         Needs(needs)

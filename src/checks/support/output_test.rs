@@ -2,7 +2,7 @@
 
 use crate::case::{Expectation, matching};
 use crate::checks::{Rubric, RunReview};
-use crate::evidence::{Ending, Run};
+use crate::evidence::{Content, Ending, Run};
 use crate::rules::{crash, library_call, wrong_output};
 
 /// How a rubric decides whether the output is right.
@@ -11,12 +11,6 @@ pub enum OutputTest {
     Matches(Box<Expectation>),
     /// The rubric's checker must accept it.
     Checker,
-}
-
-/// An expectation that the output met, and the lines of the output that met it.
-pub struct MatchedOutput<'a> {
-    pub expectation: Expectation,
-    pub lines: Vec<&'a str>,
 }
 
 impl<'a> RunReview<'a> {
@@ -72,7 +66,7 @@ impl<'a> RunReview<'a> {
     /// Whether another run of the same case meets every expectation that this run met, and no
     /// checker refuses it.
     pub fn is_still_right_in(&self, other: &Run) -> bool {
-        self.matched.iter().all(|matched| matching::compare(&matched.expectation, other).is_ok())
+        self.matched.iter().all(|expectation| matching::compare(expectation, other).is_ok())
             && other.opinions.values().flatten().all(|opinion| opinion.passes)
     }
 
@@ -80,13 +74,27 @@ impl<'a> RunReview<'a> {
         match matching::with_solution(expectation, self.runs.solution.as_ref()) {
             Err(reason) => self.untested.push((rubric, reason)),
             Ok(expectation) => match matching::compare(&expectation, self.context.run) {
-                Ok(lines) => self.matched.push(MatchedOutput { expectation, lines }),
+                Ok(_) => self.matched.push(expectation),
+                Err(_) if self.has_damaged_answer(&expectation) => self.untested.push((
+                    rubric,
+                    "this handout holds the solution's output as text, which has damaged it; ask \
+                     the instructor to run `cugrade handout` again"
+                        .to_owned(),
+                )),
                 Err(difference) => {
                     let finding = wrong_output::finding(&difference);
                     self.charge(rubric, [library_call::note_column_order(finding, &self.context)])
                 }
             },
         }
+    }
+
+    fn has_damaged_answer(&self, expectation: &Expectation) -> bool {
+        let solution = self.runs.solution.iter().flatten().next();
+        let wanted = solution.and_then(|solution| matching::content(expectation, solution));
+        expectation.needs_solution()
+            && wanted.is_some_and(Content::may_have_lost_bytes)
+            && matching::content(expectation, self.context.run).is_some_and(Content::is_binary)
     }
 
     fn consult_checker(&mut self, rubric: &'a Rubric) {

@@ -1,11 +1,12 @@
 //! Everything that the rules and the checks have found in a submission, before any points are given.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
+use super::answer_source::{AnswerSource, AnswerTest};
 use super::judging::NEEDS_A_GPU;
-use super::output_test::MatchedOutput;
 use super::waivers::{RuleLevel, Waivers};
-use crate::case::{Case, Limits};
+use crate::case::{Case, Expectation, Limits};
 use crate::checks::{self, Need, Needs, Rubric, Verdict, rubrics_for};
 use crate::cuda::source::syntax::Syntax;
 use crate::evidence::{Build, BuildOutcome, CaseRuns, DeviceKind, Evidence, GivenFault};
@@ -66,13 +67,15 @@ pub struct RunReview<'a> {
     in_given_code: Vec<(GivenFault, Finding)>,
     /// The findings that came from one rubric's own parameters, each with that rubric.
     pub charged: Vec<(&'a Rubric, Finding)>,
-    pub matched: Vec<MatchedOutput<'a>>,
+    /// The expectations that the output met.
+    pub matched: Vec<Expectation>,
     /// The rubrics whose test of the output could not be made, each with the reason.
     pub untested: Vec<(&'a Rubric, String)>,
     /// Kernels ran, but none used any data or printed, in this case or in any other.
     pub kernels_are_idle: bool,
     /// This is absent unless a rubric asks whether the answer came from the GPU.
     pub gpu_use: Option<GpuUse>,
+    answer_source: OnceCell<AnswerSource>,
 }
 
 /// Whether a run's answer came from the GPU.
@@ -103,16 +106,18 @@ impl<'a> Review<'a> {
                 .find(|review| review.build.variant == case.variant_name())
                 .ok_or_else(not_run)?
                 .built()?;
+            let runs = evidence.cases.iter().find(|runs| runs.case == case.name);
             let is_modelled = || Needs::of(scheme.rubrics, case, None).contains(&Need::Profiles);
-            if case.timed && evidence.setting.device.kind == DeviceKind::Cpu && !is_modelled() {
-                return Err(Verdict::deferred(NEEDS_A_GPU));
-            }
-            let runs =
-                evidence.cases.iter().find(|runs| runs.case == case.name).ok_or_else(not_run)?;
-            let run = runs
-                .run
-                .as_ref()
-                .map_err(|why| Verdict::not_checked(why).redacted_if_hidden(case))?;
+            let may_wait =
+                || case.timed && evidence.setting.device.kind == DeviceKind::Cpu && !is_modelled();
+            let (runs, run) = match runs.map(|runs| (runs, &runs.run)) {
+                Some((runs, Ok(run))) => (runs, run),
+                _ if may_wait() => return Err(Verdict::deferred(NEEDS_A_GPU)),
+                Some((_, Err(why))) => {
+                    return Err(Verdict::not_checked(why).redacted_if_hidden(case));
+                }
+                None => return Err(not_run()),
+            };
             let context = RunContext {
                 case,
                 limits: scheme.limits,
@@ -214,6 +219,7 @@ impl<'a> RunReview<'a> {
             untested: Vec::new(),
             kernels_are_idle: false,
             gpu_use: None,
+            answer_source: OnceCell::new(),
         };
         for rubric in review.rubrics.clone() {
             rubric.check.review_run(rubric, &mut review);
@@ -259,6 +265,16 @@ impl<'a> RunReview<'a> {
 
     pub fn has_wrong_output(&self) -> bool {
         self.charged.iter().any(|(_, finding)| finding.is(&wrong_output::RULE))
+    }
+
+    pub(in crate::checks) fn answer_source(&self) -> &AnswerSource {
+        let test = || AnswerTest::new(self.rubrics.iter().copied(), self.context.case, self.runs);
+        self.answer_source.get_or_init(|| test().source())
+    }
+
+    /// Whether a timed case, which is always meant to need the GPU, gave its answer without it.
+    pub fn is_answered_by_host(&self) -> bool {
+        self.context.case.timed && matches!(self.answer_source(), AnswerSource::Host(_))
     }
 
     pub fn ignores_gpu(&self) -> bool {

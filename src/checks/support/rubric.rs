@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::case::{Case, CaseKind};
 use crate::checks::{Check, CheckKind, Subject};
-use crate::rules::Finding;
+use crate::rules::{Finding, Severity, timeout};
 
 #[derive(Debug)]
 pub struct Rubric {
@@ -38,6 +38,20 @@ impl Rubric {
     pub fn looks_at(&self, case: &Case) -> bool {
         self.covers(case)
             || (case.timed && self.selects(case) && self.check.output_test(case).is_some())
+    }
+
+    /// Whether a mistake in this case can cost the rubric's points. A timed case earns nothing in the
+    /// rubrics of the ordinary cases, but it must not hide what they would charge for.
+    pub fn charges_in(&self, case: &Case) -> bool {
+        let is_of_ordinary_cases = self.check.subject() == Subject::Cases(CaseKind::Ordinary);
+        self.covers(case) || (case.timed && is_of_ordinary_cases && self.selects(case))
+    }
+
+    /// Whether this finding, in this case, costs the rubric's points. In a timed case only an error
+    /// does, and not slowness, which the rubrics about speed charge for.
+    pub fn charges_in_case(&self, finding: &Finding, case: &Case) -> bool {
+        let is_mistake = finding.severity == Severity::Error && !finding.is(&timeout::RULE);
+        self.charges_for(finding) && (self.covers(case) || (is_mistake && self.charges_in(case)))
     }
 
     pub fn covers_variant(&self, variant: &str) -> bool {

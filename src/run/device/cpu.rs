@@ -45,7 +45,7 @@ impl Device for Cpu {
             kernels,
             seconds: request.limits.seconds.get(),
             memory_limit: request.limits.device_memory_bytes(),
-            inspects: matches!(request.mode, Mode::Inspected | Mode::Filled(_)),
+            inspects: matches!(request.mode, Mode::Inspected | Mode::Previewed | Mode::Filled(_)),
             card: request.card.name.clone(),
             profiles: matches!(request.mode, Mode::Inspected | Mode::Profiled | Mode::Previewed),
             is_for_advice: request.mode == Mode::Previewed,

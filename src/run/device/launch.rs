@@ -1,5 +1,6 @@
 //! Runs a built program once: in the sandbox, on a device, behind the shim.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
@@ -19,8 +20,8 @@ use crate::case::{Case, InjectedCall, Limits};
 use crate::cuda::model::Card;
 use crate::cuda::toolkit::Toolkit;
 use crate::evidence::{
-    Build, DeviceKind, Ending, Filling, FreshMemory, Gap, KernelCoverage, Limit, Progress, Run,
-    Unobserved,
+    Build, Content, DeviceKind, Ending, Filling, FreshMemory, Gap, KernelCoverage, Limit, Progress,
+    Run, Unobserved,
 };
 use crate::run::cpu::{COMPILER_FD, native};
 use crate::sandbox::{Command, Credit, Descriptor, Holder, Job, Level, Sandbox, Streams};
@@ -33,25 +34,31 @@ use crate::util::{files, interrupt, scratch};
 const SANITIZER_SLOWDOWN: f64 = 6.0;
 /// The room for the processes that compute-sanitizer starts beside the program.
 const SANITIZER_PROCESSES: usize = 4;
-const MOST_OUTPUT_FILE_BYTES: u64 = 64 << 20;
+/// Slurm, `kill` and Linux when it is short of memory send these. No fault in a program does.
+const OUTSIDE_SIGNALS: [i32; 8] = {
+    use libc::*;
+    [SIGKILL, SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU]
+};
 const MOST_NEW_FILES: usize = 16;
 
 /// How cugrade changes or watches a run in order to learn about the program.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Mode<'a> {
     Plain,
-    /// Every launch succeeds and does nothing.
+    /// Clocks, events and seeds give the same values every time, so that runs can be compared.
+    Steady,
+    /// The same, but every launch succeeds and does nothing.
     WithoutKernels,
     /// The kernels with these symbols get fewer blocks. Each symbol has a space on both sides.
     SmallerGrid(&'a str),
     /// The CPU device looks for faults in kernels. A GPU runs as usual.
     Inspected,
     /// The same as `Inspected`, but some memory starts with other bytes in it. So that two such runs
-    /// can be compared, clocks and seeds repeat, and every file that the program wrote is read back.
+    /// can be compared, they are steady, and every file that the program wrote is read back.
     Filled(&'a Filling),
     /// The CPU device makes a profile, as it does in `Inspected`, but looks for no faults.
     Profiled,
-    /// The same, for a profile that gives only advice. A long run is given up.
+    /// The same as `Inspected`, for a case that is meant for a GPU. A long run is given up.
     Previewed,
     /// The program crashes at its first access past the end of a block of the heap.
     Fenced,
@@ -102,6 +109,15 @@ impl<'a> Request<'a> {
         }
     }
 }
+
+/// A signal that the program did not send has ended it.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "something on this machine killed the program with {}, as Linux does when it is short of \
+     memory; try again, with a lower `--jobs` if memory is short",
+    signal_hook::low_level::signal_name(*.0).unwrap_or("a signal")
+)]
+pub struct Killed(i32);
 
 pub type ProgressSink = dyn Fn(&Progress) + Send + Sync;
 
@@ -167,24 +183,40 @@ impl Launcher<'_> {
         }
         let ending =
             if records.out_of_time { Ending::Stopped(Limit::Time) } else { outcome.ending };
+        if let Ending::Signalled(signal) = ending
+            && OUTSIDE_SIGNALS.contains(&signal)
+            && !records.sent_signals.contains(&signal)
+        {
+            bail!(Killed(signal));
+        }
         let emptied_queue = records.emptied_queue;
         let mut trace = records.into_trace(request.program)?;
         if is_emulated {
             trace.coverage.kernels = KernelCoverage::CpuDevice;
-            if request.mode == Mode::Inspected && !emptied_queue {
+            if matches!(request.mode, Mode::Inspected | Mode::Previewed) && !emptied_queue {
                 trace.coverage.gaps.push(Gap::QueueNotEmptied);
             }
         }
+        let mut room = request.limits.for_running().file_bytes;
         if let Mode::Sanitized(tool, _) = request.mode {
-            let log = read_back(folder, Path::new(sanitizer::LOG_NAME)).unwrap_or_default();
+            let log = read_back(folder, Path::new(sanitizer::LOG_NAME), room).unwrap_or_default();
             trace.faults.extend(tool.read(&log, &request.program.map)?);
         }
         let mut outputs = request.outputs.to_vec();
         if matches!(request.mode, Mode::Filled(_)) {
             outputs.extend(new_files(folder, request.case));
         }
-        let with_text = |name: PathBuf| read_back(folder, &name).map(|text| (name, text));
-        let files = outputs.into_iter().filter_map(with_text).collect();
+        // What a program that was stopped has written is not judged, and may be huge.
+        outputs.retain(|_| !matches!(ending, Ending::Stopped(_)));
+        let mut files = BTreeMap::new();
+        for name in outputs {
+            if !files.contains_key(&name)
+                && let Some(content) = read_back(folder, &name, room)
+            {
+                room -= content.bytes().len() as u64;
+                files.insert(name, content);
+            }
+        }
         Ok(Run {
             files,
             opinions: Default::default(),
@@ -231,11 +263,15 @@ impl Launcher<'_> {
                 };
                 let sites: String = memories.iter().filter_map(site).collect();
                 command
+                    .env(protocol::ENV_STEADY, 1)
                     .env(protocol::ENV_FILLER, filler.word)
                     .env(protocol::ENV_FILLED_SITES, sites)
             }
             Mode::Fenced => command.env(protocol::ENV_FENCED, 1),
-            Mode::WithoutKernels => command.env(protocol::ENV_SKIP_KERNELS, 1),
+            Mode::Steady => command.env(protocol::ENV_STEADY, 1),
+            Mode::WithoutKernels => {
+                command.env(protocol::ENV_STEADY, 1).env(protocol::ENV_SKIP_KERNELS, 1)
+            }
             Mode::SmallerGrid(kernels) => command.env(protocol::ENV_SHRINK, kernels),
             // Otherwise a kernel is loaded during its first launch, and that would be timed.
             Mode::Timed => command.env(protocol::ENV_TIMED, 1).env("CUDA_MODULE_LOADING", "EAGER"),
@@ -271,7 +307,7 @@ impl Launcher<'_> {
             request.program.path(),
             request.program.library_folder(),
         ]);
-        let stdin = request.case.stdin.contents.clone().into_bytes();
+        let stdin = request.case.stdin.contents.bytes().to_vec();
         job.streams = match request.interactive_in {
             Some(_) => Streams::Inherited { stdin: Some(stdin).filter(|stdin| !stdin.is_empty()) },
             None => Streams::Captured { stdin },
@@ -289,7 +325,7 @@ fn new_files(folder: &Path, case: &Case) -> impl Iterator<Item = PathBuf> {
 }
 
 /// Reads a file that the program wrote, unless it is a pipe or a link that leaves the folder.
-fn read_back(folder: &Path, name: &Path) -> Option<String> {
+fn read_back(folder: &Path, name: &Path, max_bytes: u64) -> Option<Content> {
     let path = folder
         .join(name)
         .canonicalize()
@@ -297,8 +333,8 @@ fn read_back(folder: &Path, name: &Path) -> Option<String> {
         .filter(|path| path.starts_with(folder) && path.is_file())?;
     let file = fs::OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
     let mut bytes = Vec::new();
-    file.take(MOST_OUTPUT_FILE_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(files::decode(&bytes))
+    file.take(max_bytes).read_to_end(&mut bytes).ok()?;
+    Some(bytes.into())
 }
 
 pub fn copy_data_files(case: &Case, folder: &Path) -> Result<()> {

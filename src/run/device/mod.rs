@@ -14,7 +14,7 @@ use anyhow::{Result, bail};
 
 pub use cpu::Cpu;
 pub use gpu::Gpu;
-pub use launch::{Launcher, Mode, ProgressSink, Request, copy_data_files};
+pub use launch::{Killed, Launcher, Mode, ProgressSink, Request, copy_data_files};
 pub use sanitizer::Tool;
 
 use self::turns::Turn;

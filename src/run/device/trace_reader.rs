@@ -1,6 +1,6 @@
 //! Reads the records that the shim writes while a program runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, Read};
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ pub(super) struct Records {
     pub started: bool,
     pub out_of_time: bool,
     pub emptied_queue: bool,
+    pub sent_signals: BTreeSet<i32>,
     trace: Trace,
     stacks: Vec<Vec<u64>>,
     /// The host's side of each copy: its site, whether it is written, its size, and where it is.
@@ -108,6 +109,7 @@ impl Records {
             }
             Record::BufferNote(note) => self.trace.buffer_notes.push(note),
             Record::StoppedInCall => self.trace.stopped_in_call = true,
+            Record::SentSignal(signal) => _ = self.sent_signals.insert(signal),
             Record::Fault(fault) => self.trace.faults.push(fault),
             Record::UnwrittenUse(used) => self.trace.unwritten_uses.push(*used),
             Record::CopyToHost { site, digest } => self.trace.copies_to_host.push((site, digest)),

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::Workbench;
 use crate::assignment::{Assignment, Variant};
-use crate::case::CaseKind;
 use crate::evidence::{Build, BuildOutcome, Evidence, GivenFault, Observed, Unobserved};
 use crate::intake::{Handin, Submission};
+use crate::rules::given::GivenLines;
 use crate::util::files;
 
 /// Where a handout keeps the solution's faults in given code. That the file is there also shows
@@ -97,22 +97,55 @@ impl Workbench {
             evidence.sources = solution.sources();
             for variant in &assignment.variants {
                 let built = self.built_solution(assignment, variant)?;
-                let cases =
-                    assignment.cases.iter().filter(|case| case.kind() == CaseKind::Ordinary);
-                for case in cases.filter(|case| case.variant_name() == variant.name) {
-                    let runs =
-                        self.runner(assignment, &built, case).map(|runner| runner.main_run_alone());
-                    match runs.as_ref().map(|runs| &runs.run) {
-                        Some(Err(reason)) if !reason.is_permanent() => return Err(reason.clone()),
-                        _ => evidence.cases.extend(runs),
-                    }
-                }
+                let cases = assignment.cases.iter().filter(|case| case.fail.is_none());
+                let due = cases.filter(|case| case.variant_name() == variant.name);
+                let runners = due.filter_map(|case| self.runner(assignment, &built, case));
+                evidence.cases.extend(runners.map(|runner| runner.main_run_alone()));
                 evidence.builds.push(built.build.clone());
             }
-            let faults: BTreeSet<GivenFault> = assignment.scheme().review(&evidence, |review| {
-                review.given_faults().map(|(fault, _)| fault.clone()).collect()
-            });
+            let mut faults = given_faults(assignment, &evidence)?;
+            faults.extend(self.faults_out_of_reach(assignment, solution)?);
             Ok(Some(faults.into_iter().collect()))
         })
     }
+
+    /// The solution may mend a fault in a part that students must leave alone. No student can, so
+    /// the faults count too that it has with that part as it was given, if it still works that way.
+    fn faults_out_of_reach(
+        &self,
+        assignment: &Assignment,
+        mut solution: Submission,
+    ) -> Observed<BTreeSet<GivenFault>> {
+        let sources = solution.sources();
+        let given = GivenLines::new(&assignment.course, &sources);
+        let mut has_changed = false;
+        for file in &mut solution.files {
+            if let Some(text) = given.without_forbidden_edits(&file.source) {
+                (file.source.text, has_changed) = (text, true);
+            }
+        }
+        if !has_changed {
+            return Ok(BTreeSet::new());
+        }
+        let evidence = self.gather_alone(assignment, &solution);
+        let still_works = assignment.scheme().review(&evidence, |review| {
+            review.runs().all(|run| {
+                let is_broken = run.has_wrong_output() || run.ignores_gpu();
+                run.context.case.fail.is_some() || (run.context.ended_normally() && !is_broken)
+            })
+        });
+        let faults = given_faults(assignment, &evidence)?;
+        Ok(if still_works { faults } else { BTreeSet::new() })
+    }
+}
+
+/// Fails if a run is missing that another attempt may give.
+fn given_faults(assignment: &Assignment, evidence: &Evidence) -> Observed<BTreeSet<GivenFault>> {
+    let mut failures = evidence.cases.iter().filter_map(|runs| runs.run.as_ref().err());
+    if let Some(reason) = failures.find(|reason| !reason.is_permanent()) {
+        return Err(reason.clone());
+    }
+    Ok(assignment
+        .scheme()
+        .review(evidence, |review| review.given_faults().map(|(fault, _)| fault.clone()).collect()))
 }

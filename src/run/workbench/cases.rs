@@ -11,8 +11,8 @@ use super::{Built, Fresh, Workbench};
 use crate::assignment::Assignment;
 use crate::build::Program;
 use crate::case::{Case, CaseKind};
-use crate::checks::{Need, Needs};
-use crate::evidence::{CaseRuns, Ending, Observed, Run};
+use crate::checks::{AnswerTest, Need, Needs, rubrics_for};
+use crate::evidence::{CaseRuns, Ending, Observed, Run, SteadyRuns};
 use crate::run::device::{Cpu, Mode, Request};
 use crate::util::cache::Key;
 
@@ -54,13 +54,18 @@ impl Workbench {
 }
 
 impl CaseRunner<'_> {
-    /// Makes the main run, and then meets each of the case's needs.
     pub fn gather(&self) -> CaseRuns {
+        self.meet_needs(self.main_run())
+    }
+
+    /// Adds all that the case's checks need to its main run.
+    pub fn meet_needs(&self, examined: Observed<Examined>) -> CaseRuns {
         let (workbench, assignment, case) = (self.workbench, self.assignment, self.case);
-        if case.timed && !workbench.has_gpu() && !self.needs.contains(&Need::Profiles) {
-            return self.preview();
+        if let Err(reason) = &examined
+            && self.is_preview()
+        {
+            return CaseRuns::single(&case.name, Err(reason.clone()));
         }
-        let examined = self.main_run();
         let cpu_agrees = examined.as_ref().is_ok_and(|examined| examined.cpu_agrees);
         let main_run = self.with_opinions(examined.map(|examined| examined.run));
         // Changing or timing the kernels shows nothing about a program that failed or launched none.
@@ -85,9 +90,16 @@ impl CaseRunner<'_> {
                     runs.solution = Some(workbench.solution_run(assignment, case));
                 }
                 Need::Timings if went_well && workbench.has_gpu() => self.add_times(&mut runs),
-                Need::Profiles if went_well => self.add_totals(&mut runs),
+                Need::Timings if went_well && self.is_preview() => {
+                    self.add_totals(&mut runs, Mode::Previewed)
+                }
+                Need::Profiles if went_well => self.add_totals(&mut runs, Mode::Profiled),
                 Need::Timings | Need::Profiles => {}
             }
+        }
+        if AnswerTest::new(rubrics_for(&assignment.rubrics, case), case, &runs).needs_steady_runs()
+        {
+            runs.steady = Some(self.steady_runs(cpu_agrees));
         }
         runs
     }
@@ -96,16 +108,22 @@ impl CaseRunner<'_> {
         CaseRuns::single(&self.case.name, self.main_run().map(|examined| examined.run))
     }
 
-    /// Only an ordinary case is searched for faults in its kernels.
+    /// With no GPU, a timed case whose speed is not modelled is run only if that is quick.
+    fn is_preview(&self) -> bool {
+        self.case.timed && !self.workbench.has_gpu() && !self.needs.contains(&Need::Profiles)
+    }
+
     fn main_run(&self) -> Observed<Examined> {
+        let examine = |mode| self.recall(mode, |request| self.workbench.examine(request));
         match self.case.kind() {
-            CaseKind::Ordinary => {
-                self.recall(Mode::Inspected, |request| self.workbench.examine(request))
+            CaseKind::Timed if self.is_preview() => {
+                // The solution's run is needed too, so it must be as quick.
+                self.workbench.solution_totals(self.assignment, self.case, Mode::Previewed)?;
+                examine(Mode::Previewed)
             }
-            CaseKind::Timed if !self.workbench.has_gpu() => {
-                self.run_on_cpu(Mode::Profiled).map(|run| Examined { run, cpu_agrees: false })
-            }
-            CaseKind::Timed | CaseKind::FailingCall => {
+            CaseKind::Ordinary | CaseKind::Timed => examine(Mode::Inspected),
+            // The faults that follow a failure which cugrade caused are not the student's.
+            CaseKind::FailingCall => {
                 self.run(Mode::Plain).map(|run| Examined { run, cpu_agrees: false })
             }
         }
@@ -117,10 +135,22 @@ impl CaseRunner<'_> {
         self.with_opinions(self.run(Mode::SmallerGrid(&symbols)))
     }
 
-    /// Starting a GPU's context would take longer than all the rest of this run, so the CPU device
-    /// makes it if it agreed with the GPU in the main run.
     fn run_without_kernels(&self, cpu_agrees: bool) -> Observed<Run> {
-        self.with_opinions(self.recall(Mode::WithoutKernels, |request| {
+        self.steady_run("run", Mode::WithoutKernels, cpu_agrees)
+    }
+
+    fn steady_runs(&self, cpu_agrees: bool) -> Observed<Box<SteadyRuns>> {
+        let run = |kind, mode| self.steady_run(kind, mode, cpu_agrees).map(Run::without_trace);
+        Ok(Box::new(SteadyRuns {
+            with_kernels: run("run", Mode::Steady)?,
+            without_kernels: run("second run", Mode::WithoutKernels)?,
+        }))
+    }
+
+    /// Starting a GPU's context would take longer than all the rest of such a run, so the CPU device
+    /// makes it if it agreed with the GPU in the main run.
+    fn steady_run(&self, kind: &str, mode: Mode, cpu_agrees: bool) -> Observed<Run> {
+        self.with_opinions(self.recall_as(kind, mode, |request| {
             let on_cpu = cpu_agrees.then(|| self.workbench.run_on(&Cpu, request).ok()).flatten();
             on_cpu.map_or_else(|| self.workbench.run(request), Ok).map(Fresh::Repeatable)
         }))

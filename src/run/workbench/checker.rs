@@ -37,13 +37,13 @@ impl Workbench {
     fn run_checker(&self, name: &Path, case: &Case, run: &Run) -> Result<Opinion> {
         let folder = scratch::folder("checker")?;
         for (name, contents) in &run.files {
-            files::write(&folder.path().join("output").join(name), contents)?;
+            files::write(&folder.path().join("output").join(name), contents.bytes())?;
         }
         copy_data_files(case, folder.path())?;
         for (name, contents) in
             [("stdin", &case.stdin.contents), ("stdout", &run.stdout), ("stderr", &run.stderr)]
         {
-            files::write(&folder.path().join(name), contents)?;
+            files::write(&folder.path().join(name), contents.bytes())?;
         }
         // A script is decoded, because a `#!` line that ends in a carriage return does not work.
         let program = folder.path().join(".checker");

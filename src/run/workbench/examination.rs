@@ -40,7 +40,6 @@ impl Examined {
 
 impl Workbench {
     pub(super) fn examine(&self, request: &Request) -> Observed<Fresh<Examined>> {
-        let request = &Request { mode: Mode::Inspected, ..*request };
         let run_with_crash_traced =
             || self.run(request).map(|run| self.with_crash_traced(run, request));
         if self.device.info().kind == DeviceKind::Cpu {

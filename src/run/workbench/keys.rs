@@ -92,7 +92,7 @@ impl Digests {
         let data = files.iter().map(|name| Ok((name, self.tree(&folder.join(name))?)));
         let data: Vec<_> = data.collect::<Observed<_>>()?;
         Ok(Key::of((
-            (args, blake3::hash(stdin.contents.as_bytes()).as_bytes(), data, fail),
+            (args, blake3::hash(stdin.contents.bytes()).as_bytes(), data, fail),
             (seconds, memory_mib, device_memory_mib, output_kib, files_mib, processes),
             (exit_code, needs.output_files(), check_budget),
         )))

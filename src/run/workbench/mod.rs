@@ -34,7 +34,7 @@ use crate::evidence::{
     Unobserved,
 };
 use crate::intake::Submission;
-use crate::run::device::{Device, Launcher, ProgressSink, Request};
+use crate::run::device::{Device, Killed, Launcher, ProgressSink, Request};
 use crate::sandbox::Sandbox;
 use crate::shim::Shim;
 use crate::util::cache::{Cache, Key};
@@ -106,6 +106,16 @@ impl Workbench {
 
     /// This fails only if a known-good program fails too, which means that nobody can be graded.
     pub fn gather(&self, assignment: &Assignment, submission: &Submission) -> Result<Evidence> {
+        let mut evidence = self.gather_alone(assignment, submission);
+        if self.proof.get().is_some() {
+            self.prove()?;
+        }
+        self.add_solution_faults(assignment, &mut evidence);
+        Ok(evidence)
+    }
+
+    /// Like [`Workbench::gather`], without asking the solution about faults in given code.
+    fn gather_alone(&self, assignment: &Assignment, submission: &Submission) -> Evidence {
         // The files get the assignment's names, so that equal submissions share their cache entries.
         let mut standard = submission.clone();
         standard.files.iter_mut().for_each(|file| file.source.name.clone_from(&file.role));
@@ -117,9 +127,6 @@ impl Workbench {
         }
         if assignment.build.command.is_none() {
             openacc::excuse_shared_arrays(submission, &mut cases);
-        }
-        if self.proof.get().is_some() {
-            self.prove()?;
         }
         builds[0].ignored_files.clone_from(&submission.ignored);
         builds[0].passed_over.clone_from(&submission.passed_over);
@@ -133,8 +140,7 @@ impl Workbench {
         let names =
             submission.files.iter().map(|file| (file.role.as_str(), file.source.name.as_str()));
         evidence.rename_files(&names.collect());
-        self.add_solution_faults(assignment, &mut evidence);
-        Ok(evidence)
+        evidence
     }
 
     /// With no assignment, it is only our choice that the host's code is not optimised. So a
@@ -196,17 +202,24 @@ impl Workbench {
 
     /// If other processes may have disturbed a run, it is made again with the GPU to itself.
     fn run_on(&self, device: &dyn Device, request: &Request) -> Observed<Run> {
-        let mut run = self.launcher(device).run(request)?;
-        let may_be_disturbed = match run.ending {
-            // Slurm sends these, and so does Linux when it is short of memory.
-            Ending::Signalled(libc::SIGKILL | libc::SIGTERM | libc::SIGHUP | libc::SIGINT) => true,
-            _ if request.is_alone || device.info().kind == DeviceKind::Cpu => false,
-            Ending::Stopped(Limit::Time) => true,
-            _ => card_was_full(&run),
+        let mut run = self.launcher(device).run(request);
+        let may_be_disturbed = match &run {
+            Err(error) => error.is::<Killed>(),
+            Ok(_) if request.is_alone || device.info().kind == DeviceKind::Cpu => false,
+            Ok(run) => {
+                // A shared GPU can be slow enough for our limit, or for the program's own watchdog.
+                use libc::{SIGALRM, SIGKILL, SIGTERM};
+                let is_late = matches!(
+                    run.ending,
+                    Ending::Stopped(Limit::Time) | Ending::Signalled(SIGALRM | SIGKILL | SIGTERM)
+                );
+                is_late || card_was_full(run)
+            }
         };
         if may_be_disturbed && request.interactive_in.is_none() {
-            run = self.launcher(device).run(&Request { is_alone: true, ..*request })?;
+            run = self.launcher(device).run(&Request { is_alone: true, ..*request });
         }
+        let run = run?;
         if card_was_full(&run) {
             let reason = "the GPU had less memory free than the assignment allows; try again when it is idle";
             return Err(Unobserved::Failed(reason.to_owned()));

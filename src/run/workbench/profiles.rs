@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::cases::CaseRunner;
+use super::examination::Examined;
 use super::{Fresh, Workbench};
 use crate::assignment::Assignment;
+use crate::checks::Rubric;
 use crate::evidence::{CaseRuns, Ending, Evidence, Observed, Run, Totals, Trace, Unobserved};
 use crate::intake::Submission;
 use crate::run::device::{Cpu, Mode, Request};
@@ -23,14 +25,14 @@ impl Workbench {
         let mut built = self.build(assignment, submission, assignment.variant(case));
         built.build.passed_over.clone_from(&submission.passed_over);
         let runner = self.runner(assignment, &built, case);
-        let run = runner.as_ref().map(CaseRunner::inspect_on_cpu);
+        let runs = runner.as_ref().map(|runner| runner.meet_needs(runner.run_for_profile()));
         let ended_well = |run: &Run| run.ending == Ending::Exited(case.exit_code);
-        let can_be_timed = self.has_gpu() && run.iter().flatten().any(ended_well);
+        let can_be_timed = self.has_gpu() && runs.iter().flat_map(|runs| &runs.run).any(ended_well);
         let measured = runner.filter(|_| can_be_timed).map(|runner| Ok(runner.time()?.kernels_ms));
         let evidence = Evidence {
             setting: self.setting(),
             sources: submission.sources(),
-            cases: run.into_iter().map(|run| CaseRuns::single(&case.name, run)).collect(),
+            cases: runs.into_iter().collect(),
             builds: vec![built.build],
             solution_faults: None,
         };
@@ -55,7 +57,19 @@ fn with_profile(run: Run, exit_code: i32) -> Observed<Trace> {
 
 impl CaseRunner<'_> {
     pub fn run_on_cpu(&self, mode: Mode) -> Observed<Run> {
-        self.recall(mode, |request| self.workbench.run_on(&Cpu, request).map(Fresh::Repeatable))
+        self.recall_as("run on the CPU", mode, |request| {
+            self.workbench.run_on(&Cpu, request).map(Fresh::Repeatable)
+        })
+    }
+
+    /// If the output is tested, it is the GPU's where there is one, as the solution's is.
+    fn run_for_profile(&self) -> Observed<Examined> {
+        let mut run = self.inspect_on_cpu()?;
+        let tests_output = |rubric: &Rubric| rubric.check.output_test(self.case).is_some();
+        if self.workbench.has_gpu() && self.assignment.rubrics.iter().any(tests_output) {
+            run = Run { ending: run.ending, trace: run.trace, ..self.run(Mode::Plain)? };
+        }
+        Ok(Examined { run, cpu_agrees: false })
     }
 
     /// The key of an `Inspected` run stands for a whole examination, so this has another.
@@ -71,34 +85,17 @@ impl CaseRunner<'_> {
         Ok(trace.profile.expect("it was checked").totals)
     }
 
-    /// With no GPU, a timed case earns nothing unless it is modelled, and is run only for advice.
-    pub fn preview(&self) -> CaseRuns {
-        let mut runs = CaseRuns::single(
-            &self.case.name,
-            Err(Unobserved::Unsupported("timing needs a GPU".to_owned())),
-        );
-        if !self.case.hidden {
-            runs.modelled = Some(self.totals(Mode::Previewed).and_then(|own| {
-                Ok([
-                    own,
-                    self.workbench.solution_totals(self.assignment, self.case, Mode::Previewed)?,
-                ])
-            }));
-        }
-        runs
-    }
-
     /// Gives the main run a profile if it has none, and sets the solution's totals beside its own.
-    pub fn add_totals(&self, runs: &mut CaseRuns) {
+    pub fn add_totals(&self, runs: &mut CaseRuns, mode: Mode) {
         let Ok(main) = &mut runs.run else { return };
         let mut both = || {
             if main.trace.profile.is_none() || main.trace.coverage.is_damaged() {
-                let trace = with_profile(self.run_on_cpu(Mode::Profiled)?, self.case.exit_code)?;
+                let trace = with_profile(self.run_on_cpu(mode)?, self.case.exit_code)?;
                 main.trace.adopt_profile(trace.profile, &trace.sites);
                 main.trace.traffic = trace.traffic;
             }
             let own = main.trace.profile.as_ref().expect("it was added").totals.clone();
-            Ok([own, self.workbench.solution_totals(self.assignment, self.case, Mode::Profiled)?])
+            Ok([own, self.workbench.solution_totals(self.assignment, self.case, mode)?])
         };
         runs.modelled = Some(both());
     }

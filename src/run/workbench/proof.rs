@@ -94,8 +94,8 @@ impl Workbench {
         let run =
             self.run(&Request::new(&build, &program, &assignment.cases[0], assignment.limits));
         let problem = match run {
-            Ok(run) if run.stdout != OUTPUT => {
-                format!("it printed {:?} and {:?}", run.stdout, run.stderr)
+            Ok(run) if &*run.stdout != OUTPUT => {
+                format!("it printed {:?} and {:?}", &*run.stdout, &*run.stderr)
             }
             Ok(run)
                 if run

@@ -11,9 +11,7 @@ use super::memo::Memo;
 use super::{Built, Workbench};
 use crate::assignment::{Assignment, Variant};
 use crate::case::Case;
-use crate::evidence::{
-    BuildOutcome, Ending, GivenFault, Observed, Run, Times, Totals, Trace, Unobserved,
-};
+use crate::evidence::{BuildOutcome, Ending, GivenFault, Observed, Run, Times, Totals, Unobserved};
 use crate::run::device::Mode;
 use crate::util::files;
 
@@ -99,7 +97,7 @@ impl Workbench {
                     "the assignment's solution does not end normally; run `cugrade validate`",
                 ));
             }
-            Ok(Run { trace: Trace::default(), ..run })
+            Ok(run.without_trace())
         })
     }
 

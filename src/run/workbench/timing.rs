@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Fresh;
 use super::cases::CaseRunner;
-use crate::evidence::{CaseRuns, Ending, Observed, Op, Run, Times, Trace, Unobserved};
+use crate::evidence::{CaseRuns, Ending, Observed, Op, Run, Times, Unobserved};
 use crate::run::device::Mode;
 
 /// A timed case is run this often, and the shortest times count. Interference only ever adds time.
@@ -41,7 +41,7 @@ impl Timing {
             *least = least.min(sum);
         }
         if !self.outputs.iter().any(|other| other.has_same_output(&run)) {
-            self.outputs.push(Run { trace: Trace::default(), ..run });
+            self.outputs.push(run.without_trace());
         }
     }
 }

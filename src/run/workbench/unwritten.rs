@@ -5,13 +5,11 @@
 //! never blamed on suspicion alone.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
-
+use crate::case::variation::without_times;
 use crate::evidence::{
-    Build, Consequence, Ending, Fault, FaultKind, Filler, Filling, FreshMemory, Gap, Observed, Op,
-    Reader, Run, Space, Trace, UnwrittenFault, UnwrittenUse,
+    Build, Consequence, Content, Ending, Fault, FaultKind, Filler, Filling, FreshMemory, Gap,
+    Observed, Op, Reader, Run, Space, Trace, UnwrittenFault, UnwrittenUse,
 };
 
 /// As integers and as floats, these are large and positive.
@@ -183,6 +181,7 @@ impl Baseline<'_> {
         let ending = |run: &Run| (run.ending, run.trace.calls.iter().any(|c| c.status.is_sticky()));
         found.extend((ending(&self.run) != ending(&other)).then_some(Difference::Ending));
         for (text, (_, pair)) in texts(&self.run, &other).enumerate() {
+            // The shim steadies the clocks, but not the processor's own counter.
             let [before, after] = pair.map(without_times);
             let (mut before, mut after) = (before.lines(), after.lines());
             let pairs = std::iter::from_fn(|| Some((before.next(), after.next())));
@@ -227,19 +226,10 @@ impl Baseline<'_> {
 fn texts<'a>(one: &'a Run, other: &'a Run) -> impl Iterator<Item = (Option<String>, [&'a str; 2])> {
     let printed = [[&*one.stdout, &other.stdout], [&one.stderr, &other.stderr]];
     let written = one.files.iter().map(|(name, text)| {
-        let others = other.files.get(name).map_or("", String::as_str);
-        (Some(name.display().to_string()), [text.as_str(), others])
+        let others = other.files.get(name).map_or("", |content| content);
+        (Some(name.display().to_string()), [&**text, others])
     });
     printed.into_iter().map(|pair| (None, pair)).chain(written)
-}
-
-/// The shim steadies the clocks, but not the processor's own counter or a GPU's times.
-fn without_times(text: &str) -> std::borrow::Cow<'_, str> {
-    static TIME: LazyLock<Regex> = LazyLock::new(|| {
-        let units = "[mun]?s|[mu]?secs?|(?:milli|micro|nano)?seconds|cycles|[MG]B/s|[MGT]flops?";
-        Regex::new(&format!(r"(?i-u) *[0-9][0-9.e+-]* ?(?:{units})\b")).expect("a valid pattern")
-    });
-    TIME.replace_all(text, "")
 }
 
 /// Cuts two long lines down to the part where they start to differ.
@@ -247,7 +237,10 @@ fn quote(lines: [Option<&str>; 2]) -> [Option<String>; 2] {
     let [one, other] = lines.map(|line| line.unwrap_or_default().chars());
     let alike = one.zip(other).take_while(|(one, other)| one == other).count();
     let skipped = alike.saturating_sub(LONGEST_QUOTE / 2);
-    lines.map(|line| Some(line?.chars().skip(skipped).take(LONGEST_QUOTE).collect()))
+    lines.map(|line| {
+        let part: String = line?.chars().skip(skipped).take(LONGEST_QUOTE).collect();
+        Some(Content::readable(&part).into_owned())
+    })
 }
 
 #[cfg(test)]
@@ -259,15 +252,7 @@ mod tests {
 
     /// Judges a run that used the allocations of sites 0 and 1. `print` gets the filler of each.
     fn judged(print: impl Fn([u64; 2]) -> Observed<String>) -> (Vec<FreshMemory>, Vec<Gap>) {
-        let printing = |stdout| Run {
-            ending: Ending::Exited(0),
-            stdout,
-            stderr: String::new(),
-            trace: Trace::default(),
-            files: Default::default(),
-            opinions: Default::default(),
-        };
-        let mut run = printing(String::new());
+        let mut run = Run::printing("");
         run.trace.sites = vec![Site::default(); 2];
         run.trace.coverage.lose_calls(crate::evidence::CallCoverage::Truncated);
         run.trace.unwritten_uses.extend([0, 1].map(|site| UnwrittenUse {
@@ -279,7 +264,7 @@ mod tests {
         judge(&mut run, &build, &|filling| {
             let is_filled = |site| filling.memories.contains(&FreshMemory::Allocations(site));
             print([0, 1].map(|site| if is_filled(site) { filling.filler.word } else { 0 }))
-                .map(printing)
+                .map(Run::printing)
         });
         let blamed = run.trace.faults.into_iter().map(|fault| match fault {
             Fault::Unwritten(fault) => fault.first_use.memory,

@@ -143,7 +143,7 @@ cudaError_t carry_out_tasks() {
             return static_cast<cudaError_t>(from_device.next<FinishCall>().status);
         case ExitProgram::KIND:
             fflush(stdout);
-            _exit(1);
+            end_process(1);
         default:
             fail("the program read from the connection to the CPU device");
         }
@@ -161,7 +161,9 @@ void touch(const void *data, size_t size, bool will_write) {
 }
 
 __attribute__((destructor)) void on_program_end() {
-    if (settings().on_cpu && has_device()) ask(protocol::ProgramExits{});
+    if (!settings().on_cpu || !has_device()) return;
+    note_early_end();
+    ask(protocol::ProgramExits{});
 }
 
 } // namespace
@@ -199,6 +201,7 @@ cudaError_t exchange(const Parcel &parcel) {
     Connection &device = immortal<Connection>();
     std::lock_guard<std::recursive_mutex> hold(device.lock);
     int saved_errno = errno;
+    DeviceWait wait;
     post(parcel);
     device.flush();
     cudaError_t status = carry_out_tasks();

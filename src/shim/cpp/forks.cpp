@@ -17,10 +17,14 @@ std::atomic<pid_t> *caller;
 
 } // namespace
 
-void note_forks() {
+void *page_shared_with_forks() {
     void *page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED) fail("a page of memory could not be mapped");
-    caller = static_cast<std::atomic<pid_t> *>(page);
+    return page;
+}
+
+void note_forks() {
+    caller = static_cast<std::atomic<pid_t> *>(page_shared_with_forks());
     first_process = this_process = getpid();
     pthread_atfork(nullptr, nullptr, [] { this_process = getpid(); });
 }
@@ -30,10 +34,11 @@ void claim_device() {
     if (caller->compare_exchange_strong(earlier, this_process) || earlier == this_process) return;
     emit("{\"unsupported\":\"the program makes CUDA calls in several processes, and cugrade can "
          "follow only one\"}\n");
-    _exit(1);
+    end_process(1);
 }
 
 bool has_device() {
+    if (!caller) return false;
     pid_t claimed = *caller;
     return this_process == (claimed ? claimed : first_process);
 }

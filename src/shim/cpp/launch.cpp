@@ -109,25 +109,26 @@ std::string pack_arguments(const RegisteredKernel &kernel, void **arguments) {
     return packed;
 }
 
-cudaError_t launch(const char *api, const void *kernel, void **arguments,
-                   Configuration configuration, bool cooperative, shim::Work on_gpu) {
+// `on_gpu` must read its grid from `grid`, since that may be shrunk here.
+cudaError_t launch(const char *api, const void *kernel, void **arguments, dim3 &grid, dim3 block,
+                   size_t shared_bytes, cudaStream_t stream, bool cooperative, shim::Work on_gpu) {
     Call call(api, "launch", bracket_site >= 0 ? bracket_site : shim::current_site());
     bracket_site = -1;
     const RegisteredKernel &registered = find_kernel(kernel);
-    dim3 grid = configuration.grid, block = configuration.block;
+    grid = shrunk(kernel, grid);
     call.text("kernel", registered.name)
         .dimensions("grid", grid)
         .dimensions("block", block)
-        .number("shared_bytes", configuration.shared_bytes)
-        .stream(configuration.stream)
+        .number("shared_bytes", shared_bytes)
+        .stream(stream)
         .flag("cooperative", cooperative);
     if (shim::settings().skip_kernels) return call.answer(cudaSuccess);
     return call.run(on_gpu, [&] {
         return shim::submit(protocol::LaunchKernel{word(kernel),
                                                    {grid.x, grid.y, grid.z},
                                                    {block.x, block.y, block.z},
-                                                   configuration.shared_bytes,
-                                                   shim::stream_number(configuration.stream),
+                                                   shared_bytes,
+                                                   shim::stream_number(stream),
                                                    cooperative,
                                                    pack_arguments(registered, arguments)});
     });
@@ -228,25 +229,22 @@ EXPORT cudaError_t __cudaGetKernel(void **kernel, const void *stub) {
 
 EXPORT cudaError_t __cudaLaunchKernel(void *kernel, dim3 grid, dim3 block, void **arguments,
                                       size_t shared_bytes, cudaStream_t stream) {
-    grid = shrunk(kernel, grid);
     return launch(
-        "cudaLaunchKernel", kernel, arguments, {grid, block, shared_bytes, stream}, false,
+        "cudaLaunchKernel", kernel, arguments, grid, block, shared_bytes, stream, false,
         FORWARD(__cudaLaunchKernel, kernel, grid, block, arguments, shared_bytes, stream));
 }
 
 EXPORT cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                                     size_t shared_bytes, cudaStream_t stream) {
-    grid = shrunk(kernel, grid);
-    return launch(__func__, kernel, arguments, {grid, block, shared_bytes, stream}, false,
+    return launch(__func__, kernel, arguments, grid, block, shared_bytes, stream, false,
                   FORWARD(cudaLaunchKernel, kernel, grid, block, arguments, shared_bytes, stream));
 }
 
 EXPORT cudaError_t cudaLaunchCooperativeKernel(const void *kernel, dim3 grid, dim3 block,
                                                void **arguments, size_t shared_bytes,
                                                cudaStream_t stream) {
-    grid = shrunk(kernel, grid);
     return launch(
-        __func__, kernel, arguments, {grid, block, shared_bytes, stream}, true,
+        __func__, kernel, arguments, grid, block, shared_bytes, stream, true,
         FORWARD(cudaLaunchCooperativeKernel, kernel, grid, block, arguments, shared_bytes, stream));
 }
 
@@ -257,7 +255,7 @@ EXPORT cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const v
         const cudaLaunchAttribute &attribute = config->attrs[i];
         cooperative |= attribute.id == cudaLaunchAttributeCooperative && attribute.val.cooperative;
     }
-    return launch(__func__, kernel, arguments,
-                  {config->gridDim, config->blockDim, config->dynamicSmemBytes, config->stream},
-                  cooperative, FORWARD(cudaLaunchKernelExC, config, kernel, arguments));
+    cudaLaunchConfig_t own = *config;
+    return launch(__func__, kernel, arguments, own.gridDim, own.blockDim, own.dynamicSmemBytes,
+                  own.stream, cooperative, FORWARD(cudaLaunchKernelExC, &own, kernel, arguments));
 }

@@ -10,6 +10,7 @@
 #include <cuda_runtime_api.h>
 
 #include <dlfcn.h>
+#include <sys/time.h>
 
 #include <cstdint>
 #include <mutex>
@@ -66,6 +67,8 @@ struct Settings {
     bool skip_kernels;
     bool on_cpu;
     bool is_timed;
+    // Clocks, events and seeds give the same values in every run.
+    bool is_steady;
     // Which call to make fail: the nth with this op.
     const char *failing_op;
     uint64_t failing_nth;
@@ -92,12 +95,37 @@ extern thread_local cudaError_t own_last_error;
 // The legacy default stream is 0, and each thread's own default stream gets a small number.
 uint64_t stream_number(cudaStream_t stream);
 
+const long SECOND = 1000000000;
+// How far a steady clock moves between readings. It is uneven, to print as a real time does.
+const long STEADY_STEP_NANOSECONDS = 1234567;
 // Whether a CUDA call has ended on this thread since it last read a clock.
 extern thread_local bool clock_is_news;
+// This clock is never steady.
+long real_nanoseconds();
+
+// While one of these lives, the program waits for the CPU device, and its timers stand still.
+class DeviceWait {
+  public:
+    DeviceWait();
+    ~DeviceWait();
+
+  private:
+    const bool is_outermost;
+    itimerval alarm = {};
+};
+// This must come before any fork.
+void start_counting_waits();
+// The program is being ended. If it is waiting for the CPU device, the run is not checked.
+void note_early_end();
+// The shim's own `_exit` and `raise`, which are not taken for a watchdog's.
+[[noreturn]] void end_process(int status);
+int signal_this_thread(int number);
+
 bool should_fail(const char *op);
 cudaError_t time_on_gpu(Work work, cudaStream_t stream, float *milliseconds);
 void fill_if_chosen(void *allocation, uint64_t bytes, int site);
 
+void *page_shared_with_forks();
 void note_forks();
 // Ends the run as not checked if another of the program's processes has made a CUDA call.
 void claim_device();

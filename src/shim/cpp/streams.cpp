@@ -182,12 +182,17 @@ EXPORT cudaError_t cudaEventQuery(cudaEvent_t event) {
 }
 
 EXPORT cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end) {
-    return Call("cudaEventElapsedTime", "elapsed_time")
-        .address("start", start)
-        .address("end", end)
-        .run(
-            FORWARD(cudaEventElapsedTime, milliseconds, start, end),
-            ASK(MeasureElapsedTime{word(start), word(end), milliseconds != nullptr}, milliseconds));
+    Call call("cudaEventElapsedTime", "elapsed_time");
+    cudaError_t status =
+        call.address("start", start)
+            .address("end", end)
+            .run(FORWARD(cudaEventElapsedTime, milliseconds, start, end),
+                 ASK(MeasureElapsedTime{word(start), word(end), milliseconds != nullptr},
+                     milliseconds));
+    if (status == cudaSuccess && shim::settings().is_steady) {
+        *milliseconds = shim::STEADY_STEP_NANOSECONDS / 1e6;
+    }
+    return status;
 }
 
 #if CUDART_VERSION >= 12080 && CUDART_VERSION < 13000

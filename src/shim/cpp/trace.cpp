@@ -102,6 +102,7 @@ int site_of(const uintptr_t *offsets, int count) {
 uintptr_t stack_top;
 
 void on_fatal_signal(int number, siginfo_t *info, void *) {
+    if (number == SIGABRT || number == SIGALRM) note_early_end();
     if (number != SIGTERM) {
         uintptr_t offsets[MAX_FRAMES], address = word(info->si_addr);
         int count = program_frames(offsets, true);
@@ -126,11 +127,12 @@ void on_fatal_signal(int number, siginfo_t *info, void *) {
     // Keeps an unfinished last line. The process is lost anyway, so the stream's lock is ignored.
     fflush_unlocked(stdout);
     signal(number, SIG_DFL);
-    raise(number);
+    signal_this_thread(number);
 }
 
 __attribute__((constructor)) void start() {
     note_forks();
+    start_counting_waits();
     fcntl(TRACE_FD, F_SETFD, FD_CLOEXEC);
     emit("\"started\"\n");
     // Programs that it starts must not be traced as well.
@@ -149,7 +151,7 @@ __attribute__((constructor)) void start() {
     struct sigaction action = {};
     action.sa_sigaction = on_fatal_signal;
     action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-    for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTERM}) {
+    for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGALRM, SIGTERM}) {
         sigaction(number, &action, nullptr);
     }
 }
@@ -171,6 +173,7 @@ Settings::Settings() {
     skip_kernels = getenv(protocol::ENV_SKIP_KERNELS);
     on_cpu = getenv(protocol::ENV_CPU_DEVICE);
     is_timed = getenv(protocol::ENV_TIMED);
+    is_steady = getenv(protocol::ENV_STEADY);
     failing_op = getenv(protocol::ENV_FAIL);
     failing_nth = failing_op ? strtoull(getenv(protocol::ENV_FAIL_NTH), nullptr, 10) : 0;
     shrunk_kernels = getenv(protocol::ENV_SHRINK);
@@ -180,7 +183,7 @@ Settings::Settings() {
 
 void fail(const char *reason) {
     emit(("{\"failed\":\"" + std::string(reason) + "\"}\n").c_str());
-    _exit(1);
+    end_process(1);
 }
 
 void *real_symbol(const char *name) {

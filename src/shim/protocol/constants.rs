@@ -36,7 +36,9 @@ constants! {
     ENV_SKIP_KERNELS: &str = "CUGRADE_SKIP_KERNELS";
     /// Holds the kernels to launch with fewer blocks, each between spaces.
     ENV_SHRINK: &str = "CUGRADE_SHRINK";
-    /// Holds the word that fills new allocations on a GPU. If set, clocks and seeds also repeat.
+    /// If set, clocks, events and seeds give the same values in every run.
+    ENV_STEADY: &str = "CUGRADE_STEADY";
+    /// Holds the word that fills new allocations on a GPU.
     ENV_FILLER: &str = "CUGRADE_FILLER";
     /// Holds the sites of the allocations to fill, each between spaces.
     ENV_FILLED_SITES: &str = "CUGRADE_FILLED_SITES";

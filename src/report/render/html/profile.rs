@@ -92,11 +92,7 @@ impl<'a> ProfileView<'a> {
             gpu: &profile.gpu_title,
             case: profile.case.as_deref(),
             summary: wording::summary(profile),
-            comparisons: profile
-                .compared_with
-                .iter()
-                .map(|other| wording::comparison(profile, other))
-                .collect(),
+            comparisons: wording::comparisons(profile),
             lanes: Few::of(lanes(&profile.timeline, end), MOST_LANES),
             timeline_end: duration(end),
             timeline_left_out: profile.timeline_left_out,

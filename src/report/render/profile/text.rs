@@ -21,7 +21,7 @@ const LEAST_SHARE: f64 = 0.01;
 
 pub(super) fn render(profile: &ProfileReport, report: &Report) -> String {
     let mut lines = vec![wording::summary(profile)];
-    lines.extend(profile.compared_with.iter().map(|other| wording::comparison(profile, other)));
+    lines.extend(wording::comparisons(profile));
     lines.push(String::new());
     lines.extend(timeline(profile));
     for kernel in profile.kernels.iter().take(MOST_KERNELS) {

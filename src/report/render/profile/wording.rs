@@ -54,7 +54,16 @@ pub fn launches(counters: &Counters) -> String {
     }
 }
 
-pub fn comparison(profile: &ProfileReport, other: &Comparison) -> String {
+pub fn comparisons(profile: &ProfileReport) -> Vec<String> {
+    if profile.has_wrong_result {
+        let sentence = "The program does not give the right result yet, so these figures are not \
+                        compared with any others. Mend its errors first.";
+        return vec![sentence.to_owned()];
+    }
+    profile.compared_with.iter().map(|other| comparison(profile, other)).collect()
+}
+
+fn comparison(profile: &ProfileReport, other: &Comparison) -> String {
     let baseline = match other.with {
         Baseline::LastProfile => "Against the last profile",
         Baseline::Solution => "Against the solution",
@@ -64,8 +73,12 @@ pub fn comparison(profile: &ProfileReport, other: &Comparison) -> String {
             .get(Counter::GlobalLoadSectors)
             .saturating_add(totals.get(Counter::GlobalStoreSectors))
     };
+    let doubt = match other.output_differs {
+        true => "The output has changed since then, so check that the result is still right. ",
+        false => "",
+    };
     format!(
-        "{baseline}, the kernels are {}, and the whole is {}. They move {} sectors of global memory, against {}.",
+        "{baseline}, the kernels are {}, and the whole is {}. {doubt}They move {} sectors of global memory, against {}.",
         change(profile.kernels_ms, other.kernels_ms),
         change(profile.elapsed_ms, other.elapsed_ms),
         amount(sectors(&profile.totals)),

@@ -1,0 +1,190 @@
+//! Did the GPU give the answer? Every check that cares asks here.
+//!
+//! The case is run again with its kernels skipped. If the answer is lost, it came from the GPU, and
+//! if it is still there, it did not. Sometimes the output only changes, and that may be a printed
+//! time. Then the run is compared with another that has its kernels and the same steady clocks.
+
+use std::collections::HashMap;
+
+use crate::case::{Case, Expectation, matching, variation};
+use crate::checks::{Judging, OutputTest, Rubric, RunReview, Verdict};
+use crate::evidence::{CaseRuns, Ending, Run, Unobserved};
+
+pub const FROM_THE_HOST: &str = "the answer does not come from the GPU";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum AnswerSource {
+    Gpu,
+    /// The right answer is there without the kernels too. This is a part of it.
+    Host(String),
+    /// The output has no right answer, and skipping the kernels does not change it.
+    Unchanged,
+    /// No rubric asked, or the program did not get far enough.
+    NotAsked,
+    Unknown(Unobserved),
+}
+
+/// The tests of one case's output, and the runs to apply them to.
+pub struct AnswerTest<'a> {
+    expectations: Vec<Expectation>,
+    runs: &'a CaseRuns,
+}
+
+impl<'a> AnswerTest<'a> {
+    /// `rubrics` are those that look at the case.
+    pub fn new<'r>(
+        rubrics: impl Iterator<Item = &'r Rubric>,
+        case: &Case,
+        runs: &'a CaseRuns,
+    ) -> AnswerTest<'a> {
+        let tests = rubrics.filter_map(|rubric| rubric.check.output_test(case));
+        let expectations = tests.filter_map(|test| match test {
+            OutputTest::Matches(expectation) => {
+                matching::with_solution(*expectation, runs.solution.as_ref()).ok()
+            }
+            OutputTest::Checker => None,
+        });
+        AnswerTest { expectations: expectations.collect(), runs }
+    }
+
+    /// Whether it takes the steady runs to tell. A program that needs the GPU to pass is spared them.
+    pub fn needs_steady_runs(&self) -> bool {
+        matches!((&self.runs.run, &self.runs.without_kernels), (Ok(run), Some(Ok(without)))
+            if self.compare(run, without).is_none())
+    }
+
+    pub fn source(&self) -> AnswerSource {
+        let (run, without) = match (&self.runs.run, &self.runs.without_kernels) {
+            (Ok(run), Some(Ok(without))) => (run, without),
+            (Ok(_), Some(Err(reason))) => return AnswerSource::Unknown(reason.clone()),
+            (Ok(_), None) | (Err(_), _) => return AnswerSource::NotAsked,
+        };
+        let on_second_look = || match self.runs.steady.as_ref()? {
+            Ok(steady) => {
+                self.compare(&steady.with_kernels, &variation::without_variation(without, steady))
+            }
+            Err(reason) => Some(AnswerSource::Unknown(reason.clone())),
+        };
+        self.compare(run, without).or_else(on_second_look).unwrap_or(AnswerSource::Gpu)
+    }
+
+    /// Gives `None` if the outputs differ in a way that no test minds.
+    fn compare(&self, run: &Run, without: &Run) -> Option<AnswerSource> {
+        // Some programs tell only by their status that the kernel's result was wrong.
+        let has_other_status =
+            matches!(without.ending, Ending::Exited(_)) && without.ending != run.ending;
+        if has_other_status || (checkers_accept(run) && !checkers_accept(without)) {
+            return Some(AnswerSource::Gpu);
+        }
+        let mut answers = Vec::new();
+        let mut is_wrong = run.opinions.values().flatten().any(|opinion| !opinion.passes);
+        for expectation in &self.expectations {
+            match matching::compare(expectation, run) {
+                Ok(lines) => answers.push((expectation, lines)),
+                Err(_) => is_wrong = true,
+            }
+        }
+        // The lines that the assignment says vary are the answer only if there is no other.
+        if answers.iter().any(|(expectation, lines)| !expectation.steady(lines).is_empty()) {
+            answers.iter_mut().for_each(|(expectation, lines)| *lines = expectation.steady(lines));
+        }
+        let example = answers.iter().find_map(|(_, lines)| lines.first());
+        let example = example.map(|line| matching::brief(line));
+        answers.retain(|(expectation, lines)| {
+            !contains_all(&matching::lines(expectation, without), lines)
+        });
+        if answers.iter().any(|(expectation, _)| matching::compare(expectation, without).is_err()) {
+            return Some(AnswerSource::Gpu);
+        }
+        let is_unchanged = without.stdout == run.stdout && without.files == run.files;
+        match example {
+            // A wrong answer can still come from the GPU.
+            Some(example) if answers.is_empty() && (is_unchanged || !is_wrong) => {
+                Some(AnswerSource::Host(example))
+            }
+            None if is_unchanged && checkers_accept(run) => {
+                Some(AnswerSource::Host("a result that the checker accepts".to_owned()))
+            }
+            None if is_unchanged => Some(AnswerSource::Unchanged),
+            Some(_) | None => None,
+        }
+    }
+}
+
+impl Judging<'_> {
+    /// Leaves a check early if the kernels made no difference to this run's answer. An ordinary case
+    /// may rightly not need them, as when its size is 0, so there it is enough that another case does.
+    pub fn require_gpu_answer(&self, run: &RunReview) -> Result<(), Verdict> {
+        let is_from_gpu = |run: &RunReview| *run.answer_source() == AnswerSource::Gpu;
+        match run.answer_source() {
+            _ if self.review.runs().any(RunReview::ignores_gpu) => {}
+            AnswerSource::Gpu | AnswerSource::NotAsked | AnswerSource::Unchanged => return Ok(()),
+            _ if !run.context.case.timed && self.review.runs().any(is_from_gpu) => return Ok(()),
+            AnswerSource::Unknown(reason) => return Err(Verdict::not_checked(reason)),
+            AnswerSource::Host(_) => {}
+        }
+        Err(Verdict::skipped(FROM_THE_HOST))
+    }
+}
+
+/// Whether the case has a checker, and every checker accepted this run.
+fn checkers_accept(run: &Run) -> bool {
+    let mut opinions = run.opinions.values();
+    !run.opinions.is_empty() && opinions.all(|said| said.as_ref().is_ok_and(|said| said.passes))
+}
+
+/// Whether each of `wanted` is among `lines`, as often as it is wanted.
+fn contains_all(lines: &[&str], wanted: &[&str]) -> bool {
+    let mut missing: HashMap<&str, isize> = HashMap::new();
+    wanted.iter().for_each(|line| *missing.entry(line).or_default() += 1);
+    lines.iter().for_each(|line| *missing.entry(line).or_default() -= 1);
+    missing.values().all(|&count| count <= 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::evidence::SteadyRuns;
+
+    /// The outputs are those of the main run, the run without kernels, and the two steady runs.
+    fn source(expectation: &str, outputs: &[&str]) -> AnswerSource {
+        let mut runs = CaseRuns::single("c", Ok(Run::printing(outputs[0])));
+        runs.without_kernels = Some(Ok(Run::printing(outputs[1])));
+        if let [_, _, with, without] = outputs {
+            let (with_kernels, without_kernels) = (Run::printing(*with), Run::printing(*without));
+            runs.steady = Some(Ok(Box::new(SteadyRuns { with_kernels, without_kernels })));
+        }
+        let expectations = vec![serde_yaml::from_str(expectation).unwrap()];
+        let test = AnswerTest { expectations, runs: &runs };
+        assert_eq!(test.needs_steady_runs(), runs.steady.is_some(), "{outputs:?}");
+        test.source()
+    }
+
+    #[test]
+    fn an_answer_that_is_lost_or_kept_needs_no_more_runs() {
+        for wanted in ["contains: PASS", "{contains: PASS, varying: ms}"] {
+            assert_eq!(source(wanted, &["PASS 3 ms", "FAIL 1 ms"]), AnswerSource::Gpu);
+            let kept = source(wanted, &["PASS\n3 ms", "PASS\n1 ms"]);
+            assert_eq!(kept, AnswerSource::Host("PASS".into()));
+        }
+        assert_eq!(source("contains: PASS", &["FAIL", "FAIL"]), AnswerSource::Unchanged);
+    }
+
+    #[test]
+    fn a_time_or_an_address_beside_the_answer_is_no_sign_of_the_gpu() {
+        for wanted in ["contains: PASS", "{contains: PASS, varying: PASS}"] {
+            let timed = source(wanted, &["PASS 30", "PASS 1", "PASS 1", "PASS 1"]);
+            assert_eq!(timed, AnswerSource::Host("PASS 1".into()));
+            let noisy = source(wanted, &["PASS 0xa0", "PASS 0xb0", "PASS 0xc0", "PASS 0xd0"]);
+            assert_eq!(noisy, AnswerSource::Host("PASS 0xc0".into()));
+        }
+        let wrong = source("contains: PASS", &["FAIL 30", "FAIL 1", "FAIL 1", "FAIL 1"]);
+        assert_eq!(wrong, AnswerSource::Unchanged);
+    }
+
+    #[test]
+    fn a_value_that_the_kernels_change_is_one_even_if_any_value_passes() {
+        let outputs = ["x=14 in 9", "x=4 in 2", "x=8 in 5", "x=4 in 3"];
+        assert_eq!(source("regex: 'x=[0-9]+'", &outputs), AnswerSource::Gpu);
+    }
+}
