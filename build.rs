@@ -7,48 +7,44 @@ use std::path::Path;
 
 use proc_macro2::{TokenStream, TokenTree};
 
-const BUILD_CODE: &[&str] = &["src/build", "src/evidence/build.rs", "src/cuda/ptx"];
-const RUN_CODE: &[&str] = &[
-    "src/build",
-    "src/run/cpu",
-    "src/run/device",
-    "src/evidence",
-    "src/cuda/model",
-    "src/cuda/occupancy.rs",
-    "src/cuda/ptx",
-    "src/sandbox",
-    "src/shim",
-    "src/cuda/toolkit",
-    "src/run/workbench",
-];
+/// These only ask for results, judge them or show them. All else counts, so that a new file cannot
+/// be forgotten.
+const JUDGES_OR_SHOWS: &[&str] =
+    &["src/checks", "src/class", "src/cli", "src/grading", "src/report", "src/review", "src/rules"];
+/// This decides runs, but never a build.
+const ONLY_RUNS: &str = "src/run/cpu";
+/// The lock file has the dependencies' versions.
+const INPUTS: &[&str] = &["src", "Cargo.toml", "Cargo.lock"];
 
 fn main() -> std::io::Result<()> {
-    for path in ["assignments", "rubrics"].iter().chain(RUN_CODE) {
+    for path in ["assignments", "rubrics"].iter().chain(INPUTS) {
         println!("cargo::rerun-if-changed={path}");
     }
-    for (name, paths) in [("BUILD_CODE_HASH", BUILD_CODE), ("RUN_CODE_HASH", RUN_CODE)] {
-        let mut hasher = DefaultHasher::new();
-        paths.iter().try_for_each(|path| hash(Path::new(path), &mut hasher))?;
-        println!("cargo::rustc-env={name}={:016x}", hasher.finish());
-    }
+    let mut hasher = DefaultHasher::new();
+    let left_out = [JUDGES_OR_SHOWS, &[ONLY_RUNS]].concat();
+    INPUTS.iter().try_for_each(|path| hash(Path::new(path), &left_out, &mut hasher))?;
+    println!("cargo::rustc-env=BUILD_CODE_HASH={:016x}", hasher.finish());
+    hash(Path::new(ONLY_RUNS), &[], &mut hasher)?;
+    println!("cargo::rustc-env=RUN_CODE_HASH={:016x}", hasher.finish());
     Ok(())
 }
 
-fn hash(path: &Path, hasher: &mut DefaultHasher) -> std::io::Result<()> {
-    if path.file_stem().is_some_and(|name| name == "tests") {
+fn hash(path: &Path, left_out: &[&str], hasher: &mut DefaultHasher) -> std::io::Result<()> {
+    let module = path.with_extension("");
+    if module.ends_with("tests") || left_out.iter().any(|other| module == Path::new(other)) {
         return Ok(());
     }
+    path.hash(hasher);
     if path.is_dir() {
         let mut inner: Vec<_> = fs::read_dir(path)?.flatten().map(|entry| entry.path()).collect();
         inner.sort();
-        return inner.iter().try_for_each(|path| hash(path, hasher));
+        return inner.iter().try_for_each(|path| hash(path, left_out, hasher));
     }
-    let text = fs::read_to_string(path)?;
     if path.extension().is_some_and(|extension| extension == "rs") {
         // The compiler reports a file that does not parse better than we could.
-        hash_code(text.parse().unwrap_or_default(), hasher);
+        hash_code(fs::read_to_string(path)?.parse().unwrap_or_default(), hasher);
     } else {
-        text.hash(hasher);
+        fs::read(path)?.hash(hasher);
     }
     Ok(())
 }

@@ -13,23 +13,34 @@ use std::thread;
 use anyhow::{Context, Result, bail};
 use include_dir::{Dir, include_dir};
 use object::{Object, ObjectSymbol};
+use tempfile::TempDir;
 
 use crate::cuda::toolkit::Toolkit;
 use crate::evidence::Ending;
 use crate::sandbox::{Job, Limits, Sandbox};
-use crate::util::{cache, files, scratch};
+use crate::util::cache::{self, Key};
+use crate::util::{files, scratch};
 
 static SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/shim/cpp");
 
 const LIBRARY: &str = "libcugrade_shim.so";
+/// Without optimisation the shim compiles in half the time. It runs about as fast, because most of
+/// its time goes into system calls.
+const OPTIONS: &str = "-shared -std=c++17 -cudart none -nodlink \
+    -Xcompiler -fPIC,-fno-exceptions,-pipe,-fvisibility=hidden,-pthread,-U_FORTIFY_SOURCE";
 
 /// The hidden command that prints `protocol.h`, for tools that read the shim's source.
 pub const HEADER_SUBCOMMAND: &str = "__shim-header";
 
+/// This process's own copy of the library. Nothing that happens to the cache can reach it, and its
+/// path is plain enough for `LD_PRELOAD`.
 #[derive(Debug)]
 pub struct Shim {
     /// Holds the library, also under the name `libcudart.so`, so that `-L` puts it first.
     pub folder: PathBuf,
+    /// Changes whenever the library could.
+    pub key: Key,
+    _copy: TempDir,
 }
 
 impl Shim {
@@ -50,28 +61,32 @@ impl Shim {
             ("protocol.h", protocol::cpp_header()),
             ("forwarders.cpp", forwarders::source(&toolkit.runtime)?),
         ];
-        let mut key = blake3::Hasher::new();
+        let sources: Vec<_> = SOURCES.files().map(|file| file.contents_utf8()).collect();
         // Where the toolkit is installed makes no difference to the library.
-        key.update(&serde_json::to_vec(&(toolkit.version.to_string(), &toolkit.host_compiler))?);
-        for file in SOURCES.files() {
-            key.update(file.contents());
-        }
-        for (_, text) in &generated {
-            key.update(text.as_bytes());
-        }
-        let folder = cache::folder()?.join("shims").join(&key.finalize().to_hex()[..16]);
-        if !folder.join("libcudart.so").exists() {
-            let workshop = scratch::folder("shim")?;
-            for (name, text) in &generated {
-                fs::write(workshop.path().join(name), text)?;
+        let compilers = (toolkit.version.to_string(), &toolkit.host_compiler);
+        let key = Key::of((compilers, sources, &generated, OPTIONS));
+        let kept = cache::folder()?.join("shims").join(key.name()).join(LIBRARY);
+        let library = match key.read_sealed(&kept) {
+            Some(library) => library,
+            None => {
+                let workshop = scratch::folder("shim")?;
+                for (name, text) in &generated {
+                    fs::write(workshop.path().join(name), text)?;
+                }
+                compile(toolkit, sandbox, workshop.path())?;
+                let library = files::read(&workshop.path().join(LIBRARY))?;
+                files::write(&kept, key.seal(library.clone())).context(
+                    "cannot use the cache; set CUGRADE_CACHE_DIR to a folder you can write",
+                )?;
+                library
             }
-            compile(toolkit, sandbox, workshop.path())?;
-            files::write(&folder.join(LIBRARY), files::read(&workshop.path().join(LIBRARY))?)
-                .context("cannot use the cache; set CUGRADE_CACHE_DIR to a folder you can write")?;
-            // This fails harmlessly if another cugrade has just made the link.
-            let _ = symlink(LIBRARY, folder.join("libcudart.so"));
-        }
-        Ok(Shim { folder })
+        };
+        let copy = scratch::folder("shim")?;
+        let shim = Shim { folder: copy.path().to_owned(), key, _copy: copy };
+        files::require_room(&shim.folder, library.len())?;
+        files::write(&shim.library(), library)?;
+        symlink(LIBRARY, shim.folder.join("libcudart.so"))?;
+        Ok(shim)
     }
 }
 
@@ -90,12 +105,8 @@ fn compile(toolkit: &Toolkit, sandbox: &Sandbox, workshop: &Path) -> Result<()> 
         fs::write(workshop.join(&name), text)?;
         units.push(name);
     }
-    // Without optimisation the shim compiles in half the time. It runs about as fast, because most
-    // of its time goes into system calls.
     let options = format!(
-        "-shared -std=c++17 -cudart none -nodlink --threads {} \
-         -Xcompiler -fPIC,-fno-exceptions,-pipe,-fvisibility=hidden,-pthread,-U_FORTIFY_SOURCE \
-         -Xlinker -soname={LIBRARY} {} forwarders.cpp -ldl -o {LIBRARY}",
+        "{OPTIONS} --threads {} -Xlinker -soname={LIBRARY} {} forwarders.cpp -ldl -o {LIBRARY}",
         units.len() + 1,
         units.join(" ")
     );

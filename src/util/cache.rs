@@ -1,7 +1,7 @@
 //! Keeps the results of builds and runs, each named by everything that went into it.
 //!
-//! Every file is renamed into place, so graders can share the cache, also over a network. A cache
-//! that cannot be read or written costs only time.
+//! An entry is one file that is renamed into place, so graders can share the cache, also over a
+//! network. It ends in a hash, so a cache that is damaged, or cannot be used, costs only time.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -61,6 +61,19 @@ impl Key {
             }
         }
         Ok(Key::of(parts))
+    }
+
+    /// Appends what shows that these contents are whole, and belong to this key.
+    pub fn seal(self, mut contents: Vec<u8>) -> Vec<u8> {
+        contents.extend(blake3::keyed_hash(&self.0, &contents).as_bytes());
+        contents
+    }
+
+    /// The contents of a file that was sealed with this key, unless it is missing or damaged.
+    pub fn read_sealed(self, path: &Path) -> Option<Vec<u8>> {
+        let mut contents = fs::read(path).ok()?;
+        let seal = contents.split_off(contents.len().checked_sub(blake3::OUT_LEN)?);
+        (blake3::keyed_hash(&self.0, &contents) == *seal).then_some(contents)
     }
 
     pub fn name(self) -> String {
@@ -130,10 +143,10 @@ impl Cache {
         Ok(())
     }
 
-    fn write(&self, path: &Path, contents: &[u8], mode: u32) -> Result<()> {
+    fn write(&self, path: &Path, contents: &[u8]) -> Result<()> {
         // It holds students' work and the answers.
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
-        files::write_with_mode(path, contents, mode)?;
+        files::write_with_mode(path, contents, 0o600)?;
         let size = contents.len() as u64;
         if self.stored_since_pruning.fetch_add(size, Ordering::Relaxed) > self.most_bytes / 8 {
             self.stored_since_pruning.store(1, Ordering::Relaxed);
@@ -152,30 +165,42 @@ impl Drop for Cache {
 }
 
 impl Entry<'_> {
-    fn used(&self, extension: &str) -> Option<PathBuf> {
-        let path = self.cache.root.join(self.key.name()).with_extension(extension);
-        let _ = File::open(&path).ok()?.set_modified(SystemTime::now());
-        Some(path)
+    fn path(&self) -> PathBuf {
+        self.cache.root.join(self.key.name())
     }
 
     pub fn load<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&fs::read(self.used("json")?).ok()?).ok()
+        self.load_with_files().map(|(value, _)| value)
     }
 
-    pub fn program(&self) -> Option<PathBuf> {
-        self.used("program")
+    /// The value, and the files that were stored with it.
+    pub fn load_with_files<T: DeserializeOwned>(&self) -> Option<(T, Vec<Vec<u8>>)> {
+        let contents = self.key.read_sealed(&self.path())?;
+        let _ = File::open(self.path()).and_then(|file| file.set_modified(SystemTime::now()));
+        let (mut parts, mut rest) = (Vec::new(), &contents[..]);
+        while let Some((length, after)) = rest.split_first_chunk() {
+            let part;
+            (part, rest) = after.split_at_checked(u64::from_le_bytes(*length) as usize)?;
+            parts.push(part);
+        }
+        let (value, files) = parts.split_first()?;
+        Some((
+            serde_json::from_slice(value).ok()?,
+            files.iter().map(|file| file.to_vec()).collect(),
+        ))
     }
 
-    /// The program goes first, so that it is there whenever the value is.
-    pub fn store(&self, value: &impl Serialize, program: Option<&[u8]>) {
-        let path = self.cache.root.join(self.key.name());
-        let store = || -> Result<()> {
-            if let Some(program) = program {
-                self.cache.write(&path.with_extension("program"), program, 0o600)?;
-            }
-            self.cache.write(&path.with_extension("json"), &serde_json::to_vec(value)?, 0o600)
+    /// Another grader finds the value with these very files, or not at all.
+    pub fn store<'f>(&self, value: &impl Serialize, files: impl IntoIterator<Item = &'f [u8]>) {
+        let Ok(value) = serde_json::to_vec(value) else { return };
+        let mut contents = Vec::new();
+        let mut append = |part: &[u8]| {
+            contents.extend((part.len() as u64).to_le_bytes());
+            contents.extend(part);
         };
-        let _ = store();
+        append(&value);
+        files.into_iter().for_each(append);
+        let _ = self.cache.write(&self.path(), &self.key.seal(contents));
     }
 }
 
@@ -197,6 +222,49 @@ mod tests {
     fn a_key_is_the_hash_of_its_parts_as_json() {
         let key = Key::of(("run", Some(3), ["a", "b"]));
         assert_eq!(key, Key(blake3::hash(br#"["run",3,["a","b"]]"#).into()));
+    }
+
+    fn cache_in(folder: &Path) -> Cache {
+        Cache { root: folder.to_owned(), most_bytes: GIB, stored_since_pruning: 0.into() }
+    }
+
+    #[test]
+    fn an_entry_that_is_cut_changed_or_misplaced_is_not_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = cache_in(folder.path());
+        let [entry, other] = ["damaged", "misplaced"].map(|name| cache.claim(Key::of(name)));
+        entry.store(&7, [&b"program"[..], b""]);
+        assert_eq!(entry.load_with_files(), Some((7, vec![b"program".to_vec(), Vec::new()])));
+        let whole = fs::read(entry.path()).unwrap();
+        for place in 0..whole.len() {
+            let mut changed = whole.clone();
+            changed[place] ^= 1;
+            for damaged in [&whole[..place], &changed] {
+                fs::write(entry.path(), damaged).unwrap();
+                assert_eq!(entry.load::<u8>(), None);
+            }
+        }
+        fs::write(other.path(), whole).unwrap();
+        assert_eq!(other.load::<u8>(), None);
+    }
+
+    #[test]
+    fn graders_that_store_at_once_never_mix_their_entries() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = &cache_in(folder.path());
+        std::thread::scope(|scope| {
+            for grader in 0..4u8 {
+                scope.spawn(move || {
+                    // It is not claimed, since another process would not see the claim.
+                    let entry = Entry { cache, key: Key::of("contested") };
+                    for _ in 0..100 {
+                        entry.store(&grader, [&[grader; 5000][..], &[grader]]);
+                        let (writer, files): (u8, _) = entry.load_with_files().unwrap();
+                        assert_eq!(files, [vec![writer; 5000], vec![writer]]);
+                    }
+                });
+            }
+        });
     }
 
     #[test]

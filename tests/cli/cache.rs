@@ -37,8 +37,10 @@ impl Project {
 
     fn cached_programs(&self) -> usize {
         let entries = std::fs::read_dir(self.path("cache/results")).unwrap();
+        let has_program = |bytes: &Vec<u8>| bytes.windows(4).any(|start| start == b"\x7fELF");
         entries
-            .filter(|entry| entry.as_ref().unwrap().path().extension().unwrap() == "program")
+            .map(|entry| std::fs::read(entry.unwrap().path()).unwrap())
+            .filter(has_program)
             .count()
     }
 }
@@ -109,10 +111,7 @@ fn the_cache_keeps_within_its_size_and_a_damaged_one_costs_only_time() {
     };
     let bytes = || files().iter().map(|path| path.metadata().unwrap().len()).sum::<u64>();
     let half = bytes() / 2;
-    files()
-        .iter()
-        .filter(|path| path.extension().unwrap() == "json")
-        .for_each(|path| std::fs::write(path, "{").unwrap());
+    files().iter().for_each(|path| std::fs::write(path, "{").unwrap());
 
     let command = project
         .command(&["grade", "task", "class", "--out", "out"])
@@ -120,6 +119,23 @@ fn the_cache_keeps_within_its_size_and_a_damaged_one_costs_only_time() {
     command.stderr_null().stdout_null().run().unwrap();
     assert_eq!(project.scores(), "s1=10 s2=8");
     assert!((1..=half).contains(&bytes()));
+}
+
+#[test]
+fn whatever_is_damaged_in_the_cache_is_made_again() {
+    let project = Project::with_task().with_own_cache().file("a.cu", leaky());
+    let project = project.env("CUGRADE_DEVICE", "cpu").env("CUGRADE_NATIVE", "always");
+    let verdict = project.check_task().verdict();
+    assert!(verdict.contains("device-leak@"), "{verdict}");
+    let entries = walkdir::WalkDir::new(project.path("cache")).into_iter().flatten();
+    for file in entries.filter(|entry| entry.file_type().is_file()) {
+        // The length stays, as after a power cut.
+        let mut bytes = std::fs::read(file.path()).unwrap();
+        let half = bytes.len() / 2;
+        bytes[half / 8..half].fill(0);
+        std::fs::write(file.path(), bytes).unwrap();
+    }
+    assert_eq!(project.check_task().verdict(), verdict);
 }
 
 #[test]

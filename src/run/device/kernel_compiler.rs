@@ -18,18 +18,18 @@ const MOST_LIBRARY_BYTES: u64 = 16 << 20;
 impl Launcher<'_> {
     /// Without an answer the device goes on interpreting, so a failure costs only time.
     pub(super) fn native_code(&self, request: &CompileRequest) -> Option<Vec<u8>> {
-        let recipe = (&self.toolkit.host_compiler, std::env::consts::ARCH, compiler::options());
+        let recipe = (self.toolkit.key(), std::env::consts::ARCH, compiler::options());
         let entry = self.cache.claim(Key::of(("native", recipe, &request.source)));
-        let cached = entry.program().and_then(|path| fs::read(path).ok());
+        let cached = entry.load_with_files().and_then(|((), mut files)| files.pop());
         if cached.is_some() || !request.may_compile {
             return cached;
         }
-        let library = self.compile(&request.source).ok()?;
-        entry.store(&(), Some(&library));
+        let library = self.compile_kernel(&request.source).ok()?;
+        entry.store(&(), [&library[..]]);
         Some(library)
     }
 
-    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+    pub fn compile_kernel(&self, source: &str) -> Result<Vec<u8>> {
         let folder = scratch::folder("kernel")?;
         fs::write(folder.path().join("kernel.cpp"), source)?;
         let program = self.toolkit.host_compiler.clone().unwrap_or_else(|| "g++".into());
@@ -39,7 +39,12 @@ impl Launcher<'_> {
             Limits { seconds: MOST_SECONDS, file_bytes: MOST_LIBRARY_BYTES, ..Limits::for_tools() };
         let job = Job::new(command.args(["kernel.cpp", "-o", LIBRARY]), folder.path(), limits);
         let outcome = self.sandbox.run(Job { grants: self.toolkit.grants(), ..job })?;
-        ensure!(outcome.ending == Ending::Exited(0), "{}", outcome.stderr);
+        let error = outcome.stderr.lines().find(|line| line.contains("error"));
+        ensure!(
+            outcome.ending == Ending::Exited(0),
+            "the C++ compiler cannot compile a kernel: {}",
+            error.unwrap_or(outcome.stderr.trim())
+        );
         Ok(fs::read(folder.path().join(LIBRARY))?)
     }
 }

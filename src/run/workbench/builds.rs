@@ -23,6 +23,7 @@ pub struct Built {
 }
 
 /// A build, and for its program the map of its files and the names of its shared libraries.
+/// The entry's files are the program, and then those libraries.
 type StoredBuild = (Build, Option<(SourceMap, Vec<String>)>);
 
 impl Workbench {
@@ -86,7 +87,7 @@ impl Workbench {
         // Without a sandbox, a build can include files that it could not otherwise.
         let machine = (
             self.toolkit.key(),
-            self.shim.folder.as_os_str(),
+            self.shim.key,
             self.sandbox.level(),
             self.device.arch().map(|arch| arch.0),
         );
@@ -102,29 +103,25 @@ impl Workbench {
     ) -> Result<Built> {
         let key = self.build_key(assignment, variant, &submission.files)?;
         let entry = self.cache.claim(key);
-        let library_entry = |name: &str| self.cache.claim(Key::of((key, name)));
-        let recalled = entry.load().and_then(|(build, program): StoredBuild| {
-            let Some((map, names)) = program else { return Some((build, None)) };
-            let with_bytes = |name: String| {
-                let bytes = files::read(&library_entry(&name).program()?).ok()?;
-                Some((name, bytes))
-            };
-            let libraries: BTreeMap<_, _> =
-                names.into_iter().map(with_bytes).collect::<Option<_>>()?;
-            let binary = files::read(&entry.program()?).ok()?;
-            Some((build, Some(Program::new(&binary, &libraries, map, &assignment.build).ok()?)))
-        });
+        let recalled =
+            entry.load_with_files().and_then(|((build, program), files): (StoredBuild, _)| {
+                let Some((map, names)) = program else { return Some((build, None)) };
+                let mut files = files.into_iter();
+                let binary = files.next()?;
+                let libraries: BTreeMap<_, _> = names.into_iter().zip(files).collect();
+                Some((build, Some(Program::new(&binary, &libraries, map, &assignment.build).ok()?)))
+            });
         if let Some((build, program)) = recalled {
             return Ok(Built { build, program, key });
         }
         let (build, program) = compile()?;
         if let Some(program) = &program {
-            for name in &program.libraries {
-                library_entry(name)
-                    .store(&(), Some(&files::read(&program.library_folder().join(name))?));
-            }
-            let binary = files::read(&program.path())?;
-            entry.store(&(&build, Some((&program.map, &program.libraries))), Some(&binary));
+            let libraries =
+                program.libraries.iter().map(|name| program.library_folder().join(name));
+            let paths = std::iter::once(program.path()).chain(libraries);
+            let contents = paths.map(|path| files::read(&path)).collect::<Result<Vec<_>>>()?;
+            let stored = (&build, Some((&program.map, &program.libraries)));
+            entry.store(&stored, contents.iter().map(Vec::as_slice));
         } else if build.outcome.why_untried().is_none() {
             entry.store(&(&build, None::<()>), None);
         }
@@ -140,14 +137,8 @@ impl Workbench {
         layout: Layout,
     ) -> Result<Option<Prebuilt>> {
         let entry = self.cache.claim(self.build_key(assignment, variant, (part, layout))?);
-        let recalled = entry.load().and_then(|root: Option<PathBuf>| match root {
-            Some(root) => {
-                Some(Some(Prebuilt { root, bytes: files::read(&entry.program()?).ok()? }))
-            }
-            None => Some(None),
-        });
-        if let Some(known) = recalled {
-            return Ok(known);
+        if let Some((root, mut files)) = entry.load_with_files::<Option<PathBuf>>() {
+            return Ok(root.zip(files.pop()).map(|(root, bytes)| Prebuilt { root, bytes }));
         }
         let made = self.builder().prebuild(part, &self.recipe(assignment, variant), layout)?;
         let (root, bytes) = made.as_ref().map(|made| (&made.root, &*made.bytes)).unzip();

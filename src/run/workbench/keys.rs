@@ -15,8 +15,8 @@ use crate::checks::{Need, Needs};
 use crate::evidence::{Observed, Unobserved};
 use crate::util::cache::Key;
 
-pub(super) const BUILD_VERSION: [&str; 2] = [env!("CARGO_PKG_VERSION"), env!("BUILD_CODE_HASH")];
-pub(super) const RUN_VERSION: [&str; 2] = [env!("CARGO_PKG_VERSION"), env!("RUN_CODE_HASH")];
+pub(super) const BUILD_VERSION: &str = env!("BUILD_CODE_HASH");
+pub(super) const RUN_VERSION: &str = env!("RUN_CODE_HASH");
 
 /// Makes the keys, and reads each of the assignment's files only once to do so.
 #[derive(Default)]
