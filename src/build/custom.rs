@@ -41,8 +41,20 @@ PATH=$CUGRADE_PATH exec "$compiler" -L"$CUDA_HOME/lib64" "$@" -g2 -gz=none -fno-
 "#;
 
 const USUAL_TOOLS: [&str; 3] = ["make", "cmake", "ninja"];
-const HOME_VARIABLES: [&str; 5] =
-    ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_BIN_PATH", "CUDAToolkit_ROOT"];
+/// The variables by which build scripts find CUDA, each with the part of it that they mean.
+const PLACE_VARIABLES: [(&str, &str); 11] = [
+    ("CUDA_HOME", ""),
+    ("CUDA_PATH", ""),
+    ("CUDA_ROOT", ""),
+    ("CUDA_INSTALL_PATH", ""),
+    ("CUDA_TOOLKIT_PATH", ""),
+    ("CUDA_TOOLKIT_ROOT_DIR", ""),
+    ("CUDAToolkit_ROOT", ""),
+    ("CUDATOOLKIT_HOME", ""),
+    ("CUDA_BIN_PATH", "/bin"),
+    ("CUDA_INC_PATH", "/include"),
+    ("CUDA_LIB_PATH", "/lib64"),
+];
 
 fn installation(stage: &Stage) -> PathBuf {
     stage.path().join(OWN_FOLDER).join("cuda")
@@ -126,7 +138,9 @@ pub(super) fn command(
         .env("LIBRARY_PATH", &libraries)
         .env("CMAKE_LIBRARY_PATH", &libraries)
         .env("CMAKE_PREFIX_PATH", packages.join(":"));
-    HOME_VARIABLES.iter().fold(command, |command, name| command.env(name, home.display()))
+    PLACE_VARIABLES.iter().fold(command, |command, (name, part)| {
+        command.env(name, format!("{}{part}", home.display()))
+    })
 }
 
 /// The path of each program that the command may use, and that is installed.

@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
+use rustix::fs::Access;
 use tempfile::TempDir;
 
 use crate::util::interrupt;
 
 const PREFIX: &str = "cugrade-";
+const USUAL_PARENTS: [&str; 2] = ["/tmp", "/var/tmp"];
 
 static ROOT: Mutex<Option<Root>> = Mutex::new(None);
 
@@ -67,8 +69,23 @@ fn root() -> Result<PathBuf> {
     Ok(root.insert(made).path.clone())
 }
 
+/// The folder that holds the root. Makefiles, nvcc and the loader split or expand a path with spaces
+/// or punctuation in it, however we quote it, so such a `TMPDIR` is passed over.
+pub fn parent() -> std::io::Result<PathBuf> {
+    let is_plain = |path: &PathBuf| {
+        let mut bytes = path.as_os_str().as_encoded_bytes().iter();
+        bytes.all(|byte| byte.is_ascii_alphanumeric() || b"/._-+@".contains(byte))
+    };
+    let wanted = std::env::temp_dir().canonicalize()?;
+    let usual = USUAL_PARENTS.iter().flat_map(fs::canonicalize);
+    let usable = usual.filter(|path| rustix::fs::access(path, Access::WRITE_OK).is_ok());
+    std::iter::once(wanted).chain(usable).find(is_plain).ok_or_else(|| {
+        std::io::Error::other("its path may have only letters, digits and any of `/._-+@`")
+    })
+}
+
 fn make_root() -> std::io::Result<Root> {
-    let parent = std::env::temp_dir().canonicalize()?;
+    let parent = parent()?;
     // A lock may be invisible to other machines that share the folder.
     let name = format!("in-use-on-{}", rustix::system::uname().nodename().to_string_lossy());
     remove_abandoned(&parent, &name);
