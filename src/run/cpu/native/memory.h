@@ -51,6 +51,16 @@ template <class T, int COUNT = 32 / sizeof(T)> struct Vector {
     typedef T Type __attribute__((vector_size(COUNT * sizeof(T))));
 };
 
+template <class Row, class From> INLINE Row converted(From from) {
+#if __GNUC__ >= 9 || defined(__clang__)
+    return __builtin_convertvector(from, Row);
+#else
+    Row row;
+    for (u32 lane = 0; lane < sizeof row / sizeof row[0]; lane++) row[lane] = from[lane];
+    return row;
+#endif
+}
+
 template <class Row> INLINE bool is_zero(Row row) {
     auto words = (Vector<i64>::Type)row;
 #ifdef __AVX__
@@ -239,7 +249,7 @@ template <bool IS_SHARED, class Base, class Element, class Register, int COUNT> 
 #pragma GCC unroll 4
                 for (int lane = 0; lane < 16; lane += WIDTH) {
                     auto some = read<typename Vector<Element, WIDTH>::Type>(bytes + lane * BYTES);
-                    keep(16 * half + lane, __builtin_convertvector(some, Row));
+                    keep(16 * half + lane, converted<Row>(some));
                 }
             } else {
                 Row same = Row{} + (Register)read<Element>(bytes);
