@@ -254,6 +254,12 @@ impl Builder<'_> {
         let outcome = self.sandbox.run(job)?;
         if !matches!(outcome.ending, Ending::Exited(0) | Ending::Stopped(_)) {
             files::require_room(stage.path(), ROOM_TO_COMPILE)?;
+            let was_refused = ["Operation not permitted", "Permission denied"]
+                .iter()
+                .any(|words| outcome.stderr.contains(words));
+            if let Some(hindrance) = self.sandbox.hindrance().filter(|_| was_refused) {
+                bail!(hindrance);
+            }
         }
         Ok(outcome)
     }

@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::setup::Setup;
 use super::{OUR_FAILURE, SUCCESS, print};
 use crate::run::device::{Choice, Gpu};
-use crate::sandbox::{Level, Sandbox};
-use crate::util::cache;
+use crate::sandbox::{Level, Limits, Sandbox, apparmor_remedy, resources};
+use crate::util::{cache, scratch};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -27,14 +27,24 @@ pub(super) fn main(args: Args) -> Result<u8> {
         show("c++", anyhow::Ok(path.unwrap_or("the one that nvcc chooses".to_owned())), "")?;
     }
     show("cache", cache::folder().map(|folder| folder.display().to_string()), "")?;
+    let temporary = scratch::parent().map(|folder| folder.display().to_string());
+    show("temporary", temporary, "set TMPDIR to a folder you can write")?;
+    let limits = resources::require_room_for(&Limits::for_tools());
+    let has_room = limits.is_ok();
+    show("limits", limits.map(|()| "no hard limit is too low for a build".to_owned()), "")?;
+    if !has_room {
+        return Ok(OUR_FAILURE);
+    }
     for level in Level::CONFINING {
         let remedy = match level {
-            Level::Bubblewrap => {
-                "it needs the bubblewrap package and user namespaces; Landlock serves without it"
-            }
-            Level::User => "it is for containers that offer neither of the others",
+            Level::Bubblewrap => format!(
+                "{}. Landlock serves without it, but cannot run compute-sanitizer on a GPU",
+                apparmor_remedy().unwrap_or("it needs the bubblewrap package and user namespaces")
+            ),
+            Level::User => "it is for containers that offer neither of the others".to_owned(),
             _ => {
                 "it needs Linux 5.13 or later with Landlock turned on; bubblewrap serves without it"
+                    .to_owned()
             }
         };
         let describe = |sandbox: Sandbox| {
@@ -42,7 +52,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
                 .weakness()
                 .map_or("works".to_owned(), |weakness| format!("works, but {weakness}"))
         };
-        show(level.name(), Sandbox::probe(level).map(describe), remedy)?;
+        show(level.name(), Sandbox::probe(level).map(describe), &remedy)?;
     }
     let gpu = gpu.and_then(|gpu| {
         toolkit.iter().try_for_each(|toolkit| gpu.check_fit(&toolkit.release()))?;
@@ -71,13 +81,24 @@ pub(super) fn main(args: Args) -> Result<u8> {
         return Ok(OUR_FAILURE);
     }
 
-    let proof = args.setup.workbench(None, &[]).and_then(|workbench| {
+    let workbench = args.setup.workbench(None, &[]).and_then(|workbench| {
         workbench.prove()?;
+        Ok(workbench)
+    });
+    if let Ok(workbench) = &workbench {
+        let compiled = workbench.prove_kernel_compiler();
+        show(
+            "kernels",
+            compiled.map(|()| "the CPU device compiles long ones to machine code".to_owned()),
+            "scores stay the same, but the CPU device is several times slower; name g++ 8 or later in NVCC_CCBIN",
+        )?;
+    }
+    let proof = workbench.map(|workbench| {
         let setting = workbench.setting();
-        Ok(format!(
+        format!(
             "a known-good kernel is right on the {} (sandbox: {})",
             setting.device.name, setting.sandbox
-        ))
+        )
     });
     let status = if proof.is_ok() { SUCCESS } else { OUR_FAILURE };
     show("grading", proof, "")?;

@@ -12,7 +12,7 @@ use crate::assignment::{self, Assignment};
 use crate::cuda::toolkit::{self, Consent, Release, Requirements, Toolkit, Version};
 use crate::run::device::{self, Choice, Gpu};
 use crate::run::workbench::Workbench;
-use crate::sandbox::{Level, Sandbox};
+use crate::sandbox::{Level, Sandbox, resources};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Set-up")]
@@ -81,6 +81,8 @@ impl Setup {
         gpu: impl Fn() -> Option<&'a Gpu>,
         retries: bool,
     ) -> Result<Toolkit> {
+        // The trial of a compiler runs outside the sandbox, under our own limits.
+        resources::free_grader();
         let suits_gpu = &|release: &Release| gpu().is_none_or(|gpu| gpu.check_fit(release).is_ok());
         let consent = if self.install_toolkit {
             Consent::Given

@@ -8,6 +8,16 @@ use anyhow::{Context, Result};
 
 use super::Plan;
 
+/// What to do if AppArmor keeps user namespaces from programs with no profile, as Ubuntu's does.
+pub fn apparmor_remedy() -> Option<&'static str> {
+    let setting = std::fs::read_to_string("/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
+    (setting.ok()?.trim() == "1").then_some(
+        "AppArmor keeps user namespaces from `bwrap` here, even once bubblewrap is installed. As root, write \
+         `abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` to \
+         /etc/apparmor.d/bwrap, and run `apparmor_parser -r /etc/apparmor.d/bwrap`",
+    )
+}
+
 pub(super) fn wrap(plan: &Plan, program: &Path, argument: &str) -> Result<duct::Expression> {
     let bwrap = which::which("bwrap").ok().context("`bwrap` is not on PATH")?;
     // As process 1 the supervisor cannot be signalled from inside, and its exit ends everything.

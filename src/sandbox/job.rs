@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     CONTROL_FD, Descriptor, Holder, Level, Plan, SYSTEM_DEVICES, SYSTEM_PATHS, Sandbox,
-    SupervisorReply, bubblewrap, supervisor, user,
+    SupervisorReply, bubblewrap, resources, supervisor, user,
 };
 use crate::evidence::{Ending, Limit};
 
@@ -139,18 +139,20 @@ impl Sandbox {
     /// Runs a job to its end. An error is the sandbox's failure, never the command's.
     pub fn run(&self, job: Job) -> Result<Outcome> {
         let Job { command, companion, folder, mut grants, limits, streams, mut descriptors } = job;
+        resources::require_room_for(&limits)?;
         let own_binary = std::env::current_exe().context("cannot find cugrade's own binary")?;
         grants.readable.extend(SYSTEM_PATHS.iter().map(PathBuf::from));
         grants.readable.push(own_binary.clone());
         grants.devices.extend(SYSTEM_DEVICES.iter().map(PathBuf::from));
         self.refuse_exposure(&grants)?;
-        let Sandbox { level, uses_seccomp, has_own_network, .. } = *self;
+        let Sandbox { level, uses_seccomp, has_own_network, serves_metadata, .. } = *self;
         let (control, supervisor_end) = UnixStream::pair()?;
         descriptors.push(Descriptor::new(Holder::Supervisor, CONTROL_FD, supervisor_end));
         let mut plan = Plan {
             level,
             uses_seccomp,
             has_own_network,
+            serves_metadata,
             user: None,
             descriptors: descriptors.iter().map(|given| (given.holder, given.number)).collect(),
             command,

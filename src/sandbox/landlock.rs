@@ -27,6 +27,12 @@ pub(super) fn contains_signals() -> bool {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement).scope(Scope::Signal).is_ok()
 }
 
+/// Whether this kernel's Landlock can keep a job from cutting other files short.
+pub(super) fn covers_truncation() -> bool {
+    let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    strict.handle_access(AccessFs::Truncate).is_ok()
+}
+
 /// Restricts the calling process for good.
 pub(super) fn restrict(plan: &Plan) -> Result<()> {
     let read = AccessFs::from_read(NEWEST);

@@ -10,7 +10,9 @@ mod credit;
 mod descriptors;
 mod job;
 mod landlock;
+mod metadata;
 mod mirror;
+pub mod resources;
 mod seccomp;
 pub mod supervisor;
 mod usage;
@@ -22,6 +24,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+pub use bubblewrap::apparmor_remedy;
 pub use credit::Credit;
 pub use descriptors::{Descriptor, Holder};
 pub use job::{Command, Grants, Job, Limits, Outcome, Streams};
@@ -91,12 +94,16 @@ pub struct Sandbox {
     uses_seccomp: bool,
     /// Whether a job gets a network namespace. Without one, the seccomp filter refuses sockets.
     has_own_network: bool,
+    /// Whether the supervisor changes modes and times for a job. Only [`Level::Landlock`] needs it.
+    serves_metadata: bool,
     mirror: mirror::Mirror,
 }
 
 impl Sandbox {
     /// Takes the level asked for, or else the first that works. Never picks [`Level::None`].
     pub fn select(wanted: Option<Level>) -> Result<Sandbox> {
+        // Another sandbox would not help with this.
+        resources::require_room_for(&Limits::for_tools())?;
         let levels = wanted.as_ref().map_or(&Level::CONFINING[..], std::slice::from_ref);
         let mut reasons = String::new();
         for &level in levels {
@@ -109,9 +116,9 @@ impl Sandbox {
             }
         }
         let remedy = match which::which("bwrap") {
-            Ok(_) => {
-                "ask the administrator to allow user namespaces or to turn on Landlock, or run as root in a container"
-            }
+            Ok(_) => apparmor_remedy().unwrap_or(
+                "ask the administrator to allow user namespaces or to turn on Landlock, or run as root in a container",
+            ),
             Err(_) => {
                 "install bubblewrap (`sudo apt install bubblewrap`, or without root from conda-forge)"
             }
@@ -124,17 +131,23 @@ impl Sandbox {
 
     /// Proves a level by running a command in it: having the program or kernel is not enough.
     pub fn probe(level: Level) -> Result<Sandbox> {
+        resources::free_grader();
         let usual = || Sandbox {
             level,
             private: Vec::new(),
             uses_seccomp: level != Level::None,
             has_own_network: level == Level::Bubblewrap,
+            serves_metadata: level == Level::Landlock,
             mirror: Default::default(),
         };
         match usual().attempt() {
             // Many clusters allow user namespaces, but not network ones.
             Err(_) if level == Level::Bubblewrap => {
                 Sandbox { has_own_network: false, ..usual() }.attempt()
+            }
+            // A process can have only one seccomp listener, and the machine may have taken that.
+            Err(_) if level == Level::Landlock => {
+                Sandbox { serves_metadata: false, ..usual() }.attempt()
             }
             // Some container runtimes have no seccomp, and a separate user is all they offer.
             Err(_) if level == Level::User => Sandbox { uses_seccomp: false, ..usual() }.attempt(),
@@ -144,7 +157,9 @@ impl Sandbox {
 
     fn attempt(self) -> Result<Sandbox> {
         let folder = scratch::folder("probe")?;
-        let command = Command::new("/bin/sh").args(["-c", "echo ok > file"]);
+        let script =
+            if self.serves_metadata { "echo ok > file && chmod +x file" } else { "echo ok > file" };
+        let command = Command::new("/bin/sh").args(["-c", script]);
         let outcome = self.run(Job::new(command, folder.path(), Limits::for_tools()))?;
         if outcome.ending != Ending::Exited(0) {
             bail!("a shell could not run in it: {}", outcome.stderr.trim());
@@ -156,10 +171,20 @@ impl Sandbox {
         self.level
     }
 
-    /// A warning about what this level usually prevents, but cannot on this machine.
+    /// A warning about how this level falls short on this machine.
     pub fn weakness(&self) -> Option<&'static str> {
-        (self.level == Level::User && !self.uses_seccomp)
-            .then_some("this machine has no seccomp, so student code can use the network")
+        if self.level == Level::User && !self.uses_seccomp {
+            return Some("this machine has no seccomp, so student code can use the network");
+        }
+        self.hindrance()
+    }
+
+    /// What a job can do in its own folder elsewhere, but not on this machine.
+    pub fn hindrance(&self) -> Option<&'static str> {
+        (self.level == Level::Landlock && !self.serves_metadata).then_some(
+            "under Landlock this machine does not let a build set a file's mode or times, as CMake \
+             does; such builds need bubblewrap",
+        )
     }
 
     /// Makes sure that no job sees `path`. If the sandbox cannot hide it, this call or the job
@@ -197,6 +222,7 @@ struct Plan {
     level: Level,
     uses_seccomp: bool,
     has_own_network: bool,
+    serves_metadata: bool,
     /// The user and group to become, at [`Level::User`].
     user: Option<u32>,
     command: Command,

@@ -1,13 +1,16 @@
-//! System calls that a job may not make. A refused call fails with `EPERM`.
+//! System calls that a job may not make, or not by itself.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
 };
 
+use super::metadata::{self, Listener};
 use super::{Level, Plan, landlock};
 
 /// The rules for each refused call. A call with no rules is always refused, and one with rules is
@@ -37,21 +40,12 @@ const REFUSED_EVERYWHERE: &[i64] = &[
     libc::SYS_semget,
 ];
 
-const SYS_FCHMODAT2: i64 = 452;
 const SYS_SETXATTRAT: i64 = 463;
 const SYS_REMOVEXATTRAT: i64 = 466;
 
-/// Calls that bubblewrap's namespaces make harmless, but that Landlock does not restrict.
-const REFUSED_WITHOUT_NAMESPACES: &[i64] = &[
-    libc::SYS_setpriority,
-    // Landlock does not cover a file's mode, owner, times or attributes, nor at first its length.
-    libc::SYS_fchmod,
-    libc::SYS_fchmodat,
-    SYS_FCHMODAT2,
-    libc::SYS_fchown,
-    libc::SYS_fchownat,
-    libc::SYS_utimensat,
-    libc::SYS_truncate,
+/// Landlock does not cover these. They fail as on a file system that has no extended attributes,
+/// which copying tools take in their stride.
+const ATTRIBUTE_CALLS: &[i64] = &[
     libc::SYS_setxattr,
     libc::SYS_lsetxattr,
     libc::SYS_fsetxattr,
@@ -61,18 +55,6 @@ const REFUSED_WITHOUT_NAMESPACES: &[i64] = &[
     libc::SYS_fremovexattr,
     SYS_REMOVEXATTRAT,
 ];
-
-#[cfg(target_arch = "x86_64")]
-const OLDER_SPELLINGS: &[i64] = &[
-    libc::SYS_chmod,
-    libc::SYS_chown,
-    libc::SYS_lchown,
-    libc::SYS_utime,
-    libc::SYS_utimes,
-    libc::SYS_futimesat,
-];
-#[cfg(not(target_arch = "x86_64"))]
-const OLDER_SPELLINGS: &[i64] = &[];
 
 /// On x86-64 each call has a second number with this bit set, which a filter must refuse too.
 const X32_BIT: i64 = 0x4000_0000;
@@ -84,19 +66,51 @@ pub(super) fn restrict(plan: &Plan) -> Result<()> {
         refuse_sockets(&mut refusals)?;
     }
     if plan.level == Level::Landlock {
-        refusals.extend(always(REFUSED_WITHOUT_NAMESPACES).chain(always(OLDER_SPELLINGS)));
+        // Bubblewrap's namespaces make these harmless, but Landlock does not restrict them.
+        refusals.extend(always(&[libc::SYS_setpriority]));
         refusals.insert(libc::SYS_prlimit64, vec![rule(0, SeccompCmpOp::Ne, 0)?]);
+        if !plan.serves_metadata {
+            refusals.extend(always(metadata::CALLS));
+        }
+        if !landlock::covers_truncation() {
+            refusals.extend(always(&[libc::SYS_truncate]));
+        }
         if !landlock::contains_signals() {
             refuse_signals_to_others(&mut refusals)?;
         }
+        refuse(always(ATTRIBUTE_CALLS).collect(), libc::EOPNOTSUPP)?;
     }
+    refuse(refusals, libc::EPERM)
+}
+
+/// Makes the calls that change a file's metadata wait for an answer from the listener.
+pub(super) fn hold_metadata_calls() -> Result<Listener> {
+    // seccompiler has no action that notifies, so another stands in for it.
+    let stand_in = SeccompAction::Trace(0);
+    let mut program = compile(always(metadata::CALLS).collect(), stand_in.clone())?;
+    let returning = ((libc::BPF_RET | libc::BPF_K) as u16, u32::from(stand_in));
+    for step in program.iter_mut().filter(|step| (step.code, step.k) == returning) {
+        step.k = libc::SECCOMP_RET_USER_NOTIF;
+    }
+    let filter =
+        libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr().cast() };
+    let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    // SAFETY: seccompiler's steps have the kernel's layout, and they outlive the call.
+    let listener = unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const filter) };
+    ensure!(listener >= 0, "seccomp cannot hold calls: {}", io::Error::last_os_error());
+    // SAFETY: the call has just opened this descriptor.
+    Ok(Listener(unsafe { OwnedFd::from_raw_fd(listener as RawFd) }))
+}
+
+fn refuse(refusals: Refusals, error: i32) -> Result<()> {
+    Ok(seccompiler::apply_filter(&compile(refusals, SeccompAction::Errno(error as u32))?)?)
+}
+
+fn compile(mut refusals: Refusals, action: SeccompAction) -> Result<BpfProgram> {
     let x32: Vec<i64> = refusals.keys().map(|call| call | X32_BIT).collect();
     refusals.extend(always(&x32));
-    let refuse = SeccompAction::Errno(libc::EPERM as u32);
     let architecture = std::env::consts::ARCH.try_into()?;
-    let program: BpfProgram =
-        SeccompFilter::new(refusals, SeccompAction::Allow, refuse, architecture)?.try_into()?;
-    Ok(seccompiler::apply_filter(&program)?)
+    Ok(SeccompFilter::new(refusals, SeccompAction::Allow, action, architecture)?.try_into()?)
 }
 
 /// The CUDA driver listens on a Unix socket, so those stay. Datagram ones send without connecting.

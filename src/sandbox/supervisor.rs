@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
+use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::credit::Credited;
+use super::metadata::Listener;
+use super::resources::{self, Ulimit};
 use super::usage::{Meter, descendants};
 use super::{
     CONTROL_FD, Command, Holder, Level, Plan, SupervisorReply, descriptors, landlock, seccomp, user,
@@ -23,6 +25,8 @@ pub const SUBCOMMAND: &str = "__supervise";
 
 /// How long a program that ran out of time gets to flush what it printed.
 const GRACE: Duration = Duration::from_millis(500);
+/// The hard limit on processor time must stay this many times what any process has used.
+const TIME_MARGIN: f64 = 1.25;
 
 pub fn main() -> Result<()> {
     // SAFETY: the grader opens this descriptor for us, and nothing else in this process uses it.
@@ -57,22 +61,31 @@ fn supervise(plan: Plan, control: &UnixStream) -> Result<Ending> {
     // SAFETY: we are the supervisor, and this is the only call.
     let credited = unsafe { Credited::open(plan) };
     let mut meter = Meter::new(plan.limits, &plan.folder, credited);
-    let companion = plan
-        .companion
-        .as_ref()
-        .map(|command| spawn(command, Holder::Companion, plan))
-        .transpose()?;
+    let mut listeners = Vec::new();
+    let mut start = |command: &Command, role: Holder| {
+        let (pid, listener) = spawn(command, role, plan)?;
+        listeners.extend(listener);
+        anyhow::Ok(pid)
+    };
+    let companion = plan.companion.as_ref().map(|own| start(own, Holder::Companion)).transpose()?;
     companion.inspect(|&pid| meter.exempt(pid));
-    let program = spawn(&plan.command, Holder::Command, plan)?;
+    let program = start(&plan.command, Holder::Command)?;
+    let real_folder = plan.folder.canonicalize()?;
 
     let mut timed_out: Option<Instant> = None;
     loop {
         let mut watched =
-            [PollFd::new(control, PollFlags::IN), PollFd::new(&child_ended, PollFlags::IN)];
+            vec![PollFd::new(control, PollFlags::IN), PollFd::new(&child_ended, PollFlags::IN)];
+        watched.extend(listeners.iter().map(|listener| PollFd::new(listener, PollFlags::IN)));
         let _ = poll(&mut watched, Some(&Timespec::try_from(plan.limits.sample_interval)?));
         if !watched[0].revents().is_empty() {
             // The grader hung up, because it has seen too much output or has died.
             return Ok(Ending::Stopped(Limit::Output));
+        }
+        for (listener, watch) in listeners.iter().zip(&watched[2..]) {
+            if watch.revents().contains(PollFlags::IN) {
+                listener.answer(&real_folder);
+            }
         }
         let _ = child_ended.read(&mut [0; 256]);
         while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
@@ -92,7 +105,11 @@ fn supervise(plan: Plan, control: &UnixStream) -> Result<Ending> {
         if meter.companion_is_oversized() {
             bail!("cugrade's own process beside the program ran out of memory");
         }
-        match meter.passed_limit() {
+        let passed = meter.passed_limit();
+        // Threads use processor time faster than the clock runs, and the kernel would kill for it.
+        Ulimit::PROCESSOR_TIME
+            .require((meter.most_processor_seconds() * TIME_MARGIN).ceil() as u64)?;
+        match passed {
             Some(Limit::Time) if timed_out.is_none() => {
                 let _ = process::kill_process(program, Signal::TERM);
                 timed_out = Some(Instant::now());
@@ -109,7 +126,7 @@ try again when the machine is less busy, or on a GPU",
     }
 }
 
-fn spawn(command: &Command, role: Holder, plan: &'static Plan) -> Result<Pid> {
+fn spawn(command: &Command, role: Holder, plan: &'static Plan) -> Result<(Pid, Option<Listener>)> {
     let mut child = std::process::Command::new(&command.program);
     if let Some(name) = &command.name {
         child.arg0(name);
@@ -118,10 +135,11 @@ fn spawn(command: &Command, role: Holder, plan: &'static Plan) -> Result<Pid> {
     child.current_dir(&plan.folder).process_group(0);
     // Only an errno survives a failed spawn, so the reason travels through a pipe of its own.
     let (mut reason_reader, reason_writer) = io::pipe()?;
+    let (from_child, to_supervisor) = UnixStream::pair()?;
     let before_exec = move || {
         // SAFETY: the supervisor keeps the plan's descriptors open for as long as the job lasts.
         unsafe { descriptors::pass_on(&plan.descriptors, role) }?;
-        confine(plan).map_err(|error| {
+        confine(plan, &to_supervisor).map_err(|error| {
             let _ = write!(&reason_writer, "{error:#}");
             io::Error::from_raw_os_error(libc::EPERM)
         })
@@ -135,23 +153,24 @@ fn spawn(command: &Command, role: Holder, plan: &'static Plan) -> Result<Pid> {
         bail!(reason);
     }
     let child = spawned.with_context(|| format!("cannot start {}", command.program.display()))?;
-    Ok(Pid::from_child(&child))
+    let listener = plan.serves_metadata.then(|| Listener::receive(&from_child)).transpose()?;
+    Ok((Pid::from_child(&child), listener))
 }
 
 /// Runs in the child, between fork and exec.
-fn confine(plan: &Plan) -> Result<()> {
+fn confine(plan: &Plan, to_supervisor: &UnixStream) -> Result<()> {
+    resources::impose(&plan.limits)?;
     // The user changes first, because doing so clears the signal that is set next.
     plan.user.map(user::switch_to).transpose()?;
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    for (resource, most) in [(Resource::Fsize, plan.limits.file_bytes), (Resource::Core, 0)] {
-        let most = Some(most.min(process::getrlimit(resource).maximum.unwrap_or(u64::MAX)));
-        process::setrlimit(resource, Rlimit { current: most, maximum: most })?;
-    }
     if plan.level == Level::None {
         return Ok(());
     }
     if plan.level == Level::Landlock {
         landlock::restrict(plan)?;
+    }
+    if plan.serves_metadata {
+        seccomp::hold_metadata_calls()?.send(to_supervisor)?;
     }
     if plan.level != Level::Bubblewrap {
         let none = CapabilitySet::empty();

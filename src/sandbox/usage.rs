@@ -131,6 +131,11 @@ impl<'a> Meter<'a> {
         self.companion.is_some_and(|pid| Sample::take(pid).private_bytes > most)
     }
 
+    /// The processor time of the process that has used most.
+    pub fn most_processor_seconds(&self) -> f64 {
+        seconds(self.cpu_ticks.values().copied().max().unwrap_or(0))
+    }
+
     pub fn is_past_backstop(&self) -> bool {
         self.started.elapsed().as_secs_f64() > self.limits.backstop_seconds
     }
@@ -173,8 +178,7 @@ impl<'a> Meter<'a> {
     /// that threads which run at once are not counted twice.
     fn charged_seconds(&self) -> f64 {
         let own = self.cpu_ticks.iter().filter(|(pid, _)| Some(**pid) != self.companion);
-        let ticks: u64 = own.map(|(_, ticks)| ticks).sum();
-        let computing = ticks as f64 / rustix::param::clock_ticks_per_second() as f64;
+        let computing = seconds(own.map(|(_, ticks)| ticks).sum());
         (computing + self.idle.as_secs_f64()).min(self.started.elapsed().as_secs_f64())
     }
 
@@ -188,6 +192,10 @@ impl<'a> Meter<'a> {
         self.last_folder_walk = Instant::now();
         files > most_files || bytes.saturating_sub(initial_bytes) > self.limits.file_bytes
     }
+}
+
+fn seconds(ticks: u64) -> f64 {
+    ticks as f64 / rustix::param::clock_ticks_per_second() as f64
 }
 
 /// How many files a folder holds, counting no further than `most`, and the disk they use.

@@ -34,7 +34,7 @@ fn a_cmake_project_in_several_folders_is_traced() {
         .file("work/repo/lib/kernel.cu", program("", "return 0;").replace("main", "work"))
         .file("work/repo/lib/leak.cpp", LEAKS)
         .file("work/repo/src/main.cpp", "The grader must use its own.");
-    let report = project.check(&["work", "-a", "task"]);
+    let report = project.check_in_every_sandbox(&["work", "-a", "task"]);
     assert_eq!(report.verdict(), "work: 8 [frees-memory failed] [device-leak@3]", "{:#}", report.0);
     assert_eq!(report.0["findings"][0]["file"], "repo/lib/leak.cpp");
     let lacking =
@@ -58,7 +58,7 @@ fn a_makefile_finds_its_folders_its_library_and_cuda_in_its_usual_place() {
             .file("task/Makefile", makefile)
             .file("task/support/seven.cpp", "int seven() { return 7; }")
             .file("a.cu", program("int seven();", "return seven() - h;"))
-            .check_task()
+            .check_in_every_sandbox(&["a.cu", "-a", "task"])
     };
     for (prepare, is_built_again) in [("", true), ("prepare: make support/libseven.so,", false)] {
         let report = with(prepare);
@@ -67,6 +67,53 @@ fn a_makefile_finds_its_folders_its_library_and_cuda_in_its_usual_place() {
             report.0["compiler_log"].to_string().contains("building support"),
             is_built_again
         );
+    }
+}
+
+fn with_makefile(makefile: &str) -> Project {
+    let build = "build: { harness: [Makefile], command: make, program: lab }";
+    task("[a.cu]", &format!("{build}\n{TASK}")).file("task/Makefile", makefile).file("a.cu", good())
+}
+
+#[test]
+fn a_makefile_can_set_modes_and_times_and_run_what_it_builds() {
+    let steps = [
+        "touch stamp && touch -d @1000 stamp && test $$(stat -c %Y stamp) = 1000",
+        "echo true > script && chmod +x script && ./script",
+        "cp -p stamp copy && test $$(stat -c %Y copy) = 1000 && install -m 750 script tool",
+        "mkdir sub && tar cf all.tar tool && tar xf all.tar -C sub && sed -i s/x/y/ sub/tool",
+        "cd sub && chmod 711 tool && test $$(stat -c %a tool) = 711",
+        "echo 'int main() {}' > helper.c && gcc helper.c -o helper && ./helper",
+        "nvcc a.cu -o lab",
+    ];
+    let project = with_makefile(&format!("lab:\n\t{}\n", steps.join("\n\t")));
+    project.check_in_every_sandbox(&["a.cu", "-a", "task"]).assert_full_marks();
+}
+
+#[test]
+fn the_usual_variables_mean_what_makefiles_expect_whatever_the_temporary_folder_is_called() {
+    let makefile = "CUDA_BIN_PATH ?= /absent/bin\nlab:\n\
+        \tls $(CUDA_INC_PATH)/cuda_runtime.h $(CUDA_LIB_PATH)/libcudart.so\n\
+        \tls $(CUDA_HOME)/bin/nvcc $(CUDA_INSTALL_PATH)/bin/nvcc $(CURDIR)/a.cu\n\
+        \t$(CUDA_BIN_PATH)/nvcc a.cu -o lab\n";
+    let awkward = "my tmp: $x, 'é'";
+    let project = with_makefile(makefile).with_own_cache().file(&format!("{awkward}/keep"), "");
+    let folder = project.path(awkward);
+    // The shim is kept in the cache, and such a build has it preloaded.
+    std::fs::rename(project.path("cache"), folder.join("cache")).unwrap();
+    let project = project
+        .env("TMPDIR", folder.to_str().unwrap())
+        .env("CUGRADE_CACHE_DIR", folder.join("cache").to_str().unwrap());
+    project.check_in_every_sandbox(&["a.cu", "-a", "task"]).assert_full_marks();
+}
+
+#[test]
+fn the_built_in_assignments_with_a_command_build_in_every_sandbox() {
+    for name in ["scan", "openacc-jacobi"] {
+        let project = Project::new();
+        project.run(&["init", "task", "--from", name]).expect(0, "");
+        let report = project.check_in_every_sandbox(&["task/solution", "-a", "task"]);
+        assert!(report.0["score"].is_number() && report.errors().is_empty(), "{:#}", report.0);
     }
 }
 
@@ -85,7 +132,7 @@ fn libraries_arrive_whole_and_a_handout_needs_nothing_from_this_machine() {
         "build:\n  include: [../common/include]\n  flags: [-L../common]\n  libraries: [two]\n  \
          harness: [libfour.a, support, '!**/*_test.cpp']\n{TASK}"
     ));
-    let report = project.check_task();
+    let report = project.check_in_every_sandbox(&["a.cu", "-a", "task"]);
     report.assert_full_marks();
     assert!(report.0["compiler_log"].is_null(), "the support code was compiled with the student's");
 

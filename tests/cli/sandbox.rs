@@ -1,7 +1,7 @@
 //! What student code cannot reach, under each sandbox. Every target is made by the test itself.
 
 use std::net::TcpListener;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 
 use seccompiler::{
@@ -117,6 +117,56 @@ fn a_job_holds_only_the_descriptors_that_are_meant_for_it() {
     }
 }
 
+/// Prints how many of the ways to change a file's mode, owner or times work on it.
+const CHANGER: &str = r#"#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+void change(const char *path) {
+    char by_number[32];
+    int file = open(path, O_RDONLY), place = open(path, O_PATH);
+    sprintf(by_number, "/proc/self/fd/%d", place);
+    timespec times[2] = {{5, 0}, {5, 0}};
+    printf("%d ", !chmod(path, 0777) + !fchmod(file, 0777) + !chmod(by_number, 0777) +
+        !chown(path, getuid(), -1) + !fchownat(place, "", getuid(), -1, AT_EMPTY_PATH) +
+        !utimensat(AT_FDCWD, path, times, 0) + !futimens(file, times) + !utimes(path, 0));
+}"#;
+
+#[test]
+fn a_job_changes_modes_and_times_in_its_own_folder_and_nowhere_else() {
+    let body = r#"fclose(fopen("own", "w")); symlink(argv[1], "soft"); link(argv[1], "hard");
+        for (const char *path : {"own", "soft", "hard", "..", (const char *)argv[1]}) change(path);"#;
+    let project = Project::new()
+        .file("a.cu", program(&format!("#include <initializer_list>\n{CHANGER}"), body))
+        .file("lib/outside", "");
+    // Jobs may read a folder of libraries, so they can open this file.
+    let (folder, outside) = (project.path("lib"), project.path("lib/outside"));
+    let project = project.env("LD_LIBRARY_PATH", folder.to_str().unwrap());
+    let state = || outside.metadata().map(|file| (file.mode(), file.uid(), file.mtime())).unwrap();
+    let before = state();
+    for sandbox in sandboxes() {
+        let report =
+            project.check(&["a.cu", "--sandbox", sandbox, "--", outside.to_str().unwrap()]);
+        assert_eq!((report.stdout(), state()), ("h=7\n8 0 0 0 0 ", before), "{sandbox}");
+    }
+}
+
+#[test]
+fn where_landlock_cannot_serve_a_build_the_instructor_is_not_blamed() {
+    if machine_has("landlock") {
+        let listens = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        let listens = SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, listens);
+        let missing =
+            vec![(libc::SYS_seccomp, vec![SeccompRule::new(vec![listens.unwrap()]).unwrap()])];
+        let build = "build: { command: touch stamp, program: stamp }";
+        let project = Project::new()
+            .file("a.cu", program("", ""))
+            .assignment(&format!("{build}\nrubrics: [{{ uses: compiles, points: 1 }}]"));
+        let args = ["check", "a.cu", "-a", "task", "--sandbox", "landlock"];
+        let output = without_calls(missing, || project.run(&args));
+        assert!(output.status == 3 && output.stdout.contains("bubblewrap"), "{}", output.stdout);
+    }
+}
+
 #[test]
 fn a_child_does_not_outlive_the_program() {
     for sandbox in sandboxes() {
@@ -160,6 +210,13 @@ pub fn in_bare_container<T: Send>(has_seccomp: bool, work: impl FnOnce() -> T + 
         let rule = SeccompRule::new(vec![sets_filter.unwrap()]).unwrap();
         missing.extend([(libc::SYS_seccomp, vec![]), (libc::SYS_prctl, vec![rule])]);
     }
+    without_calls(missing, work)
+}
+
+fn without_calls<T: Send>(
+    missing: Vec<(i64, Vec<SeccompRule>)>,
+    work: impl FnOnce() -> T + Send,
+) -> T {
     let (absent, machine) =
         (SeccompAction::Errno(libc::ENOSYS as u32), std::env::consts::ARCH.try_into());
     let filter = SeccompFilter::new(
@@ -258,7 +315,7 @@ fn what_one_separate_user_is_granted_from_a_private_folder_reaches_no_other() {
     if machine_has("user") {
         // The removed function makes a second compiler job use the same folder and headers.
         let body = r#"cudaThreadSynchronize(); fflush(stdout);
-            system("find $(echo $LD_LIBRARY_PATH | grep -o '^[^:]*/mirror-[^/]*') . -name lab.h");"#;
+            system("find $(echo $LD_LIBRARY_PATH | grep -o '[^:]*/mirror-[^/]*') . -name lab.h");"#;
         let project = Project::new()
             .file("a.cu", program("#include <lab.h>", body))
             .file("task/include/lab.h", "")

@@ -65,6 +65,16 @@ fn a_host_compiler_that_is_too_new_gives_way() {
 }
 
 #[test]
+fn the_doctor_says_whether_kernels_become_machine_code() {
+    assert!(doctor_says("kernels").contains("machine code"));
+    let refuses = "case \"$*\" in *kernel.cpp*) echo 'error: too old' >&2; exit 1;; esac";
+    let project =
+        script(machine(), "first/bin/g++", &format!("{refuses}\nexec /usr/bin/g++ \"$@\""));
+    let doctor = project.env("CUGRADE_NVCC", real_nvcc()).run(&["doctor"]);
+    doctor.expect(0, "no  kernels     the C++ compiler cannot compile a kernel: error: too old");
+}
+
+#[test]
 fn the_assignments_version_is_preferred_and_another_is_reported() {
     let project = script(machine(), "first/bin/nvcc", &nvcc("13.1.1", STOPS_EARLY));
     let project = script(project, "second/bin/nvcc", &nvcc("13.10.1", STOPS_EARLY));

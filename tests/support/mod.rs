@@ -175,6 +175,18 @@ impl Project {
         self.check(&["a.cu", "--assignment", "task"])
     }
 
+    /// Checks under each sandbox that the machine has, which must all give the same verdict.
+    #[track_caller]
+    pub fn check_in_every_sandbox(&self, args: &[&str]) -> Report {
+        let check = |sandbox| self.check(&[&["--sandbox", sandbox], args].concat());
+        let mut reports = sandboxes().map(check);
+        let first = reports.next().unwrap_or_else(|| self.check(args));
+        for other in reports {
+            assert_eq!(other.verdict(), first.verdict(), "{:#}\n{:#}", other.0, first.0);
+        }
+        first
+    }
+
     pub fn graded(&self, student: &str) -> Report {
         Report(
             serde_json::from_str(&self.read(&format!("out/students/{student}/report.json")))

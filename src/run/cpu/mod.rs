@@ -28,11 +28,13 @@ use std::io::BufReader;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
 use anyhow::Result;
+use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
 use crate::build::SourceMap;
+use crate::cuda::ptx;
 use crate::evidence::{Filling, Kernel};
-use crate::shim::protocol::{MEMORY_FD, TRACE_FD};
+use crate::shim::protocol::{MEMORY_BYTES, MEMORY_FD, TRACE_FD};
 
 pub const SUBCOMMAND: &str = "__cpu-device";
 
@@ -70,6 +72,16 @@ pub struct Settings {
     /// What fresh memory holds, in a run that shows whether that matters.
     pub filling: Option<Filling>,
     pub map: SourceMap,
+}
+
+/// The C++ for a small kernel, with which to try the compiler that makes machine code.
+pub fn sample_source() -> Result<String> {
+    let file = File::from(memfd_create("device", MemfdFlags::CLOEXEC)?);
+    file.set_len(MEMORY_BYTES)?;
+    let module = ptx::parse(include_str!("native/sample.ptx"))?;
+    let library = library::Library::load(vec![module], &mut memory::Memory::new(&file)?)?;
+    let kernel = compile::kernel(&library, (0, 0), closures::compile);
+    Ok(native::source_of(&kernel.map_err(anyhow::Error::msg)?))
 }
 
 pub fn main() -> Result<()> {

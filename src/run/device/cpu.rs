@@ -11,6 +11,7 @@ use super::{Device, Mode, Request, Turn};
 use crate::cuda::toolkit::Arch;
 use crate::evidence::{DeviceInfo, DeviceKind, Unobserved};
 use crate::run::cpu;
+use crate::sandbox::resources::Ulimit;
 use crate::sandbox::{Command, Descriptor, Holder, Job};
 use crate::shim::protocol;
 
@@ -32,6 +33,9 @@ impl Device for Cpu {
                 "the CPU device does not support NVIDIA's {what}; this needs a GPU"
             )));
         }
+        Ulimit::FILE_SIZE.require(protocol::MEMORY_BYTES)?;
+        // The program maps the device's memory twice, and needs room for its own.
+        Ulimit::ADDRESS_SPACE.require(3 * protocol::MEMORY_BYTES)?;
         let memory =
             File::from(memfd_create("device", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
         memory.set_len(protocol::MEMORY_BYTES)?;
@@ -74,6 +78,6 @@ impl Device for Cpu {
     }
 
     fn remedy(&self) -> &'static str {
-        "check that `ulimit -v` and `ulimit -f` are unlimited, then try the other sandbox with `--sandbox`"
+        "run `cugrade doctor`, and try another sandbox with `--sandbox`"
     }
 }

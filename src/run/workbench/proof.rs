@@ -10,6 +10,7 @@ use crate::build::Program;
 use crate::case::Case;
 use crate::evidence::{Build, SourceFile, Unobserved};
 use crate::intake::{Submission, SubmittedFile};
+use crate::run::cpu;
 use crate::run::device::Request;
 use crate::util::cache::{Entry, Key};
 
@@ -32,6 +33,11 @@ fn canary() -> (Assignment, Submission) {
         Assignment::bare(Case::from_args(Vec::new())),
         Submission { files: vec![file], ..Submission::default() },
     )
+}
+
+/// A problem that knows its own remedy needs no guess at one.
+fn with_help(problem: String, guess: &str) -> String {
+    if problem.contains("\nhelp: ") { problem } else { format!("{problem}\nhelp: {guess}") }
 }
 
 impl Workbench {
@@ -78,10 +84,9 @@ impl Workbench {
                 .unwrap_or_else(|| format!("{:?}", build.outcome)),
             Err(error) => format!("{error:#}"),
         };
-        bail!(
-            "a known-good program does not compile: {reason}\n\
-             help: check that nvcc supports this g++, or name another in CUGRADE_NVCC or NVCC_CCBIN"
-        )
+        let remedy =
+            "check that nvcc supports this g++, or name another in CUGRADE_NVCC or NVCC_CCBIN";
+        bail!("a known-good program does not compile: {}", with_help(reason, remedy))
     }
 
     fn run_canary(&self) -> Result<()> {
@@ -109,10 +114,15 @@ impl Workbench {
             Err(reason) => reason.to_string(),
         };
         bail!(
-            "a known-good program fails on the {} in the {} sandbox, so nothing was graded: {problem}\nhelp: {}",
+            "a known-good program fails on the {} in the {} sandbox, so nothing was graded: {}",
             self.device.info().name,
             self.sandbox.level().name(),
-            self.device.remedy()
+            with_help(problem, self.device.remedy())
         )
+    }
+
+    /// Compiles a small kernel to machine code, as the CPU device has a long-running one compiled.
+    pub fn prove_kernel_compiler(&self) -> Result<()> {
+        self.launcher(&*self.device).compile_kernel(&cpu::sample_source()?).map(drop)
     }
 }

@@ -53,6 +53,11 @@ impl Policy {
     }
 }
 
+/// The C++ for a kernel.
+pub(super) fn source_of(kernel: &KernelCode) -> String {
+    source::translate(kernel).source
+}
+
 pub fn can_compile(step: &Step) -> bool {
     formula::of(step).is_some()
 }
