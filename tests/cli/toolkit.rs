@@ -65,6 +65,14 @@ fn a_host_compiler_that_is_too_new_gives_way() {
 }
 
 #[test]
+fn a_folder_that_nvcc_cannot_work_in_is_named_as_the_cause() {
+    let project = script(machine(), "a:b/bin/nvcc", &nvcc("13.0.1", ""));
+    let named = project.path("a:b/bin/nvcc");
+    let project = project.env("CUGRADE_NVCC", named.to_str().unwrap());
+    project.run(&["doctor"]).expect(3, "a folder with `:` in its path");
+}
+
+#[test]
 fn the_doctor_says_whether_kernels_become_machine_code() {
     assert!(doctor_says("kernels").contains("machine code"));
     let refuses = "case \"$*\" in *kernel.cpp*) echo 'error: too old' >&2; exit 1;; esac";

@@ -96,6 +96,7 @@ impl Pinned {
     }
 
     pub fn download(&self) -> Result<Download> {
+        super::require_usable_place(&cache::folder()?.canonicalize()?)?;
         let python = python_with_pip()?;
         eprintln!(
             "Fetching NVIDIA's CUDA {} compiler into {} (about 400 MB on disk).\n{LICENCE}",

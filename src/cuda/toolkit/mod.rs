@@ -53,6 +53,7 @@ struct Nvcc {
 impl Nvcc {
     fn inspect(path: &Path) -> Result<Nvcc> {
         let path = path.canonicalize()?;
+        require_usable_place(&path)?;
         let banner = ask(&path, &["--version"]).context("it does not run")?;
         let found = Regex::new(r"V(\d+\.\d+\.\d+)")?.captures(&banner);
         let version: Version =
@@ -72,6 +73,17 @@ impl Nvcc {
     fn release(&self) -> Release {
         Release { version: self.version.clone(), oldest_arch: self.archs[0] }
     }
+}
+
+/// nvcc puts its own folder into shell commands and search paths, where these marks have a meaning.
+fn require_usable_place(path: &Path) -> Result<()> {
+    if let Some(mark) = path.to_string_lossy().chars().find(|&mark| ":;$\"`".contains(mark)) {
+        bail!(
+            "nvcc cannot work in a folder with `{mark}` in its path; move it, or for one that \
+             cugrade fetches, set CUGRADE_CACHE_DIR to a folder with a plainer path"
+        );
+    }
+    Ok(())
 }
 
 fn ask(nvcc: &Path, args: &[&str]) -> std::io::Result<String> {
