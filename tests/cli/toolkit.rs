@@ -65,6 +65,24 @@ fn a_host_compiler_that_is_too_new_gives_way() {
 }
 
 #[test]
+fn a_folder_that_nvcc_cannot_work_in_is_named_as_the_cause() {
+    let project = script(machine(), "a:b/bin/nvcc", &nvcc("13.0.1", ""));
+    let named = project.path("a:b/bin/nvcc");
+    let project = project.env("CUGRADE_NVCC", named.to_str().unwrap());
+    project.run(&["doctor"]).expect(3, "a folder with `:` in its path");
+}
+
+#[test]
+fn the_doctor_says_whether_kernels_become_machine_code() {
+    assert!(doctor_says("kernels").contains("machine code"));
+    let refuses = "case \"$*\" in *kernel.cpp*) echo 'error: too old' >&2; exit 1;; esac";
+    let project =
+        script(machine(), "first/bin/g++", &format!("{refuses}\nexec /usr/bin/g++ \"$@\""));
+    let doctor = project.env("CUGRADE_NVCC", real_nvcc()).run(&["doctor"]);
+    doctor.expect(0, "no  kernels     the C++ compiler cannot compile a kernel: error: too old");
+}
+
+#[test]
 fn the_assignments_version_is_preferred_and_another_is_reported() {
     let project = script(machine(), "first/bin/nvcc", &nvcc("13.1.1", STOPS_EARLY));
     let project = script(project, "second/bin/nvcc", &nvcc("13.10.1", STOPS_EARLY));
