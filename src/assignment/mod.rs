@@ -120,7 +120,7 @@ impl Assignment {
             .retain(|variant| cases.iter().any(|case| case.variant_name() == variant.name));
         self.rubrics.retain(|rubric| match rubric.check.subject() {
             Subject::Builds => cases.iter().any(|case| rubric.covers_variant(case.variant_name())),
-            Subject::Cases(_) | Subject::Profiles => cases.iter().any(|case| rubric.covers(case)),
+            Subject::Cases(_) | Subject::Profiles => cases.iter().any(|case| rubric.looks_at(case)),
             Subject::Manual => false,
         });
         Ok(())

@@ -106,7 +106,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
     }
     report.profile = Some(profile.clone());
     print(&args.format.render(&profile, &report))?;
-    Ok(SUCCESS)
+    Ok(if profile.has_wrong_result { FAULTS_FOUND } else { SUCCESS })
 }
 
 /// Keeps a case whose speed is graded if there is one, and otherwise the last that is shown.

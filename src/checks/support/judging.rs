@@ -23,8 +23,16 @@ impl Judging<'_> {
         self.review.builds.iter().filter(|review| self.rubric.covers_variant(&review.build.variant))
     }
 
+    /// The cases that share the rubric's points. Those are the timed ones if `--case` left no other.
     pub fn cases(&self) -> impl Iterator<Item = &CaseReview<'_>> {
-        self.review.cases.iter().filter(|review| self.rubric.covers(review.case))
+        let covers_none = !self.covers_a_case();
+        let is_judged =
+            move |case| self.rubric.covers(case) || (covers_none && self.rubric.looks_at(case));
+        self.review.cases.iter().filter(move |review| is_judged(review.case))
+    }
+
+    fn covers_a_case(&self) -> bool {
+        self.review.cases.iter().any(|review| self.rubric.covers(review.case))
     }
 
     pub fn each_build(&self, judge: impl Fn(&BuildReview) -> Judgement) -> Vec<Verdict> {
@@ -49,9 +57,10 @@ impl Judging<'_> {
     /// A timed case is one more part of an ordinary rubric only if it has a mistake that the rubric
     /// charges for.
     fn failures_in_timed_cases(&self) -> impl Iterator<Item = Verdict> {
-        let rubric = self.rubric;
-        let is_extra =
-            |case: &&CaseReview| !rubric.covers(case.case) && rubric.charges_in(case.case);
+        let (rubric, covers_a_case) = (self.rubric, self.covers_a_case());
+        let is_extra = move |case: &&CaseReview| {
+            covers_a_case && !rubric.covers(case.case) && rubric.charges_in(case.case)
+        };
         let judge = |run: &RunReview| {
             let case = run.context.case;
             let is_charged = |finding| rubric.charges_in_case(finding, case);
