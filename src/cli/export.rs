@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::{DEFAULT_OUT, SUCCESS, print};
+use crate::class::access;
 use crate::class::batch::OutputFolder;
 use crate::class::export::{self, Marks, feedback};
 use crate::intake::roster::Roster;
 use crate::report::class::Class;
 use crate::report::render::printable;
-use crate::util::files;
 use crate::util::invalid::Invalid;
 use crate::util::words::counted;
 
@@ -58,7 +58,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
     };
     let target = folder.path().join("feedback.zip");
     let feedback = feedback::pack(&class, |id| folder.page(id))?;
-    files::write(&target, feedback.zip)?;
+    access::write(&target, feedback.zip)?;
     lines.push(format!(
         "{} has {}.",
         target.display(),
@@ -93,7 +93,7 @@ fn write_upload(
         .with_context(|| path.display().to_string())?;
     // The last upload's marks may be in the LMS, and its file is about to be replaced.
     marks.save(folder)?;
-    files::write(&target, upload.table.to_bytes()?)?;
+    access::write(&target, upload.table.to_bytes()?)?;
 
     let mut lines = vec![
         format!(

@@ -59,6 +59,16 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
 }
 
 pub fn write_with_mode(path: &Path, contents: &[u8], mode: u32) -> Result<()> {
+    write_prepared(path, contents, mode, |_| ())
+}
+
+/// `prepare` gets the file while it is still empty, as to change who can read it.
+pub fn write_prepared(
+    path: &Path,
+    contents: &[u8],
+    mode: u32,
+    prepare: impl FnOnce(&fs::File),
+) -> Result<()> {
     let replace = || -> std::io::Result<()> {
         let parent = path.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(parent)?;
@@ -66,6 +76,7 @@ pub fn write_with_mode(path: &Path, contents: &[u8], mode: u32) -> Result<()> {
             .prefix(DRAFT_PREFIX)
             .permissions(fs::Permissions::from_mode(mode))
             .tempfile_in(parent)?;
+        prepare(file.as_file());
         file.write_all(contents)?;
         file.persist(path)?;
         Ok(())

@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::OutputFolder;
+use crate::class::access;
 use crate::class::marking::{Deductions, Sheet};
 use crate::class::overrides::Ruling;
 use crate::evidence::{Evidence, SourceFile};
@@ -156,7 +157,7 @@ impl Bases {
     }
 
     pub(super) fn write_basis(&self, basis: &Basis) -> Result<()> {
-        files::write(&self.folder(&basis.report.student).join(BASIS), serde_json::to_vec(basis)?)
+        access::write(&self.folder(&basis.report.student).join(BASIS), serde_json::to_vec(basis)?)
     }
 
     /// Stores a new grading's basis, and removes what only the last one needed. Evidence is large,
@@ -172,7 +173,7 @@ impl Bases {
         if !(basis.waived.is_empty() && basis.costly_rules().is_empty()) {
             let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
             serde_json::to_writer(std::io::BufWriter::new(&mut packed), evidence)?;
-            files::write(&folder.join(EVIDENCE), packed.finish()?)?;
+            access::write(&folder.join(EVIDENCE), packed.finish()?)?;
             kept.push(EVIDENCE);
         }
         self.write_basis(basis)?;
@@ -194,7 +195,7 @@ impl Bases {
         let name = digest([bytes].into_iter());
         let path = self.folder(student).join(&name);
         if !path.exists() {
-            files::write(&path, bytes)?;
+            access::write(&path, bytes)?;
         }
         Ok(name)
     }
@@ -209,7 +210,7 @@ impl Bases {
     }
 
     pub(super) fn write_grading(&self, grading: &Grading) -> Result<()> {
-        files::write(&self.path.join(GRADING), serde_json::to_vec(grading)?)
+        access::write(&self.path.join(GRADING), serde_json::to_vec(grading)?)
     }
 }
 

@@ -4,11 +4,11 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::class::marking::Store;
-use crate::class::overrides;
+use crate::class::{access, overrides};
 use crate::report::class::{AttentionKind, Class};
 use crate::report::render::{Format, gradebook, html};
 use crate::report::{FORMAT, Report};
@@ -36,9 +36,8 @@ impl OutputFolder {
     }
 
     fn lock(path: &Path, before_waiting: impl FnOnce()) -> Result<OutputFolder> {
-        let lock = fs::create_dir_all(path)
-            .and_then(|()| File::create(path.join(LOCK)))
-            .with_context(|| format!("cannot write in {}", path.display()))?;
+        access::close_folder(path)?;
+        let lock = access::create(&path.join(LOCK))?;
         // Some network file systems cannot lock. Each file is still replaced whole there.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             before_waiting();
@@ -61,7 +60,8 @@ impl OutputFolder {
     pub fn open_graded(path: &Path, marked: Option<&str>) -> Result<(OutputFolder, Class)> {
         let refuse = |problem: &str| Invalid(format!("{}: {problem}", path.display()));
         let never_graded = || refuse("no class was graded into it; run `cugrade grade` first");
-        if !path.is_dir() {
+        // Opening a folder closes it to other users, which must not befall one named by mistake.
+        if ![CLASS, LOCK].iter().any(|name| path.join(name).exists()) {
             bail!(never_graded());
         }
         // Saves wait for each other all the time, which is not worth a note.
@@ -114,7 +114,7 @@ impl OutputFolder {
     /// The name of the folder's own overrides, which are started from a template if there are none.
     pub(super) fn own_overrides(&self) -> Result<&'static Path> {
         if self.path.join(OVERRIDES).symlink_metadata().is_err() {
-            files::write(&self.path.join(OVERRIDES), overrides::TEMPLATE)?;
+            access::write(&self.path.join(OVERRIDES), overrides::TEMPLATE)?;
         }
         Ok(Path::new(OVERRIDES))
     }
@@ -135,8 +135,7 @@ impl OutputFolder {
     }
 
     pub(super) fn start_grading(&self) -> Result<()> {
-        let marker = File::create(self.path.join(UNFINISHED));
-        marker.map(drop).with_context(|| format!("cannot write in {}", self.path.display()))
+        access::create(&self.path.join(UNFINISHED)).map(drop)
     }
 
     pub(super) fn finish_grading(&self) -> Result<()> {
@@ -147,7 +146,7 @@ impl OutputFolder {
         for (extension, format) in
             [("html", Format::Html), ("md", Format::Markdown), ("json", Format::Json)]
         {
-            files::write(
+            access::write(
                 &self.page(&report.student).with_extension(extension),
                 format.render(report),
             )?;
@@ -156,8 +155,8 @@ impl OutputFolder {
     }
 
     pub(super) fn write_class(&self, class: &Class) -> Result<()> {
-        files::write(&self.path.join("grades.csv"), gradebook::render(class)?)?;
-        files::write(&self.path.join("index.html"), html::class_page(class))?;
-        files::write(&self.path.join(CLASS), serde_json::to_vec(class)?)
+        access::write(&self.path.join("grades.csv"), gradebook::render(class)?)?;
+        access::write(&self.path.join("index.html"), html::class_page(class))?;
+        access::write(&self.path.join(CLASS), serde_json::to_vec(class)?)
     }
 }

@@ -9,10 +9,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::UPLOAD;
+use crate::class::access;
 use crate::intake::roster::{Layout, Person, Roster, Table};
 use crate::report::Points;
 use crate::report::class::Class;
-use crate::util::files;
 
 const FILE_NAME: &str = "marks.json";
 
@@ -61,7 +61,7 @@ impl Marks {
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {
-        files::write(&folder.join(FILE_NAME), serde_json::to_vec(self)?)
+        access::write(&folder.join(FILE_NAME), serde_json::to_vec(self)?)
     }
 
     /// The marks of each row of the gradebook.

@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 
 use super::edit::{Swap, require_points, require_text};
 use super::{Conflict, Deduction, Deductions, Sheet};
+use crate::class::access;
 use crate::report::class::Class;
-use crate::util::files;
 use crate::util::invalid::Invalid;
 use crate::util::words::counted;
 use crate::util::yaml::Document;
@@ -110,9 +110,7 @@ impl Store {
 
     /// Grading does not take this lock, so marking can go on meanwhile.
     fn lock(&self) -> Result<File> {
-        let lock = fs::create_dir_all(&self.path)
-            .and_then(|()| File::create(self.path.join(".lock")))
-            .with_context(|| format!("cannot write in {}", self.path.display()))?;
+        let lock = access::create(&self.path.join(".lock"))?;
         lock.lock().with_context(|| {
             format!(
                 "cannot lock {}; copy the folder to a disk that can lock files",
@@ -142,7 +140,7 @@ fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
 }
 
 fn write(path: &Path, value: &impl Serialize) -> Result<()> {
-    files::write(path, serde_yaml::to_string(value)?)?;
+    access::write(path, serde_yaml::to_string(value)?)?;
     // Unlike a report, a mark cannot be made again after a power cut.
     Ok(File::open(path)?.sync_all()?)
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use self::engine::Passage;
 use self::engine::{Comparison, Work};
 use super::batch::{Bases, OutputFolder};
+use crate::class::access;
 use crate::evidence::SourceFile;
 use crate::intake::{Download, Expected};
 use crate::util::files;
@@ -88,6 +89,7 @@ fn submissions(path: &Path) -> Result<Vec<(String, Vec<SourceFile>)>> {
         sources: Vec<SourceFile>,
     }
     if let Some(class) = OutputFolder::class_in(path)? {
+        access::close_folder(path)?;
         let read = |id: String| {
             let report = files::read(&path.join("students").join(&id).join("report.json"))?;
             Ok((id, serde_json::from_slice::<Graded>(&report)?.sources))

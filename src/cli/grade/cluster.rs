@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use super::{Args, Progress};
 use crate::assignment::Assignment;
+use crate::class::access;
 use crate::class::batch::{Batch, Received};
 use crate::evidence::{Evidence, Setting};
 use crate::grading;
@@ -16,7 +17,9 @@ use crate::run::workbench;
 use crate::util::cache::Key;
 
 pub(super) fn grade(args: &Args, assignment: &Assignment, batch: &Batch) -> Result<Vec<Student>> {
-    let spool = Spool::open(&batch.folder.path().join(".slurm"))?;
+    let spool = batch.folder.path().join(".slurm");
+    access::make_folder(&spool)?;
+    let spool = Spool::open(&spool)?;
     let fingerprint = workbench::fingerprint(assignment)?;
     let machine = Key::of((
         args.slurm.options().machine(),
