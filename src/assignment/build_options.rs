@@ -12,6 +12,7 @@ use crate::util::files;
 use crate::util::patterns::{PathPattern, is_glob};
 
 pub const STARTER: &str = "starter";
+pub(super) const INSTALLED: [&str; 4] = ["/usr", "/opt", "/lib", "/lib64"];
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -106,7 +107,7 @@ fn is_library(name: &str) -> bool {
 
 /// Other machines are expected to have their own copy of what is installed here.
 pub(super) fn is_installed(path: &Path) -> bool {
-    ["/usr", "/opt", "/lib", "/lib64"].iter().any(|root| path.starts_with(root))
+    INSTALLED.iter().any(|root| path.starts_with(root))
 }
 
 impl BuildOptions {

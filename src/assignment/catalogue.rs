@@ -73,9 +73,8 @@ impl Catalogue {
     /// The built-in rubrics, then the course's, then the assignment's own. Later ones win.
     pub fn for_assignment(folder: &Path) -> Catalogue {
         let mut catalogue = Catalogue::builtin();
-        let in_course = folder.parent().filter(|parent| parent.ends_with("assignments"));
-        for owner in in_course.and_then(Path::parent).into_iter().chain([folder]) {
-            for file in fs::read_dir(owner.join("rubrics")).into_iter().flatten().flatten() {
+        for rubrics in rubric_folders(folder) {
+            for file in fs::read_dir(rubrics).into_iter().flatten().flatten() {
                 let path = file.path();
                 if let Some(stem) = path.file_stem().filter(|_| yaml::has_extension(&path)) {
                     let name = stem.to_string_lossy().into_owned();
@@ -138,6 +137,13 @@ impl Catalogue {
             check,
         })
     }
+}
+
+/// The course's folder of rubrics, if the assignment lies in a course, and then its own.
+pub(super) fn rubric_folders(assignment: &Path) -> impl Iterator<Item = PathBuf> {
+    let in_course = assignment.parent().filter(|parent| parent.ends_with("assignments"));
+    let owners = in_course.and_then(Path::parent).into_iter().chain([assignment]);
+    owners.map(|owner| owner.join("rubrics"))
 }
 
 /// Each built-in rubric's name, with that of its check.

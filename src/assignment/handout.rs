@@ -15,7 +15,9 @@ use crate::case::Case;
 use crate::checks::{Need, Rubric, Subject};
 use crate::util::files;
 
-const SHARED: [&str; 3] = ["README.md", "starter", ".devcontainer"];
+/// The folder from which students install cugrade.
+pub const INSTALLER: &str = "install-cugrade";
+const SHARED: [&str; 4] = ["README.md", "starter", ".devcontainer", INSTALLER];
 /// Holds the libraries, and the headers from outside the assignment's folder.
 const BROUGHT: &str = "support";
 
@@ -154,16 +156,19 @@ fn graded_later(rubric: &Rubric) -> Value {
 
 /// Adds the name in every `{ file: NAME }`, as this case reads it.
 fn referenced_files(value: &Value, case: &Case, names: &mut Vec<PathBuf>) {
-    match value {
-        Value::Mapping(map) if map.len() == 1 && map.contains_key("file") => {
-            names.extend(value["file"].as_str().map(|name| case.fill_in(name).into()))
-        }
-        Value::Mapping(map) => map.values().for_each(|inner| referenced_files(inner, case, names)),
-        Value::Sequence(items) => {
-            items.iter().for_each(|inner| referenced_files(inner, case, names))
-        }
-        _ => {}
-    }
+    let written = file_references(value).into_iter().filter_map(Value::as_str);
+    names.extend(written.map(|name| case.fill_in(name).into()));
+}
+
+/// The value of every `file`, however deep it lies.
+pub(super) fn file_references(value: &Value) -> Vec<&Value> {
+    let entries = value.as_mapping().into_iter().flatten();
+    let own = entries.filter(|(key, name)| key.as_str() == Some("file") && !name.is_null());
+    let inner = value.as_mapping().into_iter().flat_map(Mapping::values);
+    let inner = inner.chain(value.as_sequence().into_iter().flatten());
+    // A sweep may have a parameter of that name, whose values are a list.
+    let own = own.map(|(_, name)| name).filter(|name| !name.is_sequence());
+    own.chain(inner.flat_map(file_references)).collect()
 }
 
 /// Copies a file, or a folder with all that is in it.

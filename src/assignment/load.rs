@@ -14,6 +14,7 @@ use crate::checks::{BadParameter, Rubric, RuleLevel, Subject};
 use crate::cuda::model::Card;
 use crate::cuda::source;
 use crate::cuda::toolkit::{Arch, Version};
+use crate::intake::ASSIGNMENT_FILES;
 use crate::rules;
 use crate::util::invalid::{Invalid, suggest};
 use crate::util::patterns::{PathPattern, is_glob};
@@ -21,7 +22,6 @@ use crate::util::yaml::{self, Document};
 
 const MOST_CASES: usize = 1000;
 const MOST_RUNS: usize = 10_000;
-pub const FILE_NAMES: [&str; 2] = ["assignment.yaml", "assignment.yml"];
 
 /// A cugrade assignment.
 #[derive(Deserialize, JsonSchema)]
@@ -62,8 +62,9 @@ pub(super) struct AssignmentFile {
 
 /// Opens a folder, its `assignment.yaml`, or a built-in assignment.
 pub fn open(name: &Path) -> Result<Assignment> {
-    let in_folder =
-        |folder: &Path| FILE_NAMES.iter().map(|file| folder.join(file)).find(|file| file.is_file());
+    let in_folder = |folder: &Path| {
+        ASSIGNMENT_FILES.iter().map(|file| folder.join(file)).find(|file| file.is_file())
+    };
     if let Some(file) =
         in_folder(name).or_else(|| yaml::has_extension(name).then(|| name.to_owned()))
     {
@@ -330,7 +331,7 @@ mod tests {
         ];
         let folder = tempfile::tempdir().unwrap();
         crate::util::fuzz::survives(&seeds, |bytes| {
-            std::fs::write(folder.path().join(FILE_NAMES[0]), bytes).unwrap();
+            std::fs::write(folder.path().join(ASSIGNMENT_FILES[0]), bytes).unwrap();
             open(folder.path()).is_ok()
         });
     }

@@ -1,5 +1,6 @@
 //! Assignments: the files to hand in, the cases to run, and a weighted list of rubrics.
 
+mod bounds;
 mod build_options;
 mod builtin;
 mod catalogue;
@@ -14,8 +15,10 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use bounds::{Escape, open_found};
 pub use build_options::{BuildOptions, CourseFile, Layout};
-pub use load::{FILE_NAMES, open};
+pub use builtin::names as builtin_names;
+pub use load::open;
 pub use schema::json_schema;
 
 use crate::case::{Case, DEFAULT_NAME, Limits};

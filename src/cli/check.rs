@@ -98,7 +98,9 @@ fn gather(setup: &Setup, assignment: &Assignment, handin: &Handin) -> Result<Evi
     let submission = read_submission(assignment, handin)?;
     let mut workbench = setup.workbench(Some(assignment), &[])?;
     workbench.progress = activity::spinner();
-    workbench.gather(assignment, &submission)
+    let mut evidence = workbench.gather(assignment, &submission)?;
+    submission.conceal_outside_files(&mut evidence);
+    Ok(evidence)
 }
 
 pub(super) fn read_submission(assignment: &Assignment, handin: &Handin) -> Result<Submission> {

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::setup::open_assignment;
-use crate::assignment::{Assignment, FILE_NAMES};
+use crate::assignment::{self, Assignment, Escape};
 use crate::cuda::source;
 use crate::evidence::SourceFile;
-use crate::intake::{Expected, Handin, SubmittedFile};
+use crate::intake::{ASSIGNMENT_FILES, Expected, Handin, SubmittedFile};
 use crate::report::Report;
 use crate::report::render::printable;
 use crate::util::files;
@@ -49,7 +48,9 @@ fn search(paths: &[PathBuf], handin: &Handin) -> Result<Option<(PathBuf, Assignm
         for file in candidates(level) {
             // An assignment in a neighbouring folder, or near a single file, may be for other work.
             let is_certain = is_folder && (level == start || file.parent() == Some(level));
-            match open_assignment(&file) {
+            let is_neighbour = level != start && file.parent() != Some(level);
+            match open_found(&file, handin) {
+                Ok(assignment) if is_neighbour && holds_work(&assignment) => {}
                 Ok(assignment) if is_certain || is_for_this_work(&assignment) => {
                     found.push((file, assignment))
                 }
@@ -59,6 +60,10 @@ fn search(paths: &[PathBuf], handin: &Handin) -> Result<Option<(PathBuf, Assignm
                     printable(&assignment.files.join(" and "))
                 ),
                 Ok(_) => {}
+                Err(error) if error.is::<Escape>() && !is_neighbour => return Err(error),
+                Err(error) if error.is::<Escape>() => {
+                    eprintln!("note: {}", printable(&format!("{error:#}")))
+                }
                 Err(error) if is_certain => bail!(Invalid(format!(
                     "{error:#}\nhelp: mend {}, or pass `--no-assignment` to check without it",
                     shown(&file)
@@ -85,6 +90,29 @@ fn search(paths: &[PathBuf], handin: &Handin) -> Result<Option<(PathBuf, Assignm
     Ok(None)
 }
 
+/// Opens an assignment that nobody named, and so nobody has vouched for.
+pub(super) fn open_found(file: &Path, handin: &Handin) -> Result<Assignment> {
+    let named = Vec::from_iter(handin.named_folder().map(Path::to_owned));
+    assignment::open_found(file, &named).map_err(|error| match error.downcast::<Escape>() {
+        Ok(escape) => Escape(format!(
+            "{0} is not used, because {escape}\n\
+             help: if the course wrote it, name it with `--assignment {0}`; otherwise name the \
+             course's own, or pass `--no-assignment`",
+            shown(file)
+        ))
+        .into(),
+        Err(other) => other,
+    })
+}
+
+/// An assignment that lies among someone's work is in their hand-in, which may be a classmate's.
+fn holds_work(assignment: &Assignment) -> bool {
+    let is_given =
+        |name: &String| assignment.build.harness_files.iter().any(|file| file.name == *name);
+    let mut handed_in = assignment.files.iter().filter(|name| !is_given(name));
+    assignment.folder.iter().any(|folder| handed_in.any(|name| folder.join(name).exists()))
+}
+
 /// The assignment whose way of building suits a run with the user's own arguments, if one does.
 /// Files that were named one by one may be a program of their own, such as a test of a kernel.
 pub(super) fn find_for_building(paths: &[PathBuf], handin: &Handin) -> Option<Assignment> {
@@ -109,10 +137,18 @@ pub(super) fn find_for_building(paths: &[PathBuf], handin: &Handin) -> Option<As
     })
 }
 
+/// Every assignment that `check` could find in this folder. It is for `check` to explain the others.
+pub(super) fn all_in(folder: &Path) -> Result<Vec<Assignment>> {
+    let handin = Handin::from_paths(&[folder.to_owned()])?;
+    let files = candidates(&folder.canonicalize()?);
+    Ok(files.iter().flat_map(|file| open_found(file, &handin)).collect())
+}
+
 /// The folder's own assignment, or else those of the folders directly in it.
 fn candidates(folder: &Path) -> Vec<PathBuf> {
-    let own =
-        |folder: &Path| FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file());
+    let own = |folder: &Path| {
+        ASSIGNMENT_FILES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
+    };
     if let Some(file) = own(folder) {
         return vec![file];
     }

@@ -106,13 +106,14 @@ pub(super) fn main(args: Args) -> Result<u8> {
         None => FAULTS_FOUND,
     };
     let cases = run.map(|run| CaseRuns::single(&case.name, Ok(run)));
-    let evidence = Evidence {
+    let mut evidence = Evidence {
         setting: workbench.setting(),
         sources: submission.sources(),
         builds: vec![build],
         cases: cases.into_iter().collect(),
         solution_faults: None,
     };
+    submission.conceal_outside_files(&mut evidence);
     // The program could not say why it ended, so we do.
     let report = grading::grade(&assignment, &evidence, "");
     for finding in &report.findings {

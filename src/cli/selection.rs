@@ -1,15 +1,15 @@
 //! The options by which `check`, `run` and `profile` choose an assignment and its cases.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
 use super::discovery;
 use super::setup::open_assignment;
-use crate::assignment::Assignment;
+use crate::assignment::{Assignment, builtin_names};
 use crate::case::Case;
 use crate::cuda::toolkit::Arch;
-use crate::intake::Handin;
+use crate::intake::{ASSIGNMENT_FILES, Handin};
 use crate::util::invalid::Invalid;
 
 #[derive(clap::Args)]
@@ -52,8 +52,9 @@ impl Selection {
         handin: &Handin,
         shows_hidden: bool,
     ) -> Result<Assignment> {
+        paths.iter().try_for_each(|path| require_own_links(path))?;
         let found = match &self.assignment {
-            Some(name) => Some(open_assignment(name)?),
+            Some(name) => Some(open_named(name, handin)?),
             None if self.may_search() => discovery::find(paths, handin)?,
             None => None,
         };
@@ -72,8 +73,9 @@ impl Selection {
 
     /// One case with the user's own arguments, built as the assignment says if there is one.
     pub fn with_own_args(&self, paths: &[PathBuf], handin: &Handin) -> Result<Assignment> {
+        paths.iter().try_for_each(|path| require_own_links(path))?;
         let found = match &self.assignment {
-            Some(name) => Some(open_assignment(name)?),
+            Some(name) => Some(open_named(name, handin)?),
             None if self.may_search() => discovery::find_for_building(paths, handin),
             None => None,
         };
@@ -84,6 +86,41 @@ impl Selection {
         }
         let with_args = |found: Assignment| found.with_own_case(Case::from_args(self.args.clone()));
         Ok(found.map_or_else(|| self.bare(), with_args))
+    }
+}
+
+/// A student may have made a link on this path, so it is followed only within its own folder. A link
+/// that spells out a folder's whole path, as to a scratch disk, is from someone who knows this machine.
+fn require_own_links(path: &Path) -> Result<()> {
+    let path: PathBuf = Path::new(".").join(path).components().collect();
+    for link in path.ancestors() {
+        let (Ok(written), Ok(real)) = (link.read_link(), link.canonicalize()) else { continue };
+        let is_spelt_out = real.is_dir()
+            && written.is_absolute()
+            && !["/proc", "/dev", "/sys"].iter().any(|root| written.starts_with(root))
+            && written.iter().all(|part| part != "..");
+        if !is_spelt_out && !real.starts_with(link.with_file_name("").canonicalize()?) {
+            bail!(Invalid(format!(
+                "{} is a link that leads out of its folder\n\
+                 help: if you mean what it leads to, name that: {}",
+                link.display(),
+                real.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// A folder wins over a built-in of the same name, but a student may have put it there.
+fn open_named(name: &Path, handin: &Handin) -> Result<Assignment> {
+    let folder = Path::new(".").canonicalize()?.join(name);
+    let file = ASSIGNMENT_FILES.iter().map(|file| folder.join(file)).find(|file| file.is_file());
+    let is_in_handin = handin.root().is_some_and(|root| folder.starts_with(root));
+    match file
+        .filter(|_| is_in_handin && builtin_names().any(|builtin| name.as_os_str() == builtin))
+    {
+        Some(file) => discovery::open_found(&file, handin),
+        None => open_assignment(name),
     }
 }
 

@@ -8,8 +8,8 @@ use super::reading::{MOST_SOURCE_FILES, read_text};
 use crate::cuda::source;
 
 impl Handin {
-    /// Moves the root up until it holds every header that nvcc would find from these files. Only
-    /// code can be included from the part that this adds.
+    /// Moves the root up until it holds every header that nvcc would find from these files.
+    /// `ownership` decides which of them are read.
     pub fn with_headers_above(mut self) -> Handin {
         let Some(own) = self.root.clone() else { return self };
         let files = self.code_and_headers();
@@ -20,7 +20,6 @@ impl Handin {
         {
             self.entries.iter_mut().for_each(|entry| entry.name = down.join(&entry.name));
             self.root = Some(root.to_owned());
-            self.named_folder = Some(own);
         }
         self
     }

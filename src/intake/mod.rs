@@ -2,23 +2,26 @@
 //!
 //! `layout` splits a class into hand-ins, `listing` and `archive` say what files a hand-in holds,
 //! `notebook` and `cells` add those that its notebooks write, `choose` and `project` pick those
-//! that the assignment means, and `reading` makes a [`Submission`] of them.
+//! that the assignment means, and `reading` makes a [`Submission`] of them. `ownership` and
+//! `concealing` keep other people's files out of its build and its report.
 
 mod archive;
 mod cells;
 mod choose;
+mod concealing;
 mod double_byte;
 mod headers_above;
 mod layout;
 mod listing;
 mod notebook;
+mod ownership;
 mod project;
 mod reading;
 pub mod roster;
 mod time;
 mod write_ups;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -37,6 +40,8 @@ use crate::util::invalid::Invalid;
 
 /// The name given for the missing file when there is no source and no assignment names one.
 pub const ANY_CUDA_FILE: &str = "a .cu file";
+/// A folder that has one of these is an assignment's.
+pub const ASSIGNMENT_FILES: [&str; 2] = ["assignment.yaml", "assignment.yml"];
 
 /// Where one student's work is, and what its name says about it.
 #[derive(Debug, Default)]
@@ -57,11 +62,11 @@ pub struct Handin {
     /// The cell that was named on the command line, as in `lab.ipynb/cell 3`.
     chosen_cell: Option<PathBuf>,
     entries: Vec<Entry>,
-    /// The folder that holds this student's files and nobody else's. An `#include` may reach any
-    /// file in it.
+    /// The folder that holds all this student's files. No `#include` reaches above it.
     root: Option<PathBuf>,
-    /// The folder that was handed in, if the root has been moved above it.
-    named_folder: Option<PathBuf>,
+    /// The folder or the files on the command line. In a class there are none, and all that is
+    /// under the root is the student's.
+    named: Vec<PathBuf>,
     left_out: Vec<PathBuf>,
 }
 
@@ -74,11 +79,16 @@ pub struct Submission {
     pub ignored: Vec<UnreadableFile>,
     /// Other versions of an expected file or, if one is missing, what is there in its place.
     pub passed_over: Vec<String>,
+    /// The names of those files that the program includes from outside the hand-in.
+    #[serde(default)]
+    pub outside: BTreeSet<String>,
 }
 
 impl Submission {
+    /// The files that a report may show.
     pub fn sources(&self) -> Vec<SourceFile> {
-        self.files.iter().map(|file| file.source.clone()).collect()
+        let all = self.files.iter().map(|file| &file.source);
+        all.filter(|source| !self.outside.contains(&source.name)).cloned().collect()
     }
 
     /// A file's text and what notebook cells append to it, each under its own name and lines.
@@ -126,7 +136,8 @@ impl Handin {
         let id = safe_id(&name.unwrap_or_default().to_string_lossy());
         if paths.len() == 1 && first.is_dir() {
             let entries = vec![Entry::folder(first)];
-            return Ok(Handin { id, entries, root: Some(first.clone()), ..Handin::default() });
+            let root = Some(first.clone());
+            return Ok(Handin { id, entries, root, named: paths, ..Handin::default() });
         }
         if let Some(other) = paths.iter().find(|path| !path.is_file()) {
             bail!(Invalid(format!(
@@ -141,7 +152,8 @@ impl Handin {
             content: Content::File(path.clone()),
         };
         let entries = paths.iter().map(entry).collect();
-        Ok(Handin { id, chosen_cell, entries, root: Some(root.to_owned()), ..Handin::default() })
+        let root = Some(root.to_owned());
+        Ok(Handin { id, chosen_cell, entries, root, named: paths, ..Handin::default() })
     }
 
     /// The hand-in of a student who handed in nothing.
@@ -160,6 +172,11 @@ impl Handin {
     /// The folder that the names of its files are relative to.
     pub fn root(&self) -> Option<&Path> {
         self.root.as_deref()
+    }
+
+    /// The folder that was named on the command line, if one was.
+    pub fn named_folder(&self) -> Option<&Path> {
+        self.named.first().map(PathBuf::as_path).filter(|path| path.is_dir())
     }
 
     /// The names of those who handed it in, if any are known.

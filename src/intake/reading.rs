@@ -10,6 +10,7 @@ use super::archive::{self, LARGEST_SOURCE};
 use super::cells;
 use super::choose::{self, base_name};
 use super::listing::{self, Content, Entry};
+use super::ownership::Ownership;
 use super::{ANY_CUDA_FILE, Expected, Handin, Submission, SubmittedFile, double_byte};
 use crate::cuda::source::{self, normalize};
 use crate::evidence::{BuildOutcome, SourceFile, UnreadableFile};
@@ -75,7 +76,7 @@ impl Handin {
         let header_cells = if needs_notebooks { &cells[..] } else { &[] };
         // An assignment says which folders count. Any other may hold a copy of the course's headers.
         let elsewhere = if expected.names.is_empty() { &entries[..] } else { &[] };
-        self.follow_includes(queue, &entries, header_cells, elsewhere, &mut submission.files)?;
+        self.follow_includes(queue, &entries, header_cells, elsewhere, submission)?;
         drop_wrapping_folders(&mut submission.files);
         let suspects = entries.iter().filter(|entry| may_hold_source(entry));
         let suspects = suspects.chain(bad_notebooks.iter().filter(|_| needs_notebooks));
@@ -238,9 +239,10 @@ impl Handin {
         entries: &[Entry],
         cells: &[Entry],
         elsewhere: &[Entry],
-        read: &mut Vec<SubmittedFile>,
+        submission: &mut Submission,
     ) -> Reading<()> {
         let (mut included, mut bytes) = (HashSet::new(), 0);
+        let Submission { files: read, outside, .. } = submission;
         while let Some(Wanted { entry, role, place, compiled }) = queue.get(read.len()) {
             let saved = read_bytes(entry)?;
             let text = files::decode(&saved);
@@ -273,7 +275,8 @@ impl Handin {
                 if queue.iter().any(|wanted| wanted.role == role) {
                     continue;
                 }
-                if let Some(entry) = self.header(&role, &includer, entries, cells)? {
+                if let Some((entry, ownership)) = self.header(&role, &includer, entries, cells)? {
+                    outside.extend((ownership == Ownership::Outside).then(|| entry.shown_name()));
                     queue.push(Wanted { entry, role, place, compiled: false });
                 } else {
                     sought.push(name);
@@ -320,8 +323,10 @@ impl Handin {
         includer: &Entry,
         entries: &[Entry],
         cells: &[Entry],
-    ) -> Reading<Option<Entry>> {
-        let settle = |candidates: &[&Entry]| settle(&name.to_string_lossy(), candidates);
+    ) -> Reading<Option<(Entry, Ownership)>> {
+        let settle = |candidates: &[&Entry]| {
+            Ok(settle(&name.to_string_lossy(), candidates)?.map(|entry| (entry, Ownership::Own)))
+        };
         // Running the notebook would overwrite a file of the same name.
         let is_written_beside = |other: &&Entry| {
             let both = includer.cells().zip(other.cells());
@@ -332,16 +337,32 @@ impl Handin {
         }
         // The listing lacks hidden folders, and what lies beside files that were named one by one.
         let on_disk = self.root.as_ref().and_then(|root| {
-            let real = root.join(name).canonicalize().ok()?;
-            let is_code = source::is_code(&real.to_string_lossy());
-            let within = self.named_folder.as_ref().filter(|_| !is_code).unwrap_or(root);
-            let is_own = real.starts_with(within) && real.is_file();
-            is_own.then(|| Entry { name: name.to_owned(), content: Content::File(real) })
+            let real = root.join(name).canonicalize().ok();
+            real.filter(|real| real.starts_with(root) && real.is_file())
         });
-        match (on_disk, choose::included_file(name, entries)) {
-            (Some(entry), _) => Ok(Some(entry)),
-            (None, files) if files.is_empty() => settle(&choose::included_file(name, cells)),
-            (None, files) => settle(&files),
+        // Away from the hand-in's own folders, only code is looked for.
+        let on_disk =
+            on_disk.filter(|real| source::is_code(&real.to_string_lossy()) || self.is_near(real));
+        let Some(real) = on_disk else {
+            let files = choose::included_file(name, entries);
+            return settle(&if files.is_empty() {
+                choose::included_file(name, cells)
+            } else {
+                files
+            });
+        };
+        match self.ownership(&real, entries) {
+            Ownership::Refused(reason) => Err(BuildOutcome::Unreadable(UnreadableFile {
+                help: Some(format!(
+                    "remove its `#include` from {}; if the file is yours, name it on the command \
+                     line beside your source files",
+                    includer.shown_name()
+                )),
+                ..UnreadableFile::new(&name.to_string_lossy(), reason)
+            })),
+            ownership => {
+                Ok(Some((Entry { name: name.to_owned(), content: Content::File(real) }, ownership)))
+            }
         }
     }
 }

@@ -136,6 +136,13 @@ impl Download {
     }
 }
 
+/// Whether a file is named as in a download that has every student's files side by side.
+pub(super) fn has_name_from_lms(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let items = [Item { name, is_folder: false, entries: Vec::new() }];
+    moodle::split(&items).or_else(|| canvas::split(&items, None)).is_some()
+}
+
 impl Item {
     fn may_be_work(&self) -> bool {
         self.is_folder || source::is_compiled(&self.name) || archive::is_one(Path::new(&self.name))
