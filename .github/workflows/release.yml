@@ -1,5 +1,5 @@
-# Pushing the tag vVERSION publishes a wheel and a bare binary for each processor. Students install
-# the wheel, and the CI templates and the dev container download the binary.
+# Pushing the tag vVERSION publishes a wheel and a bare binary for each processor. Students can
+# install the wheel, and `cugrade init --cugrade-release` pins a set-up to the binary.
 name: release
 on:
   push:
@@ -20,7 +20,7 @@ jobs:
       ARCH: ${{ matrix.arch }}
     steps:
       - run: dnf install -y gcc gcc-c++ git gzip tar python3.12-pip
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - name: Build
         run: |
           curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --profile minimal
@@ -33,7 +33,7 @@ jobs:
           test "$(/opt/tools/bin/cugrade --version)" = "cugrade ${GITHUB_REF_NAME#v}"
           /opt/tools/bin/cugrade doctor --install-toolkit
           tar -czf "dist/cugrade-$ARCH-linux.tar.gz" LICENSE -C /opt/tools/bin cugrade
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.arch }}
           path: dist
@@ -43,7 +43,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - name: Publish

@@ -21,7 +21,7 @@ const BLANK: [(&str, &str); 4] = [
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A new or empty folder, whose name becomes the assignment's; with --ci or --devcontainer, the folder to write into
+    /// A new or empty folder, whose name becomes the assignment's; with --ci, --devcontainer or --installer, the folder to write into
     folder: PathBuf,
     /// A built-in assignment, or another's folder, to start from [default: a small example]
     #[arg(long, value_name = "NAME|DIR", conflicts_with = "elsewhere")]

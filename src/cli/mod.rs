@@ -6,6 +6,7 @@ mod check;
 mod ci;
 mod discovery;
 mod doctor;
+mod equip;
 mod explain;
 mod export;
 mod grade;
@@ -29,6 +30,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::assignment::Escape;
 use crate::report::render::printable;
 use crate::run::{cpu, slurm};
 use crate::sandbox::supervisor;
@@ -74,6 +76,8 @@ enum Command {
     Profile(profile::Args),
     /// Test the toolkit, the sandbox and the device, and say how to mend each
     Doctor(doctor::Args),
+    /// Install the packages and NVIDIA's libraries that an assignment needs on this machine
+    Equip(equip::Args),
     /// Say what a finding means, with a wrong and a right example
     Explain(explain::Args),
     /// Start an assignment, or set one up on GitHub, Gradescope or Classroom 50
@@ -107,6 +111,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::Profile(args) => profile::main(args),
         Command::Doctor(args) => doctor::main(args),
+        Command::Equip(args) => equip::main(args),
         Command::Explain(args) => explain::main(args),
         Command::Init(args) => init::main(args),
         Command::Validate(args) => validate::main(args),
@@ -124,7 +129,7 @@ pub fn main() -> ExitCode {
     scratch::remove_all();
     ExitCode::from(outcome.unwrap_or_else(|error| {
         eprintln!("error: {}", printable(&format!("{error:#}")));
-        if error.is::<Invalid>() { WRONG_USAGE } else { OUR_FAILURE }
+        if error.is::<Invalid>() || error.is::<Escape>() { WRONG_USAGE } else { OUR_FAILURE }
     }))
 }
 

@@ -1,23 +1,15 @@
-//! Grading on other services: finding the assignment, the formats, and what `init --ci` writes.
-
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+//! Grading on other services: finding the assignment, and the formats.
 
 use serde_json::{Value, json};
 
-use crate::sandbox::in_bare_container;
-use crate::support::{
-    BODY_LINE, Output, Project, announce_skip, binary, machine_has, program, real_nvcc,
-};
+use crate::support::{BODY_LINE, Output, Project, program};
 
 const FORMATS: [&str; 9] =
     ["text", "json", "markdown", "html", "github", "junit", "sarif", "gradescope", "classroom50"];
 const COMPILES: &str = "rubrics: [{ uses: compiles, points: 1 }]";
 const LEAK: &str = "cudaMalloc(&d, 4);";
 
-fn in_classroom(project: Project) -> Project {
+pub fn in_classroom(project: Project) -> Project {
     let variables = [
         ("CLASSROOM", "gpu"),
         ("ASSIGNMENT", "task"),
@@ -40,16 +32,16 @@ fn in_every_format(project: Project, args: &[&str]) -> (Project, Output) {
     (project, output)
 }
 
-fn read_json(project: &Project, name: &str) -> Value {
+pub fn read_json(project: &Project, name: &str) -> Value {
     serde_json::from_str(&project.read(name)).unwrap()
 }
 
-fn column(results: &Value, key: &str) -> Value {
+pub fn column(results: &Value, key: &str) -> Value {
     results["tests"].as_array().unwrap().iter().map(|test| test[key].clone()).collect()
 }
 
 /// The lines of a log that GitHub's runner would obey.
-fn commands(log: &str) -> Vec<&str> {
+pub fn commands(log: &str) -> Vec<&str> {
     let mut lines = log.split(['\n', '\r']);
     let mut obeyed = Vec::new();
     while let Some(line) = lines.next() {
@@ -128,11 +120,15 @@ fn mistakes_are_named_before_anything_is_built() {
         ("check -o junt=x", "did you mean `junit`?"),
         ("check -o a.cu", "replace a source file"),
         ("check -o task", "ordinary file"),
-        ("init . --ci github", "--cugrade-release"),
-        ("init . --ci github --cugrade-release a/b -a ../task", "--assignment-repo"),
+        ("init . --ci github --cugrade-release tools", "neither a repository"),
+        (
+            "init . --installer --cugrade-source http://ta:token@127.0.0.1:1/a",
+            "leave your login out",
+        ),
+        ("init . --ci github -a ../task", "--assignment-repo"),
         ("init . --ci gradescope", "--assignment"),
         ("init . --ci gradescope -a task --cugrade-binary a.cu", "not a Linux program"),
-        ("init new --ci classroom50 --cugrade-release a/b -a task", "cugrade handout"),
+        ("init new --ci classroom50 -a task", "cugrade handout"),
     ];
     for (line, advice) in mistakes {
         let output = project.run(&line.split(' ').collect::<Vec<_>>());
@@ -283,150 +279,4 @@ fn an_incomplete_report_has_no_score_anywhere() {
         false
     );
     assert!(project.read("out/junit").contains("<error"));
-}
-
-/// Serves this cugrade, packed as a release, and returns its address.
-fn serve_release() -> String {
-    let mut archive =
-        tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none()));
-    archive.append_path_with_name(binary(), "cugrade").unwrap();
-    let bytes = archive.into_inner().unwrap().finish().unwrap();
-    let server = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/cugrade.tar.gz", server.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut client in server.incoming().flatten() {
-            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
-            write!(client, "HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n", bytes.len()).unwrap();
-            client.write_all(&bytes).unwrap();
-        }
-    });
-    url
-}
-
-const WORKFLOW: &str = ".github/workflows/cugrade.yml";
-
-fn with_workflow(project: Project, args: &[&str]) -> Project {
-    let output = project.run(&[&["init", ".", "--ci", "github"], args].concat());
-    assert_eq!(output.status, 0, "{}", output.stderr);
-    project
-}
-
-#[test]
-fn actionlint_accepts_the_workflow() {
-    let Ok(actionlint) = which::which("actionlint") else { return announce_skip("actionlint") };
-    for args in [&[][..], &["--assignment-repo", "course/labs@main", "-a", "labs/lab 1"]] {
-        let project =
-            with_workflow(Project::new(), &[&["--cugrade-release", "course/tools"], args].concat());
-        let output = project.run_other(duct::cmd!(&actionlint, WORKFLOW));
-        assert_eq!(output.status, 0, "{}{}", output.stdout, output.stderr);
-        let pinned = format!("course/tools/releases/download/v{}/", env!("CARGO_PKG_VERSION"));
-        assert!(project.read(WORKFLOW).contains(&pinned));
-    }
-}
-
-#[test]
-fn the_workflows_scripts_check_against_the_other_repository() {
-    let yaml = "format: 1\nname: lab\nfiles: [a.cu]\nrubrics: [{ uses: frees-memory, points: 5 }]";
-    let project = Project::new()
-        .file("course/lab 1/assignment.yaml", yaml)
-        .file("submission/assignment.yaml", yaml.replace("frees-memory", "compiles"))
-        .file("submission/src/a.cu", program("", LEAK));
-    let args =
-        ["--cugrade-release", &serve_release(), "--assignment-repo", "course/labs", "-a", "lab 1"];
-    let project = with_workflow(project, &args);
-    let workflow: Value = serde_yaml::from_str(&project.read(WORKFLOW)).unwrap();
-    let job = &workflow["jobs"]["check"];
-    let temp = project.path("temp").display().to_string();
-    let project = ["CUGRADE_VERSION", "CUGRADE_URL", "ASSIGNMENT"]
-        .iter()
-        .fold(project, |project, name| project.env(name, job["env"][name].as_str().unwrap()))
-        .env("PATH", &format!("{temp}/bin:{}", std::env::var("PATH").unwrap()))
-        .env("RUNNER_TEMP", &temp)
-        .env("GITHUB_PATH", "path")
-        .env("no_proxy", "127.0.0.1");
-    let outputs: Vec<Output> = (job["steps"].as_array().unwrap().iter())
-        .filter_map(|step| {
-            let folder = project.path(step["working-directory"].as_str().unwrap_or("."));
-            Some(project.run_other(duct::cmd!("bash", "-ec", step["run"].as_str()?).dir(folder)))
-        })
-        .collect();
-    assert_eq!(outputs.iter().map(|output| output.status).collect::<Vec<_>>(), [0, 0, 1]);
-    assert!(
-        commands(&outputs[2].stdout)[0].starts_with("::error title=device-leak,file=src/a.cu,")
-    );
-}
-
-#[test]
-fn the_classroom50_autograder_fails_only_when_cugrade_does() {
-    let project = Project::new()
-        .assignment("rubrics: [{ uses: compiles, points: 2 }, { uses: frees-memory, points: 3 }]")
-        .file("checkout/a.cu", program("", LEAK));
-    let args = [
-        "init",
-        "bundle",
-        "--ci",
-        "classroom50",
-        "-a",
-        "task",
-        "--cugrade-release",
-        &serve_release(),
-    ];
-    assert_eq!(project.run(&args).status, 0);
-    let script =
-        duct::cmd!("python3", project.path("bundle/autograder.py")).dir(project.path("checkout"));
-    let project = in_classroom(project).env("no_proxy", "127.0.0.1");
-    let output = project.run_other(script.clone());
-    assert_eq!(output.status, 0, "{}", output.stderr);
-    assert_eq!(column(&read_json(&project, "checkout/result.json"), "score"), json!([2, 0]));
-
-    assert_eq!(project.run_other(script.env("CUGRADE_NVCC", "absent")).status, 3);
-    assert!(!project.path("checkout/result.json").exists());
-}
-
-#[test]
-fn the_gradescope_zip_grades_as_root_where_neither_sandbox_works() {
-    if !machine_has("user") {
-        return;
-    }
-    let body = r#"if (fopen(argv[1], "r")) puts("read"); if (fopen(argv[2], "w")) puts("wrote");"#;
-    let project = Project::new();
-    let root = project.path("autograder");
-    let targets = ["source/assignment/solution/a.cu", "results/forged"].map(|name| root.join(name));
-    let project = project
-        .file("task/solution/a.cu", program("", ""))
-        .file("task/include/lab.h", "")
-        .file("autograder/submission/a.cu", program("#include <lab.h>", &format!("{body} {LEAK}")))
-        .assignment(&format!(
-            "build: {{ include: [include] }}\ncases: [{{ name: one, args: {targets:?} }}]\n\
-             rubrics: [{{ uses: output, points: 6, with: {{ equals: {{ from: solution }} }} }}, \
-             {{ uses: frees-memory, points: 4 }}]"
-        ));
-    let output = project.run(&["init", ".", "--ci", "gradescope", "-a", "task"]);
-    assert!(output.stdout.contains("points to 10"), "{}{}", output.stdout, output.stderr);
-    let zip = std::fs::File::open(project.path("autograder.zip")).unwrap();
-    zip::ZipArchive::new(zip).unwrap().extract(root.join("source")).unwrap();
-    std::fs::copy(root.join("source/run_autograder"), root.join("run_autograder")).unwrap();
-    std::fs::set_permissions(project.path(""), PermissionsExt::from_mode(0o755)).unwrap();
-
-    let nvcc = real_nvcc();
-    let project = project.env("AUTOGRADER_ROOT", root.to_str().unwrap());
-    let run = |script: &Path, nvcc: &str| {
-        let command =
-            duct::cmd!("bash", script).env("CUGRADE_NVCC", nvcc).env_remove("CUGRADE_SANDBOX");
-        in_bare_container(true, || project.run_other(command))
-    };
-    for script in ["source/setup.sh", "run_autograder"] {
-        let output = run(&root.join(script), nvcc);
-        assert_eq!(output.status, 0, "{}{}", output.stdout, output.stderr);
-    }
-    let results = read_json(&project, "autograder/results/results.json");
-    assert_eq!(
-        (&results["score"], column(&results, "score")),
-        (&json!(6), json!([6, 0])),
-        "{results:#}"
-    );
-    assert!(results["output"].as_str().unwrap().contains("in the user sandbox"), "{results:#}");
-
-    assert_eq!(run(&root.join("run_autograder"), "absent").status, 3);
-    assert!(!root.join("results/results.json").exists());
 }

@@ -3,12 +3,9 @@
 import subprocess
 import sys
 import tempfile
-import urllib.request
 from pathlib import Path
 
-CUGRADE_VERSION = "@VERSION@"
-CUGRADE_URL = "@URL@"
-ASSIGNMENT = Path(__file__).resolve().parent / "assignment"
+BUNDLE = Path(__file__).resolve().parent
 FAULTS_FOUND = 1
 
 # A file that the student committed must not stand in for a result.
@@ -16,14 +13,14 @@ for name in ("result.json", "release-body.md"):
     Path(name).unlink(missing_ok=True)
 
 with tempfile.TemporaryDirectory() as folder:
-    archive, cugrade = Path(folder, "cugrade.tar.gz"), Path(folder, "cugrade")
-    urllib.request.urlretrieve(CUGRADE_URL, archive)
-    subprocess.run(["tar", "-xzf", archive, "-C", folder], check=True)
-    version = subprocess.check_output([cugrade, "--version"], text=True).strip()
-    if version != f"cugrade {CUGRADE_VERSION}":
-        sys.exit(f"{CUGRADE_URL} holds {version}, not cugrade {CUGRADE_VERSION}")
-    command = [str(cugrade), "check", "--assignment", str(ASSIGNMENT)]
-    command += ["--install-toolkit", "--format", "github"]
+    cugrade = str(Path(folder, "cugrade"))
+    options = ["--assignment", str(BUNDLE / "assignment"), "--install-toolkit"]
+    install = ["bash", str(BUNDLE / "install-cugrade" / "install.sh"), folder]
+    for step in (install, [cugrade, "equip", *options]):
+        status = subprocess.run(step, check=False).returncode
+        if status != 0:
+            sys.exit(status)
+    command = [cugrade, "check", *options, "--format", "github"]
     command += ["--output", "classroom50=result.json"]
     command += ["--output", "markdown=release-body.md"]
     status = subprocess.run(command, check=False).returncode

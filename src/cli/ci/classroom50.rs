@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::{Options, VERSION, fill};
+use super::Options;
+use super::installer::Installer;
 use crate::assignment::handout::copy_tree;
 use crate::cli::init::require_empty;
 use crate::util::files;
@@ -12,7 +13,6 @@ use crate::util::invalid::Invalid;
 
 pub(super) fn write(options: &Options, folder: &Path) -> Result<String> {
     require_empty(folder)?;
-    let url = options.release_url()?;
     let (copy, assignment) = options.standalone_assignment()?;
     if copy.path().join("solution").exists()
         || assignment.cases.iter().any(|case| case.hidden)
@@ -25,11 +25,15 @@ pub(super) fn write(options: &Options, folder: &Path) -> Result<String> {
                 .to_owned()
         ));
     }
+    let installer = Installer::for_runner(options)?;
+    installer.write(folder)?;
     copy_tree(copy.path(), &folder.join("assignment"))?;
-    let script = fill(include_str!("autograder.py"), &[("VERSION", VERSION), ("URL", &url)]);
-    files::write(&folder.join("autograder.py"), script)?;
+    files::write(&folder.join("autograder.py"), include_str!("autograder.py"))?;
+    let wait = "Each submission builds cugrade, which takes some minutes; `--cugrade-binary` with \
+                a build for Ubuntu 24.04 on x86-64 saves them.\n";
     Ok(format!(
-        "Wrote {}. Commit it to your classroom50 repository as CLASSROOM/autograders/ASSIGNMENT.\n",
-        folder.display()
+        "Wrote {}. Commit it to your classroom50 repository as CLASSROOM/autograders/ASSIGNMENT.\n{}",
+        folder.display(),
+        if installer.builds.is_empty() { wait } else { "" }
     ))
 }

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::{Options, VERSION, fill, is_repository};
+use super::installer::Installer;
+use super::{Options, fill, is_repository, require_absent};
+use crate::assignment::handout::INSTALLER;
 use crate::util::files;
 use crate::util::invalid::Invalid;
 
@@ -22,10 +24,10 @@ const COURSE_CHECKOUT: &str = r#"
 "#;
 
 pub(super) fn write(options: &Options, repository: &Path) -> Result<String> {
-    let path = repository.join(".github/workflows/cugrade.yml");
-    if path.exists() {
-        bail!(Invalid(format!("{} exists; remove it to get a new one", path.display())));
-    }
+    let folder = repository.join(".github");
+    let path = folder.join("workflows/cugrade.yml");
+    require_absent(&path)?;
+    require_absent(&folder.join(INSTALLER))?;
     let mut assignment = options.assignment.clone().unwrap_or_default();
     if assignment.is_absolute() || assignment.starts_with("..") {
         bail!(Invalid(format!(
@@ -42,14 +44,23 @@ pub(super) fn write(options: &Options, repository: &Path) -> Result<String> {
                 "`{course}` is not a repository; write it as in `my-course/labs@main`"
             )));
         }
-        checkout = fill(COURSE_CHECKOUT, &[("REPOSITORY", name), ("REF", reference)]);
+        checkout = fill(COURSE_CHECKOUT, &[("REPOSITORY", name), ("REF", reference)], quote);
         assignment = Path::new("../course").join(assignment);
     }
-    let values = [
-        ("VERSION", VERSION),
-        ("URL", &options.release_url()?),
-        ("ASSIGNMENT", &assignment.to_string_lossy()),
-    ];
-    files::write(&path, fill(&WORKFLOW.replace("      # @COURSE@\n", &checkout), &values))?;
-    Ok(format!("Wrote {}. Commit it, and GitHub checks each push.\n", path.display()))
+    let installer = Installer::for_runner(options)?;
+    installer.write(&folder)?;
+    let workflow = WORKFLOW.replace("      # @COURSE@\n", &checkout);
+    files::write(&path, fill(&workflow, &[("ASSIGNMENT", &assignment.to_string_lossy())], quote))?;
+    let wait = "Each repository's first check builds cugrade, which takes some minutes.\n";
+    Ok(format!(
+        "Wrote {} and {}. Commit both, and GitHub checks each push.\n{}",
+        path.display(),
+        folder.join(INSTALLER).display(),
+        if installer.builds.is_empty() { wait } else { "" }
+    ))
+}
+
+/// YAML reads a JSON string.
+fn quote(value: &str) -> String {
+    serde_json::Value::from(value).to_string()
 }

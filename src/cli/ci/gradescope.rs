@@ -1,15 +1,16 @@
 //! The zip that Gradescope builds an autograder from.
 
 use std::io::{Cursor, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use object::{Object, ObjectSection};
+use anyhow::Result;
 use walkdir::WalkDir;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
 use super::Options;
+use super::binary::{Binary, X86_64};
 use crate::checks::Rubric;
 use crate::report::Points;
 use crate::util::files;
@@ -21,14 +22,14 @@ const DEFAULT_IMAGE_GLIBC: u32 = 35;
 
 pub(super) fn write(options: &Options, folder: &Path) -> Result<String> {
     let (copy, assignment) = options.standalone_assignment()?;
-    let binary_path = options.cugrade_binary.clone().map_or_else(std::env::current_exe, Ok)?;
-    let binary = files::read(&binary_path).map_err(|error| Invalid(format!("{error:#}")))?;
-    let glibc = glibc_needed(&binary).with_context(|| {
-        Invalid(format!(
-            "{} is not a Linux program; unpack the release first",
-            binary_path.display()
-        ))
-    })?;
+    let suited = options.binaries()?.into_iter().filter(|binary| binary.processor == X86_64);
+    let Binary { bytes: binary, glibc, .. } =
+        suited.min_by_key(|binary| binary.glibc).ok_or_else(|| {
+            let help = "name a build for them in `--cugrade-binary FILE`";
+            Invalid(format!(
+                "this cugrade cannot run on Gradescope's x86-64 machines\nhelp: {help}"
+            ))
+        })?;
 
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     let mut add = |name: &Path, mode: u32, contents: &[u8]| -> Result<()> {
@@ -43,7 +44,11 @@ pub(super) fn write(options: &Options, folder: &Path) -> Result<String> {
         let entry = entry?;
         if entry.file_type().is_file() {
             let name = Path::new("assignment").join(entry.path().strip_prefix(copy.path())?);
-            add(&name, 0o644, &files::read(entry.path())?)?;
+            add(
+                &name,
+                0o644 | entry.path().metadata()?.mode() & 0o111,
+                &files::read(entry.path())?,
+            )?;
         }
     }
     let path = folder.join(FILE_NAME);
@@ -68,9 +73,9 @@ pub(super) fn write(options: &Options, folder: &Path) -> Result<String> {
             names.join(", ")
         );
     }
-    if object::File::parse(&*binary)?.architecture() != object::Architecture::X86_64 {
-        advice += "This cugrade is not built for x86-64, which Gradescope's machines are. \
-Pass `--cugrade-binary` with the x86-64 release.\n";
+    if !["solution", "starter"].iter().any(|name| copy.path().join(name).is_dir()) {
+        advice +=
+            "It has no `solution` folder, so building the image cannot prove that it grades.\n";
     }
     if glibc > DEFAULT_IMAGE_GLIBC {
         advice += &format!(
@@ -79,13 +84,4 @@ Pass `--cugrade-binary` with the x86-64 release.\n";
         );
     }
     Ok(advice)
-}
-
-/// The newest minor version of glibc 2 that a program names, or 0 if it is static.
-fn glibc_needed(binary: &[u8]) -> Result<u32> {
-    let file = object::File::parse(binary)?;
-    let names = file.section_by_name(".dynstr").map(|section| section.data()).transpose()?;
-    let names = String::from_utf8_lossy(names.unwrap_or_default());
-    let versions = names.split('\0').filter_map(|name| name.strip_prefix("GLIBC_2.")?.parse().ok());
-    Ok(versions.max().unwrap_or(0))
 }

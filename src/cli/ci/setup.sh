@@ -2,18 +2,31 @@
 # Gradescope runs this once, as root, while it builds the image.
 set -euo pipefail
 root=${AUTOGRADER_ROOT:-/autograder}
+cd "$root"
+export CUGRADE_CACHE_DIR=$root/cugrade/cache
 
-if ! command -v g++ >/dev/null || ! python3 -m pip --version >/dev/null 2>&1; then
-    apt-get update
-    DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends g++ python3-pip
-fi
-
-install -D -m 755 "$root/source/cugrade" "$root/cugrade/cugrade"
-if ! "$root/cugrade/cugrade" --version; then
+install -D -m 755 source/cugrade cugrade/cugrade
+if ! cugrade/cugrade --version; then
     echo "This cugrade does not run on this image. Choose a newer base image, or make the zip" >&2
     echo "again with --cugrade-binary and a cugrade that was built on this image's system." >&2
     exit 1
 fi
 
-# Fetches NVIDIA's compiler into the image, and fails the build unless a known-good kernel runs.
-CUGRADE_CACHE_DIR=$root/cugrade/cache "$root/cugrade/cugrade" doctor --install-toolkit
+# Where the only sandbox is a separate user, this mode is what keeps student code out.
+chmod 700 source
+cugrade/cugrade equip --assignment source/assignment --install-toolkit
+
+# An image that cannot grade must fail here, and not at the first submission.
+status=0
+if [[ -d source/assignment/solution ]]; then
+    cugrade/cugrade check source/assignment/solution --assignment source/assignment --show-hidden || status=$?
+elif [[ -d source/assignment/starter ]]; then
+    cugrade/cugrade check source/assignment/starter --assignment source/assignment --show-hidden || status=$?
+    # 1 means faults, which a starter has.
+    status=$((status == 1 ? 0 : status))
+fi
+if ((status != 0)); then
+    echo "This image does not grade the assignment's own code, as the report above shows. If a" >&2
+    echo "package is missing, name it under build.tools in assignment.yaml, and make the zip again." >&2
+    exit 1
+fi

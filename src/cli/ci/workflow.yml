@@ -10,8 +10,6 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     env:
-      CUGRADE_VERSION: "@VERSION@"
-      CUGRADE_URL: "@URL@"
       CUGRADE_CACHE_DIR: ${{ github.workspace }}/cache
       # Relative to the submission. If it is empty, cugrade looks for the assignment there.
       ASSIGNMENT: "@ASSIGNMENT@"
@@ -23,36 +21,40 @@ jobs:
           persist-credentials: false
       # @COURSE@
 
-      - name: Install cugrade
-        shell: bash
-        run: |
-          mkdir -p "$RUNNER_TEMP/bin"
-          curl --fail --silent --show-error --location --retry 3 --output "$RUNNER_TEMP/cugrade.tar.gz" "$CUGRADE_URL"
-          tar -xzf "$RUNNER_TEMP/cugrade.tar.gz" -C "$RUNNER_TEMP/bin"
-          if [[ $("$RUNNER_TEMP/bin/cugrade" --version) != "cugrade $CUGRADE_VERSION" ]]; then
-            echo "::error::CUGRADE_URL does not hold cugrade $CUGRADE_VERSION. Tell the course staff."
-            exit 1
-          fi
-          echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"
-
-      - name: Restore NVIDIA's compiler
-        id: toolkit
+      - name: Restore NVIDIA's compiler and libraries
+        id: restored
         uses: actions/cache/restore@v5
         with:
           path: ${{ env.CUGRADE_CACHE_DIR }}
-          key: cugrade-${{ env.CUGRADE_VERSION }}-ubuntu-24.04
+          key: cugrade-ubuntu-24.04-${{ hashFiles('submission/.github/install-cugrade/install.sh') }}
+          restore-keys: cugrade-ubuntu-24.04-${{ hashFiles('submission/.github/install-cugrade/install.sh') }}-
 
-      - name: Test the set-up
-        run: cugrade doctor --install-toolkit
+      - name: Install cugrade
+        run: |
+          PATH=$RUNNER_TEMP/bin:$PATH bash submission/.github/install-cugrade/install.sh "$RUNNER_TEMP/bin"
+          echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"
 
-      # Saved before the check, because a job that fails saves nothing afterwards.
-      - name: Save NVIDIA's compiler
-        if: steps.toolkit.outputs.cache-hit != 'true'
-        uses: actions/cache/save@v5
-        with:
-          path: ${{ env.CUGRADE_CACHE_DIR }}
-          key: ${{ steps.toolkit.outputs.cache-primary-key }}
+      - name: Install what the assignment needs
+        working-directory: submission
+        run: cugrade equip --install-toolkit ${ASSIGNMENT:+--assignment "$ASSIGNMENT"}
 
       - name: Check the submission
         working-directory: submission
         run: cugrade check --format github ${ASSIGNMENT:+--assignment "$ASSIGNMENT"}
+
+      # The check may fetch a library too. A saved cache cannot change, so it is named by what it holds.
+      - name: List what was fetched
+        id: fetched
+        if: ${{ !cancelled() }}
+        env:
+          PREFIX: ${{ steps.restored.outputs.cache-primary-key }}
+        run: |
+          cd "$CUGRADE_CACHE_DIR" || exit 0
+          echo "key=$PREFIX-$(printf '%s\n' cuda-*/lib/* built/*/bin/* | sha256sum | cut -c 1-16)" >>"$GITHUB_OUTPUT"
+
+      - name: Save NVIDIA's compiler and libraries
+        if: ${{ !cancelled() && steps.fetched.outputs.key && steps.fetched.outputs.key != steps.restored.outputs.cache-matched-key }}
+        uses: actions/cache/save@v5
+        with:
+          path: ${{ env.CUGRADE_CACHE_DIR }}
+          key: ${{ steps.fetched.outputs.key }}
