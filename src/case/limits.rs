@@ -15,6 +15,8 @@ pub struct Limits {
     pub seconds: NonZeroU32,
     pub compile_seconds: NonZeroU32,
     pub memory_mib: NonZeroU32,
+    /// The stack of the host's code.
+    pub stack_mib: NonZeroU32,
     /// Device, managed and pinned allocations together.
     pub device_memory_mib: NonZeroU32,
     pub output_kib: NonZeroU32,
@@ -31,6 +33,7 @@ impl Default for Limits {
             seconds: limit(10),
             compile_seconds: limit(120),
             memory_mib: limit(4096),
+            stack_mib: limit(8),
             device_memory_mib: limit(4096),
             output_kib: limit(1024),
             files_mib: limit(256),
@@ -53,6 +56,7 @@ impl Limits {
             memory_bytes,
             // CUDA's own allocations can show up here, and are limited where they are made.
             shared_memory_bytes: memory_bytes + 2 * self.device_memory_bytes(),
+            stack_bytes: u64::from(self.stack_mib.get()) * MIB,
             processes: self.processes.get() as usize,
             output_bytes: u64::from(self.output_kib.get()) * KIB,
             file_bytes: u64::from(self.files_mib.get()) * MIB,

@@ -64,6 +64,7 @@ pub struct Limits {
     pub backstop_seconds: f64,
     pub memory_bytes: u64,
     pub shared_memory_bytes: u64,
+    pub stack_bytes: u64,
     pub processes: usize,
     /// This applies to standard output and standard error separately.
     pub output_bytes: u64,
@@ -81,6 +82,7 @@ impl Limits {
             backstop_seconds: 3600.0,
             memory_bytes: 4 * GIB,
             shared_memory_bytes: 4 * GIB,
+            stack_bytes: 8 * MIB,
             processes: 64,
             output_bytes: MIB,
             file_bytes: GIB,

@@ -6,15 +6,14 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, bail};
-use bytesize::{GIB, KIB, MIB};
+use bytesize::{GIB, KIB};
 use rustix::fs::Mode;
 use rustix::process::{self, Resource, Rlimit, getrlimit, setrlimit};
 
 use super::Limits;
 
 const UNLIMITED: u64 = u64::MAX;
-/// These three are the smallest that common distributions give a user.
-const STACK_BYTES: u64 = 8 * MIB;
+/// These two are the smallest that common distributions give a user.
 const OPEN_FILES: u64 = 1024;
 const LOCKED_BYTES: u64 = 64 * KIB;
 /// Libraries and threads' stacks are mapped beside the memory that a job uses.
@@ -72,7 +71,7 @@ impl Ulimit {
 fn wanted(limits: &Limits) -> [(Ulimit, u64, u64); 8] {
     let data = limits.memory_bytes + MAPPING_MARGIN;
     [
-        (Ulimit::STACK, STACK_BYTES, STACK_BYTES),
+        (Ulimit::STACK, limits.stack_bytes, limits.stack_bytes),
         (Ulimit::OPEN_FILES, OPEN_FILES, OPEN_FILES),
         (Ulimit::LOCKED, LOCKED_BYTES, LOCKED_BYTES),
         (Ulimit::FILE_SIZE, limits.file_bytes, limits.file_bytes),
@@ -142,7 +141,9 @@ pub fn free_grader() {
 pub(super) fn impose(limits: &Limits) -> Result<()> {
     let set = |resource: Resource, most: u64| {
         let most = Some(most.min(hard_limit(resource)));
-        setrlimit(resource, Rlimit { current: most, maximum: most })
+        // A program with large local arrays may rightly raise its own stack, as it can anywhere else.
+        let maximum = if resource == Resource::Stack { getrlimit(resource).maximum } else { most };
+        setrlimit(resource, Rlimit { current: most, maximum })
     };
     for (limit, _, most) in wanted(limits) {
         set(limit.resource, most)

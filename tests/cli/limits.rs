@@ -44,6 +44,26 @@ fn check_after(project: &Project, settings: &str, options: &str) -> Output {
 }
 
 #[test]
+fn a_large_local_array_fits_if_the_program_or_the_assignment_raises_the_stack() {
+    let top = "#include <sys/resource.h>\nvoid deep() { volatile char big[20 << 20]; big[0] = 1; }";
+    let body = "rlimit stack; getrlimit(RLIMIT_STACK, &stack); stack.rlim_cur = 32 << 20; \
+        if (argc > 1) setrlimit(RLIMIT_STACK, &stack); deep();";
+    let errors = |settings: &str| {
+        let task = format!("{settings}\nrubrics: [{{ uses: runs, points: 1 }}]");
+        Project::new()
+            .file("a.cu", program(top, body))
+            .assignment(&task)
+            .check_task()
+            .errors()
+            .len()
+    };
+    assert_eq!(
+        ["", "limits: { stack_mib: 32 }", "cases: [{ name: c, args: [x] }]"].map(errors),
+        [1, 0, 0]
+    );
+}
+
+#[test]
 fn a_program_gets_the_same_limits_umask_and_signals_from_any_shell() {
     let top = "#include <csignal>\n#include <sys/resource.h>\n#include <sys/stat.h>";
     let body = r#"rlimit limit; struct sigaction action; sigset_t blocked; sigprocmask(0, 0, &blocked);
@@ -59,7 +79,7 @@ fn a_program_gets_the_same_limits_umask_and_signals_from_any_shell() {
             output.report().stdout().to_owned()
         });
         assert_eq!(usual, changed, "{sandbox}");
-        assert!(usual.contains("umask 22\n0: ") && usual.contains("3: 8388608 8388608"), "{usual}");
+        assert!(usual.contains("umask 22\n0: ") && usual.contains("3: 8388608 "), "{usual}");
     }
 }
 

@@ -82,6 +82,7 @@ impl Digests {
         let Limits {
             seconds,
             memory_mib,
+            stack_mib,
             device_memory_mib,
             output_kib,
             files_mib,
@@ -93,7 +94,7 @@ impl Digests {
         let data: Vec<_> = data.collect::<Observed<_>>()?;
         Ok(Key::of((
             (args, blake3::hash(stdin.contents.bytes()).as_bytes(), data, fail),
-            (seconds, memory_mib, device_memory_mib, output_kib, files_mib, processes),
+            (seconds, memory_mib, stack_mib, device_memory_mib, output_kib, files_mib, processes),
             (exit_code, needs.output_files(), check_budget),
         )))
     }
