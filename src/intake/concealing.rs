@@ -23,9 +23,12 @@ impl Submission {
         let runs = (evidence.cases.iter_mut())
             .flat_map(|case| case.run.iter_mut().chain(case.without_kernels.iter_mut().flatten()));
         for text in runs.flat_map(|run| [&mut run.stdout, &mut run.stderr]) {
-            *text = (text.split_inclusive('\n'))
-                .map(|line| if secret.contains(line.trim()) { CONCEALED_LINE } else { line })
-                .collect();
+            let lines = text.split_inclusive('\n');
+            if lines.clone().any(|line| secret.contains(line.trim())) {
+                let conceal =
+                    |line| if secret.contains(str::trim(line)) { CONCEALED_LINE } else { line };
+                *text = lines.map(conceal).collect::<String>().into();
+            }
         }
     }
 }
