@@ -70,7 +70,8 @@ pub(super) fn main(args: Args) -> Result<u8> {
         .filter(|_| device.kind == DeviceKind::Gpu && assignment.folder.is_none());
     assignment.card = args.gpu.or(installed).unwrap_or(assignment.card);
 
-    let (evidence, measured) = workbench.profile(&assignment, &submission);
+    let (mut evidence, measured) = workbench.profile(&assignment, &submission);
+    submission.conceal_outside_files(&mut evidence);
     let case = &assignment.cases[0];
     let run = evidence.cases.iter().flat_map(|runs| &runs.run).next();
     let own = run.and_then(|run| run.trace.profile.as_ref());

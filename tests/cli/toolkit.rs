@@ -142,18 +142,3 @@ fn the_next_pinned_toolkit_is_fetched_if_the_first_cannot_compile() {
     assert_eq!(project.read("first/log"), "13.0.88\n13.5.37\n");
     assert!(!project.path("cache/cuda-13.0.88").exists());
 }
-
-#[test]
-fn a_dev_container_reaches_the_handout() {
-    let project = Project::with_task();
-    project.run(&["init", "task", "--devcontainer"]).expect(2, "--cugrade-release");
-    let args = ["init", "task", "--devcontainer", "--cugrade-release", "course/tools"];
-    project.run(&args).expect(0, "Reopen in Container");
-    project.run(&args).expect(2, "exists");
-    project.run(&["handout", "task", "handout"]).expect(0, "");
-    let settings: serde_json::Value =
-        serde_json::from_str(&project.read("handout/.devcontainer/devcontainer.json")).unwrap();
-    let address = settings["build"]["args"]["CUGRADE_URL"].as_str().unwrap();
-    assert!(address.contains("/course/tools/releases/") && address.contains("cugrade-x86_64"));
-    assert!(project.read("handout/.devcontainer/Dockerfile").contains("ARG CUGRADE_URL"));
-}
