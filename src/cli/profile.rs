@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use annotate_snippets::Renderer;
 use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
 
 use super::one_of::one_of;
 use super::selection::{self, Selection};
@@ -102,7 +103,9 @@ pub(super) fn main(args: Args) -> Result<u8> {
         let is_tested =
             assignment.rubrics.iter().any(|rubric| rubric.check.output_test(case).is_some());
         let output = (!is_tested).then(|| without_times(&run.stdout).into_owned());
-        compare_with_last(&mut profile, output, &args.paths, case, own.totals.model)?;
+        let source_key = blake3::hash(&serde_json::to_vec(&evidence.sources)?).to_string();
+        let current = Version { source_key, profile, output };
+        profile = compare_with_last(current, &args.paths, case, own.totals.model)?;
         profile.compared_with.extend(solution);
     }
     report.profile = Some(profile.clone());
@@ -131,27 +134,45 @@ fn with_one_case(mut assignment: Assignment) -> Result<Assignment> {
     Ok(assignment)
 }
 
-/// The cache keeps the latest profile of each program, input and card.
-fn compare_with_last(
-    profile: &mut ProfileReport,
+/// The profile of one version of a program.
+#[derive(Clone, Serialize, Deserialize)]
+struct Version {
+    source_key: String,
+    profile: ProfileReport,
+    /// What it printed, apart from its times, if nothing tests that.
     output: Option<String>,
+}
+
+/// The cache keeps the last two versions of each program, for each input and card. So profiling the
+/// same source again, as for another format, shows the same gain.
+fn compare_with_last(
+    mut current: Version,
     paths: &[PathBuf],
     case: &Case,
     model: u32,
-) -> Result<()> {
+) -> Result<ProfileReport> {
     let paths: Vec<_> = paths
         .iter()
         .map(|path| Ok(path.canonicalize()?.into_os_string()))
         .collect::<Result<_>>()?;
     let cache = Cache::open()?;
-    let entry =
-        cache.claim(Key::of(("last profile", paths, &case.name, &case.args, &profile.gpu, model)));
-    let last: Option<(ProfileReport, Option<String>)> = entry.load();
-    entry.store(&(&profile, &output), None);
-    if let Some((last, last_output)) = last {
-        profile.compare_with_last(last, output.is_some() && output != last_output);
+    let entry = cache.claim(Key::of((
+        "last profile",
+        paths,
+        &case.name,
+        &case.args,
+        &current.profile.gpu,
+        model,
+    )));
+    let mut kept: Vec<Version> = entry.load().unwrap_or_default();
+    let unchanged = kept.pop_if(|last| last.source_key == current.source_key);
+    let earlier = kept.pop();
+    entry.store(&earlier.iter().chain([&current]).collect::<Vec<_>>(), None);
+    if let Some(last) = earlier.or(unchanged) {
+        let output_differs = current.output.is_some() && current.output != last.output;
+        current.profile.compare_with_last(last.profile, output_differs);
     }
-    Ok(())
+    Ok(current.profile)
 }
 
 fn explain_absence(evidence: &Evidence, report: &Report) -> Result<u8> {

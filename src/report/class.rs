@@ -119,6 +119,8 @@ pub enum AttentionKind {
     OutdatedMarks,
     AmbiguousFile,
     Incomplete,
+    /// It has none of the source files that the assignment asks for.
+    NoCode,
     CompileFailure,
     /// A rubric awaits a person or a GPU.
     Provisional,
@@ -228,6 +230,7 @@ fn attention(report: &Report) -> Option<Attention> {
     let (kind, reason) = match (report.status, doubt, compile_failure) {
         (_, Some(reason), _) => (AttentionKind::AmbiguousFile, reason),
         (Status::Incomplete, ..) => (AttentionKind::Incomplete, awaited(RubricStatus::NotChecked)?),
+        (_, _, Some(reason)) if report.sources.is_empty() => (AttentionKind::NoCode, reason),
         (_, _, Some(reason)) => (AttentionKind::CompileFailure, reason),
         (Status::Provisional, ..) => (AttentionKind::Provisional, awaited(RubricStatus::Deferred)?),
         (Status::Graded, ..) => return None,

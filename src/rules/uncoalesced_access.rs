@@ -116,9 +116,16 @@ fn describe(context: &RunContext, lines: &[&LineTraffic]) -> Finding {
             "make neighbouring threads use neighbouring elements; if these are fields of a struct, \
              give each field its own array, as in `x[i]` for `points[i].x`",
         ),
+        (None, _) if is_transposing(context, first) => (
+            "neighbouring threads use addresses that are far apart".to_owned(),
+            "the kernel reads in one order and writes in another, so changing the index would only move \
+             the waste; copy a tile into shared memory along its rows, call `__syncthreads()`, and write \
+             it out along the rows of the result, as in `cugrade explain uncoalesced-access`",
+        ),
         (None, _) => (
             "neighbouring threads use addresses that are far apart".to_owned(),
-            "make `threadIdx.x` the fastest-changing part of the index, as in `a[row * width + threadIdx.x]`",
+            "keep the index `row * width + column` as it is, and let `threadIdx.x` choose the column, not \
+             the row; swap x and y in the grid to match",
         ),
     };
     let finding = RULE
@@ -132,6 +139,19 @@ fn describe(context: &RunContext, lines: &[&LineTraffic]) -> Finding {
     let finding =
         others.fold(finding, |finding, frames| finding.also(frames, "the same happens here"));
     finding.also(narrow.map_or(&[], |(call, _)| context.frames(call)), "launched here")
+}
+
+/// Whether the kernel moves about as much data the other way, and does that efficiently. A kernel that
+/// also does so in this direction has only one index wrong.
+fn is_transposing(context: &RunContext, wasteful: &Traffic) -> bool {
+    let all = context.run.trace.traffic.iter().filter(|traffic| traffic.kernel == wasteful.kernel);
+    let (same, other): (Vec<_>, Vec<_>) =
+        all.partition(|traffic| traffic.is_write == wasteful.is_write);
+    let is_efficient = |traffic: &&Traffic| traffic.needed as f64 >= LOW * traffic.touched as f64;
+    let needed = |lines: &[&Traffic]| lines.iter().map(|line| line.needed as f64).sum::<f64>();
+    other.iter().all(is_efficient)
+        && !same.iter().any(is_efficient)
+        && (0.5..=2.0).contains(&(needed(&other) / needed(&same)))
 }
 
 /// The lines that copy cuRAND's states, whose layout is not the student's to choose.

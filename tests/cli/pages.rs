@@ -132,6 +132,8 @@ fn a_short_name_finds_only_its_student_and_the_sort_outlasts_a_visit() {
     let page = PAGES.class.replace(">s2<", ">Ou<");
     let Some((mut browser, _project)) = on_a_phone(&page) else { return };
     browser.run("all('thead button')[1].click()");
+    browser.click("header a[href='#students']");
+    browser.wait_for("location.hash && history.state");
     browser.open("about:blank");
     browser.run("setTimeout(() => history.back())");
     browser.wait_for("one('table')");
@@ -140,6 +142,64 @@ fn a_short_name_finds_only_its_student_and_the_sort_outlasts_a_visit() {
     browser.run("one('input').focus()");
     browser.press("ou");
     assert_eq!(browser.run(shown), "Ou");
+}
+
+#[test]
+fn a_name_hides_nobody_from_a_search_and_is_found_however_it_is_typed() {
+    let page = PAGES.class.replace(">s2<", ">Zoë O’Leak-Sørensen<");
+    let Some((mut browser, _project)) = on_a_phone(&page) else { return };
+    let mut search = |words: &str| {
+        browser.run(&format!(
+            "one('input').value = {words:?}; one('input').dispatchEvent(new Event('input'));
+            return all('tbody tr:not([hidden]) th a').map((link) => link.href.split('/').at(-2)).sort().join()"
+        ))
+    };
+    assert_eq!(search("leak"), "s10,s2");
+    assert_eq!(search("device leak"), "s10");
+    assert_eq!(search("wrong output"), "wrong");
+    for name in ["Sorensen, Zoe", "o'leak", "O’Leak", "oleak-sørensen"] {
+        assert_eq!(search(name), "s2", "{name}");
+    }
+}
+
+#[test]
+fn the_class_page_sorts_by_points_lost_and_tells_changes_and_missing_code_plainly() {
+    let project = Project::new()
+        .assignment(
+            "rubrics: [{ uses: output, points: 90, with: { equals: h=7 } }, \
+            { uses: frees-memory, points: 1 }, { uses: frees-memory, id: again, points: 1 }]",
+        )
+        .file("roster.csv", "id,name\nleaks,Lee Aker\npdf,Pat Dee\nwrong,Ron Gee\n")
+        .file("class/leaks/a.cu", program("", ""))
+        .file("class/wrong/a.cu", program("", "puts(\"more\");"))
+        .file("class/pdf/report.pdf", "%PDF-1.4");
+    let grade = ["grade", "task", "class", "--roster", "roster.csv", "--out", "out"];
+    project.run(&grade).expect(0, "");
+    let project = project.file("class/leaks/a.cu", program("", "cudaMalloc(&d, 4);"));
+    project.run(&grade).expect(0, "");
+    let Some((mut browser, _page)) = on_a_phone(&project.read("out/index.html")) else { return };
+    assert!(browser.text("#changes").contains("Lee Aker"));
+    assert!(browser.text("#attention").contains("Pat Dee No code"));
+    let sorted = "all('thead button')[2].click(); return all('tbody a').map((link) => link.textContent).join()";
+    assert_eq!(browser.run(sorted), "Lee Aker,Ron Gee,Pat Dee");
+}
+
+#[test]
+fn a_roofline_accounts_for_every_kernel_and_no_number_hides_another() {
+    let kernels = "template <typename T, int N> __global__ void scale(T *p) { p[blockIdx.x * 256 + threadIdx.x] *= T(3) + N; }";
+    let body = "void *p; cudaMalloc(&p, 1 << 23); cudaMemset(p, 0, 1 << 23); \
+        scale<float, 0><<<4096, 256>>>((float *)p); scale<float, 1><<<4096, 256>>>((float *)p); \
+        scale<double, 0><<<4096, 256>>>((double *)p); cudaFree(p);";
+    let project = Project::new().file("a.cu", program(kernels, body));
+    let page = project.run(&["profile", "a.cu", "--format", "html", "--gpu", "t4"]).stdout;
+    let Some((mut browser, _page)) = on_a_phone(&page) else { return };
+    assert!(browser.text("#not-on-roofline").ends_with("no place for set."));
+    assert!(browser.text(".costs").starts_with("Share of the kernel's time"));
+    let script = "const labels = all('.dot'), boxes = labels.map((label) => label.getBoundingClientRect());
+        const overlap = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+        return [labels.flatMap((label) => label.textContent.split(', ')).sort().join(),
+            boxes.some((a) => boxes.some((b) => overlap(a, b))), all('.roof.double').length];";
+    assert_eq!(browser.run(script), json!(["1,2,3", false, 1]));
 }
 
 #[test]

@@ -229,3 +229,25 @@ fn output_that_is_wrong_only_while_it_is_timed_earns_no_speed() {
     };
     assert_eq!([status(&project, "h=7 in 3 ms"), status(&project, "h=0")], ["passed", "skipped"]);
 }
+
+#[test]
+fn the_advice_on_a_transpose_leads_to_full_marks_and_the_gain_shows_in_every_format() {
+    let slow = std::fs::read_to_string(crate::support::in_repository(
+        "fixtures/transpose/no-tile/transpose.cu",
+    ))
+    .unwrap();
+    let project = Project::new().file("transpose.cu", &slow);
+    let profile = ["profile", "transpose.cu", "-a", "transpose"];
+    project.run(&profile).expect(0, "copy a tile into shared memory");
+
+    let page = project.run(&["explain", "uncoalesced-access"]).stdout;
+    let example = &page[page.find("__shared__").unwrap()..=page.rfind(';').unwrap()];
+    let (start, end) = (slow.find("    int column").unwrap(), slow.find("\n}\n").unwrap());
+    let tiled = [&slow[..start], example, &slow[end..]].concat().replace("TILE, 8", "TILE, TILE");
+    let project = project.file("transpose.cu", tiled);
+    for format in ["text", "html"] {
+        let said = project.run(&[&profile[..], &["--format", format]].concat()).stdout;
+        assert!(said.contains("times as fast as last time"), "{said}");
+    }
+    project.check(&["transpose.cu", "-a", "transpose"]).assert_full_marks();
+}

@@ -33,8 +33,8 @@ pub struct ClassPage<'a> {
     mistakes: Vec<CommonMistake<'a>>,
     attention: Vec<(StudentName<'a>, &'a Attention)>,
     absent: &'a [Person],
-    /// Each change comes with whether the student still has a report to link to.
-    changes: Vec<(&'a Change, bool)>,
+    /// Each change comes with its student, if they still have a report to link to.
+    changes: Vec<(&'a Change, Option<StudentName<'a>>)>,
     notes: &'a [String],
     rows: Vec<StudentRow<'a>>,
     /// Lets the page's own script run. No text in the page can hold a hash of itself.
@@ -117,6 +117,7 @@ struct StudentRow<'a> {
     adjustments: &'a [Adjustment],
     /// Each rubric with its position in `ClassPage::rubrics`.
     lost: Vec<(usize, &'a RubricScore)>,
+    points_lost: f64,
     mistakes: Vec<Tag<'a>>,
 }
 
@@ -127,8 +128,10 @@ impl ClassPage<'_> {
             .filter_map(|student| Some((name_of(student), attention(student)?)))
             .collect();
         needs.sort_by_key(|(_, attention)| attention.kind);
-        let ids: HashSet<&String> = students.iter().map(|student| &student.id).collect();
-        let changes = class.changes.iter().map(|change| (change, ids.contains(&change.student)));
+        let names: BTreeMap<&String, _> =
+            students.iter().map(|student| (&student.id, name_of(student))).collect();
+        let changes =
+            class.changes.iter().map(|change| (change, names.get(&change.student).copied()));
         let rubrics = pass_rates(students);
         let whole_class = serde_json::to_vec(class).unwrap_or_default();
         ClassPage {
@@ -314,6 +317,9 @@ fn row<'a>(student: &'a Student, rubrics: &[PassRate]) -> StudentRow<'a> {
         is_overridden: student.rubrics.iter().any(|rubric| rubric.overridden && !rubric.manual),
         adjustments: &student.adjustments,
         lost: lost.collect(),
+        points_lost: (student.rubrics.iter())
+            .filter_map(|rubric| Some(rubric.max_score.value() - rubric.score?.value()))
+            .sum(),
         mistakes: mistakes(student),
     }
 }

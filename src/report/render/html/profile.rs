@@ -7,7 +7,8 @@ use serde::Serialize;
 use super::highlight::{Highlighter, Piece};
 use super::percent;
 use super::shorten::Few;
-use crate::evidence::SourceFile;
+use crate::cuda::model::Card;
+use crate::evidence::{Counter, SourceFile};
 use crate::report::profile::{KernelReport, LineReport, ProfileReport, TimelineEntry, WorkKind};
 use crate::report::render::profile::wording;
 use crate::util::words::{duration, figure};
@@ -73,7 +74,13 @@ struct Roofline<'a> {
     across: Vec<(String, f64)>,
     up: Vec<(String, f64)>,
     roof: [(f64, f64); 3],
+    /// The flat part of the roof for doubles, if a kernel computes with them.
+    double_roof: Option<[(f64, f64); 2]>,
     points: Vec<RooflinePoint<'a>>,
+    /// Points that lie close together share one label.
+    labels: Vec<PointLabel>,
+    /// The kernels that have no place on it.
+    missing: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -82,6 +89,13 @@ struct RooflinePoint<'a> {
     x: f64,
     y: f64,
     figures: String,
+}
+
+#[derive(Serialize)]
+struct PointLabel {
+    x: f64,
+    y: f64,
+    numbers: Vec<usize>,
 }
 
 impl<'a> ProfileView<'a> {
@@ -188,10 +202,38 @@ fn roofline<'a>(profile: &ProfileReport, kernels: &[&'a KernelReport]) -> Roofli
     };
     let (peak, bandwidth) = (profile.peak_gflops, profile.memory_gb_per_s);
     let [least, most] = INTENSITIES.map(|power| 10_f64.powi(power));
+    let points: Vec<RooflinePoint> = kernels.iter().filter_map(point).collect();
+    let has_doubles =
+        kernels.iter().any(|kernel| kernel.counters.get(Counter::DoubleOperations) > 0);
+    let card = Card::named(&profile.gpu).ok().filter(|_| has_doubles);
+    let flat_part = |peak: f64| [at(peak / bandwidth, peak), at(most, peak)];
+    let [ridge, end] = flat_part(peak);
+    let missing = kernels.iter().filter(|kernel| point(kernel).is_none());
     Roofline {
         across: powers(INTENSITIES).map(|value| (figure(value), at(value, 1.0).0)).collect(),
         up: powers(RATES).map(|value| (figure(value), at(1.0, value).1)).collect(),
-        roof: [at(least, least * bandwidth), at(peak / bandwidth, peak), at(most, peak)],
-        points: kernels.iter().filter_map(point).collect(),
+        roof: [at(least, least * bandwidth), ridge, end],
+        double_roof: card.map(|card| flat_part(peak * card.double_lanes / card.float_lanes)),
+        labels: labels(&points),
+        points,
+        missing: missing.map(|kernel| kernel.name.as_str()).collect(),
     }
+}
+
+fn labels(points: &[RooflinePoint]) -> Vec<PointLabel> {
+    /// The room that a label takes on a phone, in percent of the width and of the height.
+    const ROOM: (f64, f64) = (12.0, 7.0);
+    let mut labels: Vec<PointLabel> = Vec::new();
+    for (&RooflinePoint { x, y, .. }, number) in points.iter().zip(1..) {
+        let is_close =
+            |label: &&mut PointLabel| (label.x - x).abs() < ROOM.0 && (label.y - y).abs() < ROOM.1;
+        match labels.iter_mut().find(is_close) {
+            Some(label) => {
+                label.x = label.x.max(x);
+                label.numbers.push(number);
+            }
+            None => labels.push(PointLabel { x, y, numbers: vec![number] }),
+        }
+    }
+    labels
 }

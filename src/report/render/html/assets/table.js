@@ -18,41 +18,56 @@ const tally = find("output", HTMLOutputElement);
 const headings = [...find("thead tr", HTMLTableRowElement).cells];
 const collator = new Intl.Collator(undefined, { numeric: true });
 
-/** Lets "jose" find "José". @param {string} text */
-const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+/** Unicode gives these letters no accent to take off. @type {Record<string, string>} */
+const PLAIN = { ø: "o", ł: "l", đ: "d", ı: "i", ß: "ss", æ: "ae", œ: "oe" };
+
+/** Lets "jose obrien" find "O’Brien, José". @param {string} text */
+const wordsOf = (text) =>
+  text
+    .normalize("NFD")
+    .toLowerCase()
+    .replace(/[\p{M}'‘’ʼ`´]/gu, "")
+    .replace(/./gu, (letter) => PLAIN[letter] ?? letter)
+    .match(/[\p{L}\p{N}]+/gu) ?? [];
 
 const students = [...body.rows].map((row) => ({
   row,
-  name: folded(row.cells[0].textContent),
-  text: folded([...row.cells].map((cell) => cell.textContent).join(" ")),
+  name: wordsOf(row.cells[0].textContent).join(" "),
+  words: [...row.cells].slice(1).flatMap((cell) => wordsOf(cell.textContent)),
   tags: (row.dataset.tags ?? "").split(" "),
 }));
 
-/** Whether a word of the text starts with this. @param {string} text @param {string} start */
-const hasWord = (text, start) =>
-  ` ${text}`.replace(/[\s,-]+/g, " ").includes(` ${start.replaceAll("-", " ")}`);
+/** A shorter start of a word would let the name "Ou" find everyone with a wrong "output". */
+const MIN_PREFIX = 3;
+
+/** @param {string} word @param {string} typed */
+const matches = (word, typed) =>
+  typed.length < MIN_PREFIX ? word === typed : word.startsWith(typed);
 
 function filter() {
-  // A word that is in someone's name is not looked for elsewhere, or "Ou" would find "output".
-  const tests = folded(search.value)
-    .split(/\s+/)
-    .map((word) => ({ word, isName: students.some(({ name }) => name.includes(word)) }));
+  const wanted = wordsOf(search.value);
   let shown = 0;
-  for (const { row, name, text, tags } of students) {
+  for (const { row, name, words, tags } of students) {
     const isChosen = choice.value === "" || tags.includes(choice.value);
-    row.hidden = !(
-      isChosen &&
-      tests.every(({ word, isName }) => (isName ? name.includes(word) : hasWord(text, word)))
+    const isFound = wanted.every(
+      (typed) => name.includes(typed) || words.some((word) => matches(word, typed)),
     );
+    row.hidden = !(isChosen && isFound);
     if (!row.hidden) shown += 1;
   }
   tally.value = `${shown} of ${students.length} shown`;
 }
 
+/** @type {{column: number, direction: number} | null} */
+let order = history.state;
+
+/** The page's entry in the history keeps the order for when the reader comes back. */
+const keepOrder = () => history.replaceState(order, "");
+
 /** @param {HTMLTableCellElement} heading @param {number} direction */
 function sortBy(heading, direction) {
-  // The page's entry in the history keeps the order for when the reader comes back.
-  history.replaceState({ column: heading.cellIndex, direction }, "");
+  order = { column: heading.cellIndex, direction };
+  keepOrder();
   const keyed = students.map(({ row }) => {
     const cell = row.cells[heading.cellIndex];
     return { row, text: cell.textContent, value: Number(cell.dataset.value) };
@@ -94,6 +109,8 @@ search.addEventListener("input", filter);
 choice.addEventListener("change", filter);
 // Going back to the page puts the filters back, without telling them.
 window.addEventListener("pageshow", filter);
-if (history.state) sortBy(headings[history.state.column], history.state.direction);
+// A link within the page makes a new entry.
+window.addEventListener("hashchange", keepOrder);
+if (order) sortBy(headings[order.column], order.direction);
 find(".filters", HTMLElement).hidden = false;
 filter();
