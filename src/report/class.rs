@@ -8,10 +8,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::attention::attention;
+pub use super::attention::{Attention, AttentionKind};
 use super::staff::{Remark, mistake_of_rubric, mistake_title};
 use super::{Adjustment, AdjustmentKind, Points, Report, RubricStatus, Status};
 use crate::intake::roster::{Layout, Person};
-use crate::rules::{self, Severity};
+use crate::rules::Severity;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Class {
@@ -104,29 +106,6 @@ pub struct Mistake {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Attention {
-    pub kind: AttentionKind,
-    pub reason: String,
-}
-
-/// The most pressing comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum AttentionKind {
-    /// A patch or an excuse is saved, and only grading again can apply it.
-    UnappliedMarks,
-    /// The submission or the assignment has changed since it was marked.
-    OutdatedMarks,
-    AmbiguousFile,
-    Incomplete,
-    /// It has none of the source files that the assignment asks for.
-    NoCode,
-    CompileFailure,
-    /// A rubric awaits a person or a GPU.
-    Provisional,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Change {
     pub student: String,
     pub before: Option<Points>,
@@ -209,31 +188,4 @@ fn other_losses(report: &Report) -> Vec<String> {
         |made: &Adjustment| made.kind != AdjustmentKind::Late && made.points.value() < 0.0;
     let deduction = report.adjustments.iter().any(is_deduction).then(|| STAFF_DEDUCTION.to_owned());
     unexplained.chain(deduction).collect()
-}
-
-fn attention(report: &Report) -> Option<Attention> {
-    let finding = |id: &str| {
-        let found = report.findings.iter().find(|finding| finding.rule == id);
-        found.map(|finding| finding.message.clone())
-    };
-    let awaited = |status| {
-        let rubric = report.rubrics.iter().find(|rubric| rubric.status == status)?;
-        Some(format!("{}: {}", rubric.name, rubric.message.as_deref().unwrap_or_default()))
-    };
-    let was_looked_at = report.adjustments.iter().any(|made| made.kind != AdjustmentKind::Late)
-        || report.comment.is_some()
-        || report.rubrics.iter().any(|rubric| rubric.overridden && !rubric.manual);
-    let compile_failure = finding(rules::compile_error::RULE.id).filter(|_| !was_looked_at);
-    // Another version matters only if it might have done better.
-    let doubt = finding(rules::ambiguous_file::RULE.id)
-        .filter(|_| report.status == Status::Incomplete || report.has_faults());
-    let (kind, reason) = match (report.status, doubt, compile_failure) {
-        (_, Some(reason), _) => (AttentionKind::AmbiguousFile, reason),
-        (Status::Incomplete, ..) => (AttentionKind::Incomplete, awaited(RubricStatus::NotChecked)?),
-        (_, _, Some(reason)) if report.sources.is_empty() => (AttentionKind::NoCode, reason),
-        (_, _, Some(reason)) => (AttentionKind::CompileFailure, reason),
-        (Status::Provisional, ..) => (AttentionKind::Provisional, awaited(RubricStatus::Deferred)?),
-        (Status::Graded, ..) => return None,
-    };
-    Some(Attention { kind, reason })
 }

@@ -2,6 +2,7 @@
 //!
 //! Serialised, it is `report.json`, whose fields are a public promise: add, but never rename.
 
+mod attention;
 pub mod class;
 pub mod profile;
 pub mod render;
