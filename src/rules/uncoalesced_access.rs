@@ -101,6 +101,9 @@ fn describe(context: &RunContext, lines: &[&LineTraffic]) -> Finding {
     let launches = context.run.trace.launches().filter(|(_, launch)| launch.kernel == first.kernel);
     let grids: HashSet<[u32; 3]> = launches.map(|(_, launch)| launch.grid).collect();
     let is_tree = grids.len() >= LEAST_TREE_STEPS && grids.iter().all(|grid| grid[1] == 1);
+    let is_2d = context.run.trace.launches().any(|(_, launch)| {
+        launch.kernel == first.kernel && launch.grid[1].max(launch.block[1]) > 1
+    });
     let (label, help) = match (narrow, first.stride_bytes) {
         (None, _) if is_tree => (
             "neighbouring threads use addresses that have gaps between them".to_owned(),
@@ -116,16 +119,19 @@ fn describe(context: &RunContext, lines: &[&LineTraffic]) -> Finding {
             "make neighbouring threads use neighbouring elements; if these are fields of a struct, \
              give each field its own array, as in `x[i]` for `points[i].x`",
         ),
-        (None, _) if is_transposing(context, first) => (
-            "neighbouring threads use addresses that are far apart".to_owned(),
-            "the kernel reads in one order and writes in another, so changing the index would only move \
-             the waste; copy a tile into shared memory along its rows, call `__syncthreads()`, and write \
-             it out along the rows of the result, as in `cugrade explain uncoalesced-access`",
-        ),
         (None, _) => (
             "neighbouring threads use addresses that are far apart".to_owned(),
-            "keep the index `row * width + column` as it is, and let `threadIdx.x` choose the column, not \
-             the row; swap x and y in the grid to match",
+            if !is_2d {
+                "give neighbouring threads neighbouring elements, so that `threadIdx.x` is added to \
+                 the index and not multiplied, as in `a[row * width + threadIdx.x]`"
+            } else if is_transposing(context, first) {
+                "the kernel reads in one order and writes in another, so changing the index would only \
+                 move the waste; copy a tile into shared memory along its rows, call `__syncthreads()`, \
+                 and write it out along the rows of the result, as in `cugrade explain uncoalesced-access`"
+            } else {
+                "keep the index `row * width + column` as it is, and let `threadIdx.x` choose the column, \
+                 not the row; swap x and y in the grid to match"
+            },
         ),
     };
     let finding = RULE

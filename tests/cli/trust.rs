@@ -138,12 +138,12 @@ fn the_clock_ends_a_run_that_no_limit_does_as_our_failure() {
     let plenty = 1 << 30;
     let plan = json!({
         "level": "none", "uses_seccomp": false, "has_own_network": false, "folder": project.path(""),
-        "has_credit": false,
+        "serves_metadata": false, "descriptors": [],
         "command": { "program": "/bin/sleep", "args": ["60"], "env": {} },
         "grants": { "readable": [], "devices": [] },
         "limits": {
             "seconds": 99, "backstop_seconds": 0.1, "sample_interval": { "secs": 0, "nanos": 10_000_000 },
-            "memory_bytes": plenty, "shared_memory_bytes": plenty, "processes": 9,
+            "memory_bytes": plenty, "shared_memory_bytes": plenty, "processes": 9, "stack_bytes": 8 << 20,
             "output_bytes": plenty, "file_bytes": plenty,
         },
     });

@@ -70,10 +70,7 @@ impl<'a> AnswerTest<'a> {
 
     /// Gives `None` if the outputs differ in a way that no test minds.
     fn compare(&self, run: &Run, without: &Run) -> Option<AnswerSource> {
-        // Some programs tell only by their status that the kernel's result was wrong.
-        let has_other_status =
-            matches!(without.ending, Ending::Exited(_)) && without.ending != run.ending;
-        if has_other_status || (checkers_accept(run) && !checkers_accept(without)) {
+        if complains(without, run) || (checkers_accept(run) && !checkers_accept(without)) {
             return Some(AnswerSource::Gpu);
         }
         let mut answers = Vec::new();
@@ -127,6 +124,14 @@ impl Judging<'_> {
     }
 }
 
+/// Some programs check the kernel's result themselves, and are silent if it is right. Without the
+/// kernel they print more lines, or exit with another status.
+fn complains(without_kernels: &Run, run: &Run) -> bool {
+    let lines = |run: &Run| run.stdout.lines().count() + run.stderr.lines().count();
+    let has_exited = matches!(without_kernels.ending, Ending::Exited(_));
+    (has_exited && without_kernels.ending != run.ending) || lines(without_kernels) > lines(run)
+}
+
 /// Whether the case has a checker, and every checker accepted this run.
 fn checkers_accept(run: &Run) -> bool {
     let mut opinions = run.opinions.values();
@@ -168,6 +173,13 @@ mod tests {
             assert_eq!(kept, AnswerSource::Host("PASS".into()));
         }
         assert_eq!(source("contains: PASS", &["FAIL", "FAIL"]), AnswerSource::Unchanged);
+    }
+
+    #[test]
+    fn a_program_that_complains_only_without_its_kernels_uses_them() {
+        for wanted in ["contains: done", "equals: done"] {
+            assert_eq!(source(wanted, &["done", "mismatch at 0\ndone"]), AnswerSource::Gpu);
+        }
     }
 
     #[test]
