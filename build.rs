@@ -12,7 +12,7 @@ use proc_macro2::{TokenStream, TokenTree};
 const JUDGES_OR_SHOWS: &[&str] =
     &["src/checks", "src/class", "src/cli", "src/grading", "src/report", "src/review", "src/rules"];
 /// This decides runs, but never a build.
-const ONLY_RUNS: &str = "src/run/cpu";
+const ONLY_RUNS: &str = "src/emulator";
 /// The lock file has the dependencies' versions.
 const INPUTS: &[&str] = &["src", "Cargo.toml", "Cargo.lock"];
 

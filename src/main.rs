@@ -11,6 +11,7 @@ mod checks;
 mod class;
 mod cli;
 mod cuda;
+mod emulator;
 mod evidence;
 mod grading;
 mod intake;
@@ -20,6 +21,7 @@ mod rules;
 mod run;
 mod sandbox;
 mod shim;
+mod slurm;
 mod util;
 
 fn main() -> std::process::ExitCode {

@@ -23,8 +23,9 @@ pub use schema::json_schema;
 
 use crate::case::{Case, DEFAULT_NAME, Limits};
 use crate::checks::{Needs, Rubric, RuleLevel, Scheme, Subject};
+use crate::cuda::arch::Arch;
 use crate::cuda::model::Card;
-use crate::cuda::toolkit::{Arch, Version};
+use crate::cuda::toolkit::Version;
 use crate::intake::Expected;
 use crate::rules::given::CourseCode;
 use crate::util::invalid::{Invalid, suggest};

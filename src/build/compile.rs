@@ -10,8 +10,8 @@ use super::stage::{LIBRARY_FOLDER, Stage};
 use super::{
     Builder, PROGRAM, Recipe, custom, diagnostics, legacy, libraries, prebuilt, stand_ins,
 };
+use crate::cuda::arch::Arch;
 use crate::cuda::source;
-use crate::cuda::toolkit::Arch;
 use crate::evidence::{Build, BuildOutcome, Diagnostic, Ending, RemovedApi, Unobserved};
 use crate::intake::Submission;
 use crate::sandbox::{Command, Job, Outcome};

@@ -12,8 +12,9 @@ use regex::bytes::{Captures, Regex};
 
 use super::stage::{LIBRARY_FOLDER, OWN_FOLDER, Stage};
 use crate::assignment::BuildOptions;
+use crate::cuda::arch::Arch;
 use crate::cuda::source;
-use crate::cuda::toolkit::{Arch, Toolkit};
+use crate::cuda::toolkit::Toolkit;
 use crate::evidence::RemovedApi;
 use crate::sandbox::Command;
 use crate::shim::Shim;

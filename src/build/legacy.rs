@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::stage::{OWN_FOLDER, Stage};
 use super::{cccl, thrust_headers};
-use crate::cuda::toolkit::Arch;
+use crate::cuda::arch::Arch;
 use crate::evidence::{Build, Diagnostic, Location, RemovedApi, Unobserved};
 use crate::intake::Submission;
 

@@ -16,7 +16,7 @@ use crate::grading;
 use crate::intake::{Handin, Submission};
 use crate::report::Status;
 use crate::report::render::printable;
-use crate::run::slurm;
+use crate::slurm;
 use crate::util::files;
 use crate::util::invalid::Invalid;
 

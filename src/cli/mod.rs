@@ -32,11 +32,11 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::assignment::Escape;
 use crate::report::render::printable;
-use crate::run::{cpu, slurm};
 use crate::sandbox::supervisor;
 use crate::shim;
 use crate::util::invalid::Invalid;
 use crate::util::{interrupt, scratch};
+use crate::{emulator, slurm};
 
 const SUCCESS: u8 = 0;
 const FAULTS_FOUND: u8 = 1;
@@ -96,7 +96,7 @@ enum Command {
     SlurmTask(slurm_task::Args),
     #[command(name = supervisor::SUBCOMMAND, hide = true)]
     Supervise,
-    #[command(name = cpu::SUBCOMMAND, hide = true)]
+    #[command(name = emulator::SUBCOMMAND, hide = true)]
     CpuDevice,
     #[command(name = shim::HEADER_SUBCOMMAND, hide = true)]
     ShimHeader,
@@ -122,7 +122,7 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => print(&completions(shell)).map(|()| SUCCESS),
         Command::SlurmTask(args) => slurm_task::main(args),
         Command::Supervise => supervisor::main().map(|()| SUCCESS),
-        Command::CpuDevice => cpu::main().map(|()| SUCCESS),
+        Command::CpuDevice => emulator::main().map(|()| SUCCESS),
         Command::ShimHeader => print(&shim::protocol::cpp_header()).map(|()| SUCCESS),
     };
     interrupt::halt_if_dying();

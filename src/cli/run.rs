@@ -20,8 +20,8 @@ use crate::report::render::{excerpt, printable};
 use crate::rules::given::GivenLines;
 use crate::rules::{self, Severity};
 use crate::run::device::Request;
-use crate::run::slurm;
 use crate::run::workbench::Built;
+use crate::slurm;
 use crate::util::invalid::Invalid;
 use crate::util::scratch;
 

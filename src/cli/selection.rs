@@ -8,7 +8,7 @@ use super::discovery;
 use super::setup::open_assignment;
 use crate::assignment::{Assignment, builtin_names};
 use crate::case::Case;
-use crate::cuda::toolkit::Arch;
+use crate::cuda::arch::Arch;
 use crate::intake::{ASSIGNMENT_FILES, Handin};
 use crate::util::invalid::Invalid;
 

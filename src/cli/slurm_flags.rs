@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use crate::run::slurm;
+use crate::slurm;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Slurm")]

@@ -9,8 +9,8 @@ use super::SUCCESS;
 use super::setup::{Setup, open_assignment};
 use crate::class::batch;
 use crate::grading;
-use crate::run::slurm::{Round, Spool};
 use crate::run::workbench;
+use crate::slurm::{Round, Spool};
 use crate::util::files;
 
 const TIME_TO_DIE: std::time::Duration = std::time::Duration::from_secs(2);

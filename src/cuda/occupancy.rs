@@ -1,6 +1,6 @@
 //! What one multiprocessor of each architecture holds, and so how many blocks run on it at once.
 
-use crate::cuda::toolkit::Arch;
+use crate::cuda::arch::Arch;
 use crate::evidence::Kernel;
 
 pub const WARP_THREADS: u64 = 32;

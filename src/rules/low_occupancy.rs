@@ -1,6 +1,6 @@
 use super::{Detector, Finding, Rule, RunContext, Severity, advice};
+use crate::cuda::arch::Arch;
 use crate::cuda::occupancy::{Demand, Limiter, Multiprocessor, Occupancy, WARP_THREADS};
-use crate::cuda::toolkit::Arch;
 use crate::evidence::{Call, Kernel, Launch, Waste};
 
 pub static RULE: Rule = Rule {

@@ -1,6 +1,4 @@
 //! Runs built programs, on a GPU or on the CPU device, and turns what they did into evidence.
 
-pub mod cpu;
 pub mod device;
-pub mod slurm;
 pub mod workbench;

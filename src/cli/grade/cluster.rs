@@ -12,8 +12,8 @@ use crate::evidence::{Evidence, Setting};
 use crate::grading;
 use crate::intake::Handin;
 use crate::report::class::Student;
-use crate::run::slurm::{Array, Spool};
 use crate::run::workbench;
+use crate::slurm::{Array, Spool};
 use crate::util::cache::Key;
 
 pub(super) fn grade(args: &Args, assignment: &Assignment, batch: &Batch) -> Result<Vec<Student>> {

@@ -2,8 +2,8 @@
 //! decides, with something added when others come close to it.
 
 use super::{Card, MemoryTraffic, Pressure, SECTOR_BYTES, Work};
+use crate::cuda::arch::Arch;
 use crate::cuda::occupancy::{Demand, Multiprocessor, WARP_THREADS};
-use crate::cuda::toolkit::Arch;
 use crate::evidence::{Bottleneck, Counter};
 
 const SCHEDULERS: f64 = 4.0;

@@ -1,6 +1,5 @@
 //! NVIDIA's compiler: finding it, fetching it, and calling it.
 
-mod arch;
 mod choice;
 mod install;
 mod search;
@@ -14,7 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use regex::Regex;
 
-pub use arch::Arch;
+use super::arch::Arch;
 pub use choice::{Consent, Requirements, choose};
 pub use install::can_fetch;
 pub use version::Version;

@@ -8,9 +8,9 @@ use anyhow::{Result, bail};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
 use super::{Device, Mode, Request, Turn};
-use crate::cuda::toolkit::Arch;
+use crate::cuda::arch::Arch;
+use crate::emulator;
 use crate::evidence::{DeviceInfo, DeviceKind, Unobserved};
-use crate::run::cpu;
 use crate::sandbox::resources::Ulimit;
 use crate::sandbox::{Command, Descriptor, Holder, Job};
 use crate::shim::protocol;
@@ -44,7 +44,7 @@ impl Device for Cpu {
         let mut settings = File::from(memfd_create("settings", MemfdFlags::CLOEXEC)?);
         let kernels =
             build.kernels.iter().map(|kernel| (kernel.symbol.clone(), kernel.clone())).collect();
-        let contents = cpu::Settings {
+        let contents = emulator::Settings {
             arch: build.arch,
             kernels,
             seconds: request.limits.seconds.get(),
@@ -55,7 +55,7 @@ impl Device for Cpu {
             is_for_advice: request.mode == Mode::Previewed,
             check_budget: request.limits.check_budget.get(),
             is_twin: request.is_twin,
-            native: cpu::native::Policy::from_environment()?,
+            native: emulator::native::Policy::from_environment()?,
             filling: match request.mode {
                 Mode::Filled(filling) => Some(filling.clone()),
                 _ => None,
@@ -68,12 +68,12 @@ impl Device for Cpu {
         let (program_end, device_end) = UnixStream::pair()?;
         job.descriptors.extend([
             Descriptor::new(Holder::Command, protocol::PROGRAM_SOCKET_FD, program_end),
-            Descriptor::new(Holder::Companion, cpu::DEVICE_SOCKET_FD, device_end),
+            Descriptor::new(Holder::Companion, emulator::DEVICE_SOCKET_FD, device_end),
             Descriptor::new(Holder::Both, protocol::MEMORY_FD, memory),
-            Descriptor::new(Holder::Companion, cpu::SETTINGS_FD, settings),
+            Descriptor::new(Holder::Companion, emulator::SETTINGS_FD, settings),
         ]);
         job.command.env.insert(protocol::ENV_CPU_DEVICE.to_owned(), "1".to_owned());
-        job.companion = Some(Command::new(std::env::current_exe()?).args([cpu::SUBCOMMAND]));
+        job.companion = Some(Command::new(std::env::current_exe()?).args([emulator::SUBCOMMAND]));
         Ok(None)
     }
 

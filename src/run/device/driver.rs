@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use libloading::Library;
 
-use crate::cuda::toolkit::Arch;
+use crate::cuda::arch::Arch;
 
 const COMPUTE_MODE: c_int = 20;
 const CAPABILITY_MAJOR: c_int = 75;

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail};
 use super::driver::{Card, Driver};
 use super::turns::{SHARERS, Turn, Turns};
 use super::{Device, Request};
-use crate::cuda::toolkit::{Arch, Release};
+use crate::cuda::arch::Arch;
+use crate::cuda::toolkit::Release;
 use crate::evidence::{DeviceInfo, DeviceKind};
 use crate::sandbox::Job;
 

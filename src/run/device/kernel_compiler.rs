@@ -5,8 +5,8 @@ use std::fs;
 use anyhow::{Result, ensure};
 
 use super::Launcher;
+use crate::emulator::native::compiler::{self, CompileRequest};
 use crate::evidence::Ending;
-use crate::run::cpu::native::compiler::{self, CompileRequest};
 use crate::sandbox::{Command, Job, Limits};
 use crate::util::cache::Key;
 use crate::util::scratch;

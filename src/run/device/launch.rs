@@ -19,11 +19,11 @@ use crate::build::Program;
 use crate::case::{Case, InjectedCall, Limits};
 use crate::cuda::model::Card;
 use crate::cuda::toolkit::Toolkit;
+use crate::emulator::{COMPILER_FD, native};
 use crate::evidence::{
     Build, Content, DeviceKind, Ending, Filling, FreshMemory, Gap, KernelCoverage, Limit, Progress,
     Run, Unobserved,
 };
-use crate::run::cpu::{COMPILER_FD, native};
 use crate::sandbox::{Command, Credit, Descriptor, Holder, Job, Level, Sandbox, Streams};
 use crate::shim::Shim;
 use crate::shim::protocol::{self, TRACE_FD};

@@ -18,7 +18,8 @@ pub use launch::{Killed, Launcher, Mode, ProgressSink, Request, copy_data_files}
 pub use sanitizer::Tool;
 
 use self::turns::Turn;
-use crate::cuda::toolkit::{Arch, Toolkit};
+use crate::cuda::arch::Arch;
+use crate::cuda::toolkit::Toolkit;
 use crate::evidence::DeviceInfo;
 use crate::sandbox::Job;
 

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use regex::Regex;
 use serde::Serialize;
 
-use crate::build::SourceMap;
+use crate::cuda::source_map::SourceMap;
 use crate::evidence::{Fault, FaultKind, KernelFault, ThreadAccess};
 
 pub const LOG_NAME: &str = "cugrade-sanitizer.log";

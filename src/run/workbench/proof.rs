@@ -8,9 +8,9 @@ use super::{Built, Workbench};
 use crate::assignment::Assignment;
 use crate::build::Program;
 use crate::case::Case;
+use crate::emulator;
 use crate::evidence::{Build, SourceFile, Unobserved};
 use crate::intake::{Submission, SubmittedFile};
-use crate::run::cpu;
 use crate::run::device::Request;
 use crate::util::cache::{Entry, Key};
 
@@ -123,6 +123,6 @@ impl Workbench {
 
     /// Compiles a small kernel to machine code, as the CPU device has a long-running one compiled.
     pub fn prove_kernel_compiler(&self) -> Result<()> {
-        self.launcher(&*self.device).compile_kernel(&cpu::sample_source()?).map(drop)
+        self.launcher(&*self.device).compile_kernel(&emulator::sample_source()?).map(drop)
     }
 }

@@ -1,0 +1,98 @@
+//! The CPU device: a process that runs a program's PTX and answers its CUDA calls.
+//!
+//! It runs in the sandbox beside the program, since the PTX is as untrusted as the rest.
+//!
+//! `runtime` is the CUDA API. To launch a kernel, `lower` turns its typed instructions into basic
+//! blocks, `closures` compiles those, and `exec` runs them on `memory`. `native` makes machine code
+//! for those that run long, and `accounting` counts the time and the effort that this takes.
+//! `routines` does the work of NVIDIA's libraries.
+
+mod accounting;
+mod closures;
+mod compile;
+mod exec;
+mod library;
+mod lower;
+mod memory;
+pub mod native;
+mod numbers;
+mod routines;
+mod runtime;
+mod sampling;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::BufReader;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+
+use anyhow::Result;
+use rustix::fs::{MemfdFlags, memfd_create};
+use serde::{Deserialize, Serialize};
+
+use crate::cuda::ptx;
+use crate::cuda::source_map::SourceMap;
+use crate::evidence::{Filling, Kernel};
+use crate::shim::protocol::{MEMORY_BYTES, MEMORY_FD, TRACE_FD};
+
+pub const SUBCOMMAND: &str = "__cpu-device";
+
+/// The device's end of its socket to the shim. The descriptors before it are the shim's.
+pub const DEVICE_SOCKET_FD: RawFd = MEMORY_FD + 1;
+/// A file that holds the [`Settings`] as JSON.
+pub const SETTINGS_FD: RawFd = MEMORY_FD + 2;
+/// The device's end of the socket over which it has its hot kernels compiled.
+pub const COMPILER_FD: RawFd = MEMORY_FD + 3;
+
+/// What the grader tells the device about a run.
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    /// The compute capability to report, times ten.
+    pub arch: u32,
+    /// The registers and memory that ptxas gave each kernel, by its mangled name.
+    pub kernels: HashMap<String, Kernel>,
+    /// The program's time limit, which sets the work allowed.
+    pub seconds: u32,
+    /// How many bytes the program may allocate through CUDA.
+    pub memory_limit: u64,
+    /// Whether to look for faults in kernels.
+    pub inspects: bool,
+    /// The name of the card that is modelled.
+    pub card: String,
+    /// Whether to put a profile into the trace.
+    pub profiles: bool,
+    /// No score depends on the run, so it is given up early if it is long.
+    pub is_for_advice: bool,
+    /// How many times the usual work the costly checks, and a twin, may do.
+    pub check_budget: u32,
+    /// A GPU makes the same run, so this one may stop when it has used its budget.
+    pub is_twin: bool,
+    pub native: native::Policy,
+    /// What fresh memory holds, in a run that shows whether that matters.
+    pub filling: Option<Filling>,
+    pub map: SourceMap,
+}
+
+/// The C++ for a small kernel, with which to try the compiler that makes machine code.
+pub fn sample_source() -> Result<String> {
+    let file = File::from(memfd_create("device", MemfdFlags::CLOEXEC)?);
+    file.set_len(MEMORY_BYTES)?;
+    let module = ptx::parse(include_str!("native/sample.ptx"))?;
+    let library = library::Library::load(vec![module], &mut memory::Memory::new(&file)?)?;
+    let kernel = compile::kernel(&library, (0, 0), closures::compile);
+    Ok(native::source_of(&kernel.map_err(anyhow::Error::msg)?))
+}
+
+pub fn main() -> Result<()> {
+    // SAFETY: the grader opens these descriptors for us, and nothing else in this process uses them.
+    let [trace, memory, socket, settings, compiler] =
+        [TRACE_FD, MEMORY_FD, DEVICE_SOCKET_FD, SETTINGS_FD, COMPILER_FD]
+            .map(|number| unsafe { OwnedFd::from_raw_fd(number) });
+    let settings = serde_json::from_reader(BufReader::new(File::from(settings)))?;
+    let memory = memory::Memory::new(&memory.into())?;
+    let socket = File::from(socket);
+    let shim = runtime::ShimConnection::new(socket.try_clone()?, socket);
+    let compiler = native::compiler::ask_over(compiler.into());
+    Ok(runtime::serve(settings, memory, shim, trace.into(), compiler)?)
+}

@@ -1,0 +1,66 @@
+//! Finds data that goes to the host and comes back to the device unchanged.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use super::kernel_totals::NS_PER_MS;
+use crate::emulator::memory::Memory;
+use crate::evidence::RoundTrip;
+
+/// A smaller copy, such as that of a flag, can be the same by chance.
+const LEAST_BYTES: u64 = 1 << 10;
+const MOST_HASHED_BYTES: u64 = 128 << 20;
+const MOST_REPORTED: usize = 8;
+
+/// A copy to the host: its size, a hash of its bytes, and its site.
+type Download = (u64, blake3::Hash, usize);
+
+#[derive(Default)]
+pub(super) struct RoundTrips {
+    /// They are kept by their addresses on the host.
+    downloads: HashMap<u64, Download>,
+    hashed_bytes: u64,
+    /// A copy back whose bytes have not been compared yet: where they land, its site and its time.
+    upload: Option<(Download, u64, usize, f64)>,
+    /// How often it happened and the time that it took, by the sites of the two copies.
+    trips: BTreeMap<[usize; 2], (u64, f64)>,
+}
+
+impl RoundTrips {
+    pub fn download(&mut self, memory: &Memory, from: Range<u64>, host: u64, site: usize) {
+        let bytes = from.end - from.start;
+        self.downloads.remove(&host);
+        if bytes >= LEAST_BYTES && self.hashed_bytes + bytes <= MOST_HASHED_BYTES {
+            self.hashed_bytes += bytes;
+            self.downloads.insert(host, (bytes, blake3::hash(memory.bytes(from)), site));
+        }
+    }
+
+    pub fn upload(&mut self, host: u64, to: Range<u64>, site: usize, ns: f64) {
+        let download =
+            self.downloads.remove(&host).filter(|(bytes, ..)| *bytes == to.end - to.start);
+        self.upload = download.map(|download| (download, to.start, site, ns));
+    }
+
+    /// Call this once the latest copy to the device has landed. The shim makes those from pageable
+    /// memory, so they have landed only when its next message comes.
+    pub fn compare(&mut self, memory: &Memory) {
+        if let Some(((bytes, hash, to_host), start, to_device, ns)) = self.upload.take()
+            && blake3::hash(memory.bytes(start..start + bytes)) == hash
+        {
+            let (times, total_ns) = self.trips.entry([to_host, to_device]).or_default();
+            *times += 1;
+            *total_ns += ns;
+        }
+    }
+
+    pub fn found(&self) -> Vec<RoundTrip> {
+        let trip = |(&[to_host, to_device], &(times, ns)): (&[usize; 2], &(u64, f64))| RoundTrip {
+            to_host,
+            to_device,
+            times,
+            ms: ns / NS_PER_MS,
+        };
+        self.trips.iter().take(MOST_REPORTED).map(trip).collect()
+    }
+}
