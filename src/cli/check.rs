@@ -98,7 +98,7 @@ fn gather(setup: &Setup, assignment: &Assignment, handin: &Handin) -> Result<Evi
     let submission = read_submission(assignment, handin)?;
     let mut workbench = setup.workbench(Some(assignment), &[])?;
     workbench.progress = activity::spinner();
-    let mut evidence = workbench.gather(assignment, &submission)?;
+    let mut evidence = grading::gather(&workbench, assignment, &submission)?;
     submission.conceal_outside_files(&mut evidence);
     Ok(evidence)
 }

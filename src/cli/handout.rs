@@ -11,6 +11,7 @@ use super::{SUCCESS, print};
 use crate::assignment::handout;
 use crate::checks::Need;
 use crate::evidence::Observed;
+use crate::grading;
 use crate::run::device::Mode;
 use crate::run::workbench::{Workbench, recorded_faults, recorded_output, recorded_totals};
 use crate::util::files;
@@ -52,7 +53,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
     let has_solution = assignment.folder.iter().any(|folder| folder.join("solution").exists());
     if has_solution && assignment.has_given_code() {
         let workbench = workbench.as_ref().map_err(Clone::clone);
-        match workbench.and_then(|workbench| workbench.solution_faults(&assignment)) {
+        match workbench.and_then(|workbench| grading::solution_faults(workbench, &assignment)) {
             Ok(faults) => files::write(
                 &recorded_faults(&args.folder),
                 serde_json::to_string_pretty(&faults)?,

@@ -47,13 +47,13 @@ pub(super) fn main(args: Args) -> Result<u8> {
     let names: Vec<&String> = share.iter().filter(|name| !finished.contains(*name)).collect();
     batch::in_parallel(&names, args.jobs.map_or(workbench.usual_jobs(), usize::from), |name| {
         let submission = spool.submission(name)?;
-        let mut evidence = workbench.gather(&assignment, &submission)?;
+        let mut evidence = grading::gather(&workbench, &assignment, &submission)?;
         // Slurm ends a task process by process, so what just failed may be the start of our end.
         if submission.problem.is_none()
             && grading::grade(&assignment, &evidence, "").first_unchecked().is_some()
         {
             std::thread::sleep(TIME_TO_DIE);
-            evidence = workbench.gather(&assignment, &submission)?;
+            evidence = grading::gather(&workbench, &assignment, &submission)?;
         }
         spool.put_evidence(name, &evidence)
     })?;

@@ -36,7 +36,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
     workbench.always_skips_kernels = true;
     workbench.prove()?;
 
-    let evidence = workbench.gather(&assignment, &solution.read(assignment.expected()))?;
+    let evidence = grading::gather(&workbench, &assignment, &solution.read(assignment.expected()))?;
     let report = grading::grade(&assignment, &evidence, &solution.id);
     let mut problems = grading::weaknesses(&assignment, &evidence);
     if report.status == Status::Incomplete
@@ -88,7 +88,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
         workbench.always_skips_kernels = false;
         let report = grading::grade(
             &assignment,
-            &workbench.gather(&assignment, &starter.read(assignment.expected()))?,
+            &grading::gather(&workbench, &assignment, &starter.read(assignment.expected()))?,
             &starter.id,
         );
         match report.checked_score < report.checked_max {

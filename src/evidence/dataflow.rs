@@ -36,19 +36,3 @@ pub enum GridSlip {
     /// No usual slip explains it, so it may well be meant, as in a step of a reduction.
     Unknown,
 }
-
-impl BufferNote {
-    /// Makes it fit a trace in which its own trace's sites start at `first`.
-    pub fn with_sites_from(mut self, first: usize) -> BufferNote {
-        let call = match &mut self.oddity {
-            Oddity::Unread { overwritten_by: call } | Oddity::ShortGrid { copy: call, .. } => {
-                call.as_mut()
-            }
-            Oddity::IgnoredPitch { .. } => None,
-        };
-        for site in [Some(&mut self.launch), self.allocation.as_mut(), call].into_iter().flatten() {
-            *site = site.saturating_add(first);
-        }
-        self
-    }
-}

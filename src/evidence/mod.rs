@@ -4,6 +4,7 @@
 //! GPU. `check --save-evidence` stores it as JSON, and later releases must still open that.
 
 mod activity;
+mod adoption;
 mod build;
 mod content;
 mod coverage;

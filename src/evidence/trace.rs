@@ -152,18 +152,6 @@ impl Trace {
         self.sites.get(site).map_or(&[], |site| &site.frames)
     }
 
-    /// Takes the profile of another run of the same case. `sites` are that run's, which may be
-    /// numbered differently.
-    pub fn adopt_profile(&mut self, profile: Option<Box<Profile>>, sites: &[Site]) {
-        self.profile = profile;
-        for trip in self.profile.iter_mut().flat_map(|profile| &mut profile.round_trips) {
-            for site in [&mut trip.to_host, &mut trip.to_device] {
-                self.sites.push(sites.get(*site).cloned().unwrap_or_default());
-                *site = self.sites.len() - 1;
-            }
-        }
-    }
-
     pub fn kernel_faults(&self) -> impl Iterator<Item = &KernelFault> {
         self.faults.iter().filter_map(|fault| {
             if let Fault::Kernel(fault) = fault { Some(&**fault) } else { None }

@@ -1,10 +1,14 @@
 //! Turns evidence into a report: runs the rules, judges each rubric, and adds up the points.
 
+mod given_faults;
 mod profile;
 mod score;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod validation;
 
+pub use given_faults::{gather, solution_faults};
 pub use profile::against_solution;
 pub use validation::weaknesses;
 
@@ -85,25 +89,4 @@ fn unmet_toolkit(assignment: &Assignment, evidence: &Evidence) -> Option<String>
     let (wanted, used) =
         (assignment.toolkit.as_ref()?, evidence.setting.toolkit.parse::<Version>().ok()?);
     (!used.satisfies(wanted)).then(|| format!("CUDA {wanted}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_forged_trace_panics_or_hangs_the_rules() {
-        let seeds: [&[u8]; 3] = [
-            include_bytes!("../../fixtures/recorded/saxpy/reads-before-waiting.json"),
-            include_bytes!("../../fixtures/recorded/saxpy/no-bounds-guard.json"),
-            include_bytes!("../../fixtures/recorded/saxpy/correct-event-pinned.json"),
-        ];
-        let assignment = crate::assignment::open("assignments/saxpy".as_ref()).unwrap();
-        crate::util::fuzz::survives_other_numbers(&seeds, |bytes| {
-            serde_json::from_slice(bytes).is_ok_and(|evidence| {
-                let judge = |review: &Review| report(&assignment, &evidence, review, "s");
-                !assignment.scheme().review(&evidence, judge).cases.is_empty()
-            })
-        });
-    }
 }

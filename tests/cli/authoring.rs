@@ -1,6 +1,6 @@
 //! What an instructor can ask for beyond a plain program and its output.
 
-use crate::support::{BODY_LINE, Project, machine_has, program, sandboxes};
+use crate::support::{BODY_LINE, Project, program, sandboxes};
 
 const SAYS_SEVEN: &str = "{ uses: output, points: 1, with: { contains: h=7 } }";
 
@@ -218,22 +218,22 @@ int main() {
 }"#;
 
 #[test]
+#[ignore = "needs a GPU"]
 fn occupancy_equals_cudas_own_on_a_gpu() {
-    if machine_has("gpu") {
-        let project = Project::new().file("a.cu", OCCUPANCY);
-        let doctor = project.run(&["doctor"]).stdout;
-        let arch = doctor.split(['(', ')']).find(|part| part.starts_with("sm_")).unwrap();
-        let report = project.check(&["a.cu", "--device", "gpu", "--arch", arch]);
-        let launches = report.0["cases"][0]["launches"].as_array().unwrap();
-        let ours: String = launches
-            .iter()
-            .map(|launch| format!("{}\n", launch["blocks_per_multiprocessor"]))
-            .collect();
-        assert_eq!((launches.len(), ours.as_str()), (84, report.stdout()));
-    }
+    let project = Project::new().file("a.cu", OCCUPANCY);
+    let doctor = project.run(&["doctor"]).stdout;
+    let arch = doctor.split(['(', ')']).find(|part| part.starts_with("sm_")).unwrap();
+    let report = project.check(&["a.cu", "--device", "gpu", "--arch", arch]);
+    let launches = report.0["cases"][0]["launches"].as_array().unwrap();
+    let ours: String = launches
+        .iter()
+        .map(|launch| format!("{}\n", launch["blocks_per_multiprocessor"]))
+        .collect();
+    assert_eq!((launches.len(), ours.as_str()), (84, report.stdout()));
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_gpu_finds_kernel_faults_where_the_cpu_device_cannot_run() {
     let kernels = [
         ("p[t + 1] = 1;", Some("out-of-bounds@4")),
@@ -247,7 +247,7 @@ fn a_gpu_finds_kernel_faults_where_the_cpu_device_cannot_run() {
     ];
     let body = "cudaStreamAttrValue value; cudaStreamGetAttribute(0, cudaStreamAttributePriority, &value); cudaMalloc(&d, 1024); k<<<1, 256>>>(d); cudaFree(d);";
     let mut wrong = Vec::new();
-    for sandbox in sandboxes().filter(|_| machine_has("gpu") && machine_has("sanitizer")) {
+    for sandbox in sandboxes() {
         // compute-sanitizer works only under bubblewrap, so nothing watches these kernels elsewhere.
         let status = if sandbox == "bubblewrap" { "graded" } else { "incomplete" };
         for (kernel, error) in kernels {
@@ -264,25 +264,23 @@ fn a_gpu_finds_kernel_faults_where_the_cpu_device_cannot_run() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_slow_kernel_loses_speed_points_on_a_gpu() {
-    if machine_has("gpu") {
-        let spinning = |rounds: u32| {
-            program(
-                "__global__ void k(int n) { for (long long start = clock64(); clock64() - start < n;) {} }",
-                &format!("k<<<1, 1>>>({rounds}); cudaDeviceSynchronize();"),
-            )
-        };
-        let project = Project::new()
-            .file("task/solution/a.cu", spinning(1))
-            .file("a.cu", spinning(30_000_000));
-        let assignment = format!(
-            "cases: [{{ name: a }}, {{ name: b, timed: true }}]\nrubrics: [{SAYS_SEVEN}, {{ uses: speed, points: 4, with: {{ full_at: 1.5, zero_at: 4 }} }}]"
-        );
-        let report = project.env("CUGRADE_DEVICE", "gpu").assignment(&assignment).check_task();
-        assert!(
-            report.0["score"] == 1 && report.0["cases"][1]["times"]["kernels_ms"].is_f64(),
-            "{:#}",
-            report.0["rubrics"]
-        );
-    }
+    let spinning = |rounds: u32| {
+        program(
+            "__global__ void k(int n) { for (long long start = clock64(); clock64() - start < n;) {} }",
+            &format!("k<<<1, 1>>>({rounds}); cudaDeviceSynchronize();"),
+        )
+    };
+    let project =
+        Project::new().file("task/solution/a.cu", spinning(1)).file("a.cu", spinning(30_000_000));
+    let assignment = format!(
+        "cases: [{{ name: a }}, {{ name: b, timed: true }}]\nrubrics: [{SAYS_SEVEN}, {{ uses: speed, points: 4, with: {{ full_at: 1.5, zero_at: 4 }} }}]"
+    );
+    let report = project.env("CUGRADE_DEVICE", "gpu").assignment(&assignment).check_task();
+    assert!(
+        report.0["score"] == 1 && report.0["cases"][1]["times"]["kernels_ms"].is_f64(),
+        "{:#}",
+        report.0["rubrics"]
+    );
 }

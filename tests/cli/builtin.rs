@@ -5,7 +5,7 @@ use std::fs;
 use rayon::prelude::*;
 
 use crate::class::verdicts_of;
-use crate::support::{Project, in_repository, machine_has, stem};
+use crate::support::{Project, in_repository, stem};
 
 fn names() -> Vec<String> {
     let folders = fs::read_dir(in_repository("assignments")).unwrap();
@@ -32,13 +32,12 @@ fn each_is_valid() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn each_is_valid_on_a_gpu_with_its_timing() {
-    if machine_has("gpu") {
-        // Some shared GPUs do not allow managed memory.
-        let names: Vec<String> = names().into_iter().filter(|name| name != "grid-stride").collect();
-        let complaints = invalid_on("gpu", &names);
-        assert!(complaints.is_empty(), "{complaints}");
-    }
+    // Some shared GPUs do not allow managed memory.
+    let names: Vec<String> = names().into_iter().filter(|name| name != "grid-stride").collect();
+    let complaints = invalid_on("gpu", &names);
+    assert!(complaints.is_empty(), "{complaints}");
 }
 
 #[test]

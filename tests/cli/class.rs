@@ -1,6 +1,6 @@
 //! `cugrade grade`.
 
-use crate::support::{Project, assert_same_lines, in_repository, machine_has, program, sandboxes};
+use crate::support::{Project, assert_same_lines, in_repository, program, sandboxes};
 
 /// Grades the fixture class, and gives one line for each student.
 pub fn fixture_class(options: &[&str]) -> String {
@@ -27,8 +27,9 @@ pub fn expected_verdicts() -> String {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn the_fixture_class_gets_its_verdicts_on_a_gpu() {
-    for sandbox in sandboxes().filter(|_| machine_has("gpu")) {
+    for sandbox in sandboxes() {
         let verdicts = fixture_class(&["--device", "gpu", "--sandbox", sandbox]);
         assert_same_lines(&expected_verdicts(), &verdicts);
     }

@@ -2,9 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{
-    BODY_LINE, Project, Report, TOP_LINE, machine_has, program, program_with_choices,
-};
+use crate::support::{BODY_LINE, Project, Report, TOP_LINE, program, program_with_choices};
 
 const KERNELS: &str = "__global__ void add(int *p, int step) { p[threadIdx.x] += step; } \
     __global__ void overrun(int *p) { p[threadIdx.x] = 1; } \
@@ -111,14 +109,12 @@ fn accesses_that_come_after_the_search_for_faults_are_counted_or_else_cost_no_po
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn beside_a_gpu_the_twin_stops_and_the_sanitizer_checks_a_kernel_that_comes_later() {
-    if machine_has("gpu") && machine_has("sanitizer") {
-        let check =
-            |body| -> Report { project(body, "").env("CUGRADE_DEVICE", "gpu").check_task() };
-        let report = check(3);
-        report.assert_full_marks();
-        let launches = &report.0["partly_checked"][0]["launches"];
-        assert_eq!(*launches, json!({"searched": 20_000, "total": 30_001}));
-        assert_eq!(check(4).errors(), [format!("out-of-bounds@{TOP_LINE}")]);
-    }
+    let check = |body| -> Report { project(body, "").env("CUGRADE_DEVICE", "gpu").check_task() };
+    let report = check(3);
+    report.assert_full_marks();
+    let launches = &report.0["partly_checked"][0]["launches"];
+    assert_eq!(*launches, json!({"searched": 20_000, "total": 30_001}));
+    assert_eq!(check(4).errors(), [format!("out-of-bounds@{TOP_LINE}")]);
 }

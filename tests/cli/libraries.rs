@@ -1,6 +1,6 @@
 //! A call of one of NVIDIA's libraries is work on the GPU, as a launch is.
 
-use crate::support::{Project, machine_has, program};
+use crate::support::{Project, program};
 
 /// It multiplies two square matrices of ones. Its arguments are their side and the way to do it.
 const PRODUCT: &str = r#"#include <cstdio>
@@ -98,16 +98,15 @@ fn a_call_is_in_the_profile_with_about_the_time_that_an_h100_took() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_gpu_times_calls_and_graphs_but_not_the_loading_of_the_library() {
-    if machine_has("gpu") {
-        let cases = "{ name: a, args: [8, plain] }, { name: b, args: [2048, plain], timed: true }, \
+    let cases = "{ name: a, args: [8, plain] }, { name: b, args: [2048, plain], timed: true }, \
                      { name: c, args: [2048, graph], timed: true }";
-        let project = project(cases, "{ uses: speed, points: 4, with: { full_at: 3 } }");
-        let report = project.env("CUGRADE_DEVICE", "gpu").check_task();
-        report.assert_full_marks();
-        let [plain, with_graph] =
-            [1, 2].map(|case| report.0["cases"][case]["times"]["kernels_ms"].as_f64().unwrap());
-        // Loading takes at least 50 ms, and the kernel in the graph at least 3.
-        assert!(0.05 < plain && plain < 25.0 && with_graph > plain + 2.0, "{plain}, {with_graph}");
-    }
+    let project = project(cases, "{ uses: speed, points: 4, with: { full_at: 3 } }");
+    let report = project.env("CUGRADE_DEVICE", "gpu").check_task();
+    report.assert_full_marks();
+    let [plain, with_graph] =
+        [1, 2].map(|case| report.0["cases"][case]["times"]["kernels_ms"].as_f64().unwrap());
+    // Loading takes at least 50 ms, and the kernel in the graph at least 3.
+    assert!(0.05 < plain && plain < 25.0 && with_graph > plain + 2.0, "{plain}, {with_graph}");
 }

@@ -1,6 +1,6 @@
 //! Unwritten memory is an error only where its value can change what the program does.
 
-use crate::support::{BODY_LINE, Project, Report, TOP_LINE, machine_has, program_with_choices};
+use crate::support::{BODY_LINE, Project, Report, TOP_LINE, program_with_choices};
 
 const KERNELS: &str = "#include <ctime>\n\
     __global__ void twice(int *a) { a[threadIdx.x] *= 2; }\n\
@@ -64,8 +64,7 @@ fn a_value_is_followed_to_the_output_an_address_or_the_ending() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_gpu_gives_the_same_verdicts() {
-    if machine_has("gpu") {
-        each_gets_its_finding("gpu");
-    }
+    each_gets_its_finding("gpu");
 }

@@ -105,7 +105,7 @@ fn grade_here(args: &Args, assignment: &Assignment, batch: &Batch) -> Result<Vec
         args.jobs.map_or(workbench.usual_jobs(), usize::from),
         |handin| {
             let (submission, received) = batch.receive(handin)?;
-            let evidence = workbench.gather(assignment, &submission)?;
+            let evidence = crate::grading::gather(&workbench, assignment, &submission)?;
             Ok(progress.count(batch.record(handin, received, &evidence)?))
         },
     )

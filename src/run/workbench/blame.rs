@@ -1,7 +1,7 @@
-//! Asks the instructor's own solution whether a fault in the course's code is the student's.
+//! Builds and runs the instructor's solution, to show whether a fault in the course's code is its own.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::Workbench;
 use crate::assignment::{Assignment, Variant};
@@ -22,7 +22,7 @@ pub(super) fn reference(assignment: &Assignment, name: &str) -> Option<Submissio
     Some(handin.read(assignment.expected()))
 }
 
-fn recorded(assignment: &Assignment) -> Option<Vec<GivenFault>> {
+pub fn read_recorded_faults(assignment: &Assignment) -> Option<Vec<GivenFault>> {
     serde_json::from_slice(&files::read(&recorded_faults(assignment.folder.as_ref()?)).ok()?).ok()
 }
 
@@ -51,7 +51,7 @@ impl Workbench {
         let harness_works = || match &solution {
             Some(solution) => solution.program.is_some(),
             None => {
-                recorded(assignment).is_some()
+                read_recorded_faults(assignment).is_some()
                     || built("starter").is_some_and(|built| built.program.is_some())
             }
         };
@@ -70,82 +70,54 @@ impl Workbench {
         )))
     }
 
-    /// Consults the solution if a fault in given code would count against this submission.
-    pub(super) fn add_solution_faults(&self, assignment: &Assignment, evidence: &mut Evidence) {
-        let counts =
-            |review: &crate::checks::Review| review.given_faults().any(|(_, counts)| counts);
-        // A forged trace can make a rule panic. Grading deals with that, for this student alone.
-        let review = || assignment.scheme().review(evidence, counts);
-        if assignment.has_given_code() && std::panic::catch_unwind(review).unwrap_or(false) {
-            match self.solution_faults(assignment) {
-                Ok(faults) => evidence.solution_faults = faults,
-                Err(reason) if reason.is_permanent() => {}
-                Err(reason) => {
-                    evidence.cases.iter_mut().for_each(|case| case.run = Err(reason.clone()))
-                }
-            }
-        }
-    }
-
-    /// The solution's faults in given code, or `None` if there is no solution and no record of it.
-    pub fn solution_faults(&self, assignment: &Assignment) -> Observed<Option<Vec<GivenFault>>> {
-        self.solution.faults.get("", || {
-            let Some(solution) = reference(assignment, "solution") else {
-                return Ok(recorded(assignment));
-            };
-            let mut evidence = Evidence::lacking(self.setting(), std::iter::empty(), "");
-            evidence.sources = solution.sources();
+    /// The solution's own evidence, or `None` if the assignment has no solution.
+    pub fn solution_evidence(
+        &self,
+        assignment: &Assignment,
+    ) -> Observed<Option<Arc<SolutionEvidence>>> {
+        self.solution.evidence.get("", || {
+            let Some(solution) = reference(assignment, "solution") else { return Ok(None) };
+            let mut as_written = Evidence::lacking(self.setting(), std::iter::empty(), "");
+            as_written.sources = solution.sources();
             for variant in &assignment.variants {
                 let built = self.built_solution(assignment, variant)?;
                 let cases = assignment.cases.iter().filter(|case| case.fail.is_none());
                 let due = cases.filter(|case| case.variant_name() == variant.name);
                 let runners = due.filter_map(|case| self.runner(assignment, &built, case));
-                evidence.cases.extend(runners.map(|runner| runner.main_run_alone()));
-                evidence.builds.push(built.build.clone());
+                as_written.cases.extend(runners.map(|runner| runner.main_run_alone()));
+                as_written.builds.push(built.build.clone());
             }
-            let mut faults = given_faults(assignment, &evidence)?;
-            faults.extend(self.faults_out_of_reach(assignment, solution)?);
-            Ok(Some(faults.into_iter().collect()))
+            let restored = without_forbidden_edits(assignment, solution);
+            let without_forbidden_edits =
+                restored.map(|solution| self.gather(assignment, &solution)).transpose()?;
+            for evidence in without_forbidden_edits.iter().chain([&as_written]) {
+                let mut failures = evidence.cases.iter().filter_map(|runs| runs.run.as_ref().err());
+                if let Some(reason) = failures.find(|reason| !reason.is_permanent()) {
+                    return Err(reason.clone());
+                }
+            }
+            Ok(Some(Arc::new(SolutionEvidence { as_written, without_forbidden_edits })))
         })
-    }
-
-    /// The solution may mend a fault in a part that students must leave alone. No student can, so
-    /// the faults count too that it has with that part as it was given, if it still works that way.
-    fn faults_out_of_reach(
-        &self,
-        assignment: &Assignment,
-        mut solution: Submission,
-    ) -> Observed<BTreeSet<GivenFault>> {
-        let sources = solution.sources();
-        let given = GivenLines::new(&assignment.course, &sources);
-        let mut has_changed = false;
-        for file in &mut solution.files {
-            if let Some(text) = given.without_forbidden_edits(&file.source) {
-                (file.source.text, has_changed) = (text, true);
-            }
-        }
-        if !has_changed {
-            return Ok(BTreeSet::new());
-        }
-        let evidence = self.gather_alone(assignment, &solution);
-        let still_works = assignment.scheme().review(&evidence, |review| {
-            review.runs().all(|run| {
-                let is_broken = run.has_wrong_output() || run.ignores_gpu();
-                run.context.case.fail.is_some() || (run.context.ended_normally() && !is_broken)
-            })
-        });
-        let faults = given_faults(assignment, &evidence)?;
-        Ok(if still_works { faults } else { BTreeSet::new() })
     }
 }
 
-/// Fails if a run is missing that another attempt may give.
-fn given_faults(assignment: &Assignment, evidence: &Evidence) -> Observed<BTreeSet<GivenFault>> {
-    let mut failures = evidence.cases.iter().filter_map(|runs| runs.run.as_ref().err());
-    if let Some(reason) = failures.find(|reason| !reason.is_permanent()) {
-        return Err(reason.clone());
+pub struct SolutionEvidence {
+    pub as_written: Evidence,
+    /// This is there if the solution changes a part that students must leave alone.
+    pub without_forbidden_edits: Option<Evidence>,
+}
+
+fn without_forbidden_edits(
+    assignment: &Assignment,
+    mut solution: Submission,
+) -> Option<Submission> {
+    let sources = solution.sources();
+    let given = GivenLines::new(&assignment.course, &sources);
+    let mut has_changed = false;
+    for file in &mut solution.files {
+        if let Some(text) = given.without_forbidden_edits(&file.source) {
+            (file.source.text, has_changed) = (text, true);
+        }
     }
-    Ok(assignment
-        .scheme()
-        .review(evidence, |review| review.given_faults().map(|(fault, _)| fault.clone()).collect()))
+    has_changed.then_some(solution)
 }

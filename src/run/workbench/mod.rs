@@ -22,7 +22,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::blame::recorded_faults;
+pub use self::blame::{read_recorded_faults, recorded_faults};
 pub use self::builds::Built;
 pub use self::keys::fingerprint;
 pub use self::solution::{recorded_output, recorded_totals};
@@ -106,16 +106,6 @@ impl Workbench {
 
     /// This fails only if a known-good program fails too, which means that nobody can be graded.
     pub fn gather(&self, assignment: &Assignment, submission: &Submission) -> Result<Evidence> {
-        let mut evidence = self.gather_alone(assignment, submission);
-        if self.proof.get().is_some() {
-            self.prove()?;
-        }
-        self.add_solution_faults(assignment, &mut evidence);
-        Ok(evidence)
-    }
-
-    /// Like [`Workbench::gather`], without asking the solution about faults in given code.
-    fn gather_alone(&self, assignment: &Assignment, submission: &Submission) -> Evidence {
         // The files get the assignment's names, so that equal submissions share their cache entries.
         let mut standard = submission.clone();
         standard.files.iter_mut().for_each(|file| file.source.name.clone_from(&file.role));
@@ -127,6 +117,9 @@ impl Workbench {
         }
         if assignment.build.command.is_none() {
             openacc::excuse_shared_arrays(submission, &mut cases);
+        }
+        if self.proof.get().is_some() {
+            self.prove()?;
         }
         builds[0].ignored_files.clone_from(&submission.ignored);
         builds[0].passed_over.clone_from(&submission.passed_over);
@@ -140,7 +133,7 @@ impl Workbench {
         let names =
             submission.files.iter().map(|file| (file.role.as_str(), file.source.name.as_str()));
         evidence.rename_files(&names.collect());
-        evidence
+        Ok(evidence)
     }
 
     /// With no assignment, it is only our choice that the host's code is not optimised. So a

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use super::blame::reference;
+use super::blame::{SolutionEvidence, reference};
 use super::cases::CaseRunner;
 use super::memo::Memo;
 use super::{Built, Workbench};
 use crate::assignment::{Assignment, Variant};
 use crate::case::Case;
-use crate::evidence::{BuildOutcome, Ending, GivenFault, Observed, Run, Times, Totals, Unobserved};
+use crate::evidence::{BuildOutcome, Ending, Observed, Run, Times, Totals, Unobserved};
 use crate::run::device::Mode;
 use crate::util::files;
 
@@ -21,7 +21,7 @@ pub(super) struct Solution {
     runs: Memo<Observed<Run>>,
     times: Memo<Observed<Times>>,
     totals: Memo<Observed<Totals>>,
-    pub faults: Memo<Observed<Option<Vec<GivenFault>>>>,
+    pub evidence: Memo<Observed<Option<Arc<SolutionEvidence>>>>,
 }
 
 /// Where a handout keeps what the solution printed, in place of the solution.

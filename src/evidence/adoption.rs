@@ -1,0 +1,117 @@
+//! Moves what one run found into the trace of another run of the same case.
+//!
+//! Findings name sites by number, and each run numbers its own. So each number is looked up again.
+
+use super::{
+    BufferNote, EarlyUse, Fault, FaultCause, FreshMemory, KernelFault, Object, Oddity, Profile,
+    Reader, Site, Target, Trace,
+};
+
+impl Trace {
+    /// This trace's number for a site that has this number among `sites`.
+    pub fn adopt_site(&mut self, number: usize, sites: &[Site]) -> usize {
+        let site = sites.get(number).cloned().unwrap_or_default();
+        // Two calls on one line are different sites, which only their numbers tell apart.
+        if self.sites.get(number) == Some(&site) {
+            return number;
+        }
+        self.sites.iter().position(|own| *own == site).unwrap_or_else(|| {
+            self.sites.push(site);
+            self.sites.len() - 1
+        })
+    }
+
+    pub fn adopt_profile(&mut self, mut profile: Option<Box<Profile>>, sites: &[Site]) {
+        for trip in profile.iter_mut().flat_map(|profile| &mut profile.round_trips) {
+            trip.to_host = self.adopt_site(trip.to_host, sites);
+            trip.to_device = self.adopt_site(trip.to_device, sites);
+        }
+        self.profile = profile.or(self.profile.take());
+    }
+
+    /// Takes all that the other run found, but not its calls.
+    pub fn adopt_findings(&mut self, mut other: Trace) {
+        let in_faults = other.faults.iter_mut().flat_map(Fault::site_numbers);
+        for number in
+            in_faults.chain(other.buffer_notes.iter_mut().flat_map(BufferNote::site_numbers))
+        {
+            *number = self.adopt_site(*number, &other.sites);
+        }
+        self.adopt_profile(other.profile, &other.sites);
+        // Each run sees an overrun of the host's arrays for itself.
+        if !other.faults.is_empty() {
+            self.faults = other.faults;
+        }
+        self.buffer_notes.extend(other.buffer_notes);
+        self.traffic.extend(other.traffic);
+        self.activity.extend(other.activity);
+        self.harmless_reads.extend(other.harmless_reads);
+        self.coverage.gaps.extend(other.coverage.gaps);
+        self.coverage.sampled.extend(other.coverage.sampled);
+    }
+}
+
+impl Fault {
+    fn site_numbers(&mut self) -> Vec<&mut usize> {
+        match self {
+            Fault::EarlyUse(EarlyUse { launch, copy, site, user: _ }) => {
+                launch.iter_mut().chain(copy).chain([site]).collect()
+            }
+            Fault::Kernel(fault) => fault.site_numbers(),
+            Fault::Unwritten(fault) => {
+                let mut numbers = match &mut fault.first_use.reader {
+                    Reader::Kernel(read) => read.site_numbers(),
+                    Reader::Copy { site, target } => {
+                        target.site_number().into_iter().chain([site]).collect()
+                    }
+                    Reader::Unseen => Vec::new(),
+                };
+                match &mut fault.first_use.memory {
+                    FreshMemory::Allocations(site) | FreshMemory::InFlight(site) => {
+                        numbers.push(site)
+                    }
+                    FreshMemory::Shared { .. } | FreshMemory::AbsentLanes { .. } => {}
+                }
+                numbers
+            }
+            Fault::StreamRace(race) => {
+                let launches = race.sides.iter_mut().map(|side| &mut side.launch);
+                launches.chain(race.target.site_number()).collect()
+            }
+            Fault::HostOverrun(overrun) => vec![&mut overrun.site],
+        }
+    }
+}
+
+impl KernelFault {
+    fn site_numbers(&mut self) -> Vec<&mut usize> {
+        let of_cause = match &mut self.cause {
+            Some(
+                FaultCause::CopiedHostPointer { copy: site, .. }
+                | FaultCause::ExpiredPointer { launch: site, .. }
+                | FaultCause::LibraryArgument { call: site, .. },
+            ) => Some(site),
+            _ => None,
+        };
+        let of_target = self.target.as_mut().and_then(Target::site_number);
+        self.launch.iter_mut().chain(of_target).chain(of_cause).collect()
+    }
+}
+
+impl Target {
+    fn site_number(&mut self) -> Option<&mut usize> {
+        if let Object::Allocation { site, .. } = &mut self.object { Some(site) } else { None }
+    }
+}
+
+impl BufferNote {
+    fn site_numbers(&mut self) -> Vec<&mut usize> {
+        let call = match &mut self.oddity {
+            Oddity::Unread { overwritten_by: call } | Oddity::ShortGrid { copy: call, .. } => {
+                call.as_mut()
+            }
+            Oddity::IgnoredPitch { .. } => None,
+        };
+        self.allocation.iter_mut().chain(call).chain([&mut self.launch]).collect()
+    }
+}
