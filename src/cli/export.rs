@@ -1,12 +1,13 @@
 //! `cugrade export`: a graded class, as an LMS takes it back.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
 use super::{DEFAULT_OUT, SUCCESS, print};
 use crate::class::access;
-use crate::class::batch::OutputFolder;
+use crate::class::batch::{Choices, OutputFolder};
 use crate::class::export::{self, Marks, feedback};
 use crate::intake::roster::Roster;
 use crate::report::class::Class;
@@ -37,6 +38,9 @@ struct ColumnFlags {
     /// Scale the scores if the gradebook's maximum is not the assignment's
     #[arg(long, requires = "gradebook")]
     scale: bool,
+    /// Replace the grades that someone entered in the LMS too
+    #[arg(long, requires = "gradebook")]
+    replace: bool,
 }
 
 impl ColumnFlags {
@@ -46,24 +50,28 @@ impl ColumnFlags {
             column: flags.column,
             comments_column: flags.comments_column,
             scale: flags.scale,
+            replace: flags.replace,
         }
     }
 }
 
 pub(super) fn main(args: Args) -> Result<u8> {
     let (folder, class) = OutputFolder::open_finished(&args.out)?;
-    let mut lines = match &args.gradebook {
-        Some(path) => write_upload(path, folder.path(), &class, &args.columns.options())?,
+    let gradebook = args.gradebook.as_deref().map(Roster::read).transpose()?;
+    let roster = Choices::stored(folder.path())?.and_then(|it| Roster::read(&it.roster?).ok());
+    let page_of = |id: &str| folder.mend_pages(id).map(|()| folder.page(id));
+    let mut lines = match args.gradebook.as_ref().zip(gradebook.as_ref()) {
+        Some((path, gradebook)) => {
+            write_upload(path, gradebook, folder.path(), &class, &args.columns.options())?
+        }
         None => Vec::new(),
     };
     let target = folder.path().join("feedback.zip");
-    let feedback = feedback::pack(&class, |id| folder.page(id))?;
+    let feedback = feedback::pack(&class, gradebook.as_ref().or(roster.as_ref()), page_of)?;
     access::write(&target, feedback.zip)?;
-    lines.push(format!(
-        "{} has {}.",
-        target.display(),
-        counted(class.students.len() as u64, "report")
-    ));
+    lines.push(format!("{} has {}.", target.display(), counted(feedback.reports as u64, "report")));
+    let withheld = class.students.iter().filter_map(|it| it.standing.question(&it.id));
+    lines.extend(withheld.map(|it| format!("Left out: {it}")).collect::<BTreeSet<_>>());
     lines.extend(feedback.notes);
     let outdated: Vec<&str> =
         class.with_outdated_marks().map(|student| student.id.as_str()).collect();
@@ -80,6 +88,7 @@ pub(super) fn main(args: Args) -> Result<u8> {
 /// Fills in the gradebook at `path`, and returns the lines to print about it.
 fn write_upload(
     path: &Path,
+    gradebook: &Roster,
     folder: &Path,
     class: &Class,
     options: &export::Options,
@@ -89,17 +98,17 @@ fn write_upload(
         bail!(Invalid(format!("{} would be overwritten; give it another name", path.display())));
     }
     let marks = Marks::given(folder, class);
-    let upload = export::fill(&Roster::read(path)?, class, &marks, options)
+    let upload = export::fill(gradebook, class, marks, options)
         .with_context(|| path.display().to_string())?;
-    // The last upload's marks may be in the LMS, and its file is about to be replaced.
-    marks.save(folder)?;
+    // The marks are recorded first, so that none can reach the LMS without a record.
+    upload.marks.save(folder)?;
     access::write(&target, upload.table.to_bytes()?)?;
 
     let mut lines = vec![
         format!(
             "{} has {} for the column `{}`.",
             target.display(),
-            counted(upload.filled as u64, "grade"),
+            counted((upload.added + upload.replaced) as u64, "grade"),
             upload.column
         ),
         format!(

@@ -27,7 +27,7 @@ pub(super) struct Args {
     /// Take marks from a spreadsheet with a column for each rubric, and start no server
     #[arg(long, value_name = "CSV", conflicts_with_all = ["port", "folders"])]
     import: Option<PathBuf>,
-    /// Let the spreadsheet replace marks that were given before
+    /// Let the spreadsheet replace scores and comments that are there already
     #[arg(long, requires = "import")]
     replace: bool,
 }
@@ -71,7 +71,7 @@ fn import_marks(
     lines.extend(imported.notes);
     if !imported.conflicts.is_empty() {
         lines.push(format!(
-            "These marks differ from the file's, and were kept; add `--replace` to take the file's:\n  {}",
+            "These differ from the file's, and were kept; add `--replace` to take the file's:\n  {}",
             imported.conflicts.join("\n  ")
         ));
     }

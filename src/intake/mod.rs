@@ -27,7 +27,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-pub use self::layout::{Download, Pattern};
+pub use self::layout::{Download, Pattern, is_anonymous};
 pub use self::project::Expected;
 pub use self::time::Time;
 pub use self::write_ups::DocumentKind;
@@ -192,7 +192,7 @@ fn notebook_around(cell: &Path) -> Option<&Path> {
     above.find(|path| source::is_notebook(&path.to_string_lossy()) && path.is_file())
 }
 
-fn safe_id(name: &str) -> String {
+pub fn safe_id(name: &str) -> String {
     let keep = |letter: char| letter.is_alphanumeric() || " ._-@+,".contains(letter);
     let letters = unicode_normalization::UnicodeNormalization::nfc(name).take(60);
     let safe: String = letters.map(|letter| if keep(letter) { letter } else { '_' }).collect();

@@ -3,13 +3,14 @@
 //!
 //! Serialised, it is `class.json`, which later versions must open: add, but never rename.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::attention::attention;
 pub use super::attention::{Attention, AttentionKind};
+use super::group::{Group, Standing};
 use super::staff::{Remark, mistake_of_rubric, mistake_title};
 use super::{Adjustment, AdjustmentKind, Points, Report, RubricStatus, Status};
 use crate::intake::roster::{Layout, Person};
@@ -34,9 +35,25 @@ pub struct Class {
     /// Whether the folder has what marking needs. The first release did not store that.
     #[serde(default)]
     pub can_be_marked: bool,
+    /// Whether it lists each group's members, and each export from it was recorded. The first two
+    /// releases did neither.
+    #[serde(default)]
+    pub lists_members: bool,
+    /// What the rubrics were worth in earlier gradings, where that was different.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_points: Vec<BTreeMap<String, Points>>,
 }
 
 impl Class {
+    pub fn rubrics(&self) -> &[RubricScore] {
+        self.students.first().map_or(&[], |student| &student.rubrics)
+    }
+
+    /// What each rubric is worth.
+    pub fn points(&self) -> BTreeMap<String, Points> {
+        self.rubrics().iter().map(|rubric| (rubric.name.clone(), rubric.max_score)).collect()
+    }
+
     pub fn left_to_mark(&self) -> usize {
         self.students.iter().filter(|student| student.is_unmarked()).count()
     }
@@ -51,13 +68,17 @@ pub struct Student {
     /// The folder of the report, under `students`.
     pub id: String,
     pub name: Option<String>,
-    /// Who gets the score: several people for a group.
+    /// Whom the download names. A Moodle group is one of these.
     pub people: Vec<Person>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Group>,
+    #[serde(default)]
+    pub standing: Standing,
     /// What a feedback file's name must start with for the LMS to hand it back.
     pub feedback_prefix: String,
     /// The names of the files handed in to Canvas, by the feedback prefix of each.
     #[serde(default)]
-    pub attachments: std::collections::BTreeMap<String, String>,
+    pub attachments: BTreeMap<String, String>,
     pub status: Status,
     pub score: Option<Points>,
     pub checked_score: Points,
@@ -135,6 +156,8 @@ impl Student {
             id: report.student.clone(),
             name: report.name.clone(),
             people,
+            group: None,
+            standing: Standing::Counts,
             feedback_prefix,
             attachments: Default::default(),
             status: report.status,
@@ -171,8 +194,9 @@ impl Student {
     pub fn is_unmarked(&self) -> bool {
         let is_open = |rubric: &RubricScore| rubric.manual && rubric.score.is_none();
         let is_settled = self.adjustments.iter().any(|made| made.kind == AdjustmentKind::Total);
-        (self.rubrics.iter().any(is_open) && !is_settled)
-            || self.needs(AttentionKind::OutdatedMarks)
+        let is_waiting = (self.rubrics.iter().any(is_open) && !is_settled)
+            || self.needs(AttentionKind::OutdatedMarks);
+        is_waiting && self.standing != Standing::SetAside
     }
 
     pub fn needs(&self, kind: AttentionKind) -> bool {

@@ -4,6 +4,7 @@
 
 mod attention;
 pub mod class;
+pub mod group;
 pub mod profile;
 pub mod render;
 pub mod staff;

@@ -25,17 +25,17 @@ fn from_canvas() -> Project {
     graded(|name, id, file| format!("{}_{id}_90{id}_{file}", name.replace(' ', "")))
 }
 
-fn from_moodle() -> Project {
+pub fn from_moodle() -> Project {
     graded(|name, id, file| format!("{name}_{id}_assignsubmission_file/{file}"))
 }
 
-fn export(project: &Project, gradebook: impl AsRef<[u8]>, options: &[&str]) -> Output {
+pub fn export(project: &Project, gradebook: impl AsRef<[u8]>, options: &[&str]) -> Output {
     std::fs::write(project.path("book.csv"), gradebook).unwrap();
     project.run(&[&["export", "out", "--gradebook", "book.csv"], options].concat())
 }
 
 const CANVAS: &str = "Student,ID,Section,Task 10 (8),Week 2: Task (9),Final Score\n,,,Manual Posting,,\n\
-    Points Possible,,,20.00,10.00,(read only)\n\"One, Zoë\",1,S,,3.00,3\n\"Two, Bo\",2,S,EX,,0\n\
+    Points Possible,,,20.00,10.00,(read only)\n\"One, Zoë\",1,S,,,3\n\"Two, Bo\",2,S,EX,,0\n\
     \"Three, Cy\",3,S,,7.00,7\n\"Four, Di\",4,S,,6.00,6\n";
 
 #[test]
@@ -107,9 +107,10 @@ fn a_column_that_is_merely_alone_is_filled_only_if_its_marks_are_this_folders() 
         .expect(2, "holds 2 marks that this folder did not give, such as 71 for Zoë One");
     assert!(!project.path("out/upload.csv").exists());
 
-    export(&project, book("10", ["7", "8.00", ""]), &["--column", "Midterm Exam (5)"]).expect(
+    let options = ["--column", "Midterm Exam (5)", "--replace"];
+    export(&project, book("10", ["7", "8.00", ""]), &options).expect(
         0,
-        "2 grades for the column `Midterm Exam (5)`.\nIt changes 1 mark: 0 new, 1 replaced",
+        "1 grade for the column `Midterm Exam (5)`.\nIt changes 1 mark: 0 new, 1 replaced",
     );
     export(&project, book("20", ["", "", "EX"]), &["--scale"])
         .expect(0, "It changes 2 marks: 2 new, 0 replaced")
@@ -147,7 +148,7 @@ fn a_maximum_that_cannot_be_found_is_said() {
 fn canvas_gets_its_own_order_of_columns_and_an_unreadable_row_is_named() {
     let project = from_canvas();
     let book = "Task (9),section,Notes,SIS Login ID,id,SIS User ID,student\n10,,,,,,Points Possible\n\
-        3,S,x,z,1,71,Zoë One\n\n,S,x,b,2,72,Two, Bo\n3,,,,,,Total\n3,,,,3,,Sum\n";
+        ,S,x,z,1,71,Zoë One\n\n,S,x,b,2,72,Two, Bo\n3,,,,,,Total\n3,,,,3,,Sum\n";
     export(&project, book, &[])
         .expect(0, "line 5 (`Two`) has more cells than the heads")
         .expect(0, "line 6 (`Total`) has no student's id")
@@ -168,67 +169,60 @@ fn canvas_gets_its_own_order_of_columns_and_an_unreadable_row_is_named() {
     );
 }
 
-const NEVER_STALE: &str = "2099-12-31 23:59";
-const COMMENT: &str = "<p>=f&lt;&lt;&lt;g, b&gt;&gt;&gt; &amp; i&lt;n<br>&nbsp; x</p>";
-
 #[test]
-fn moodle_gets_grades_that_are_never_stale_and_comments_as_html() {
-    let project = from_moodle();
-    let sheet = |[grade, modified, comment]: [&str; 3]| {
-        format!(
-            "\u{feff}Identifier,Full name,Status,Grade,Maximum Grade,Grade can be changed,Last modified (grade),Feedback comments\n\
-             Participant 1,Zoë One,Submitted,{grade},10.00,Yes,{modified},{comment}\nParticipant 2,Bo Two,Submitted,1.00,10.00,No,-,\n\
-             Participant 3,Cy Three,Submitted,7.00,10.00,Yes,\"Monday, 5 October 2026, 9:15 PM\",\"Old\ncomment\"\n"
-        )
+fn a_grade_that_a_person_entered_in_canvas_is_replaced_only_on_request() {
+    let project = from_canvas();
+    let book = |marks: [&str; 2]| {
+        let rows = format!("Zoë One,1,S,{}\nBo Two,2,S,{}\n", marks[0], marks[1]);
+        format!("Student,ID,Section,Task (9)\nPoints Possible,,,10\n{rows}")
     };
-    export(&project, sheet(["", "-", ""]), &[])
-        .expect(0, "1 grade for the column `Grade`.\nIt changes 1 mark: 1 new")
-        .expect(0, "Left alone, as locked in the worksheet: 2");
-    assert_eq!(
-        project.read("out/upload.csv"),
-        sheet(["9.5", NEVER_STALE, &format!("\"{COMMENT}\"")])
-    );
-
-    let german = |head: &str, grades: [&str; 2], modified: &str| {
-        format!(
-            "ID;Vollständiger Name;Status;Bewertung;Bestwertung;Änderbar;{head}\n\
-             Teilnehmer/in1;Zoë One;x;{};10,00;Ja;{modified}\nTeilnehmer/in2;Bo Two;x;{};10,00;Ja;{modified}\n",
-            grades[0], grades[1]
-        )
-    };
-    let head = "Zuletzt geändert (Bewertung)";
-    export(&project, german(head, ["", ""], "-"), &[])
-        .expect(2, "no column `Grade`; pass `--column`");
-    export(&project, german(head, ["", ""], "-"), &["--column", "Bewertung"]).expect(0, "2 grades");
-    assert_eq!(project.read("out/upload.csv"), german(head, ["9,5", "8"], NEVER_STALE));
-    export(&project, german("Geändert", ["", ""], "-"), &["--column", "Bewertung"])
-        .expect(0, "tick \"Allow updating records");
-    assert_eq!(project.read("out/upload.csv"), german("Geändert", ["9,5", "8"], "-"));
+    let rows = || project.read("out/upload.csv").lines().skip(2).collect::<Vec<_>>().join(" ");
+    // The folder once gave Zoë 9.5, but never exported it.
+    std::fs::write(project.path("out/overrides.yaml"), "format: 1\nstudents: { 1: { score: 5 } }")
+        .unwrap();
+    project.grade("class.zip", &[]).expect(3, "1: 9.5 -> 5");
+    export(&project, book(["9.5", "8.00"]), &[]).expect(0, "Zoë One has 9.5 in place of 5");
+    assert_eq!(rows(), "");
+    export(&project, book(["9.5", ""]), &["--replace"]).expect(0, "1 new, 1 replaced");
+    assert_eq!(rows(), "Zoë One,1,S,5 Bo Two,2,S,8");
 }
 
 #[test]
-fn moodle_is_read_in_any_order_of_columns_and_an_unreadable_row_is_named() {
-    let project = from_moodle();
-    let sheet = "Feedback comments,Username,Maximum Grade,Last modified (grade),GRADE ,Full name,Identifier\n\
-        ,user1,10.00,-,3.00,Bo Two,Participant 2\n,,10,,3,,Total\n";
-    export(&project, sheet, &[]).expect(0, "line 3 (`Total`) has no student's id");
-    // The empty comments would erase those that were written in Moodle since.
-    assert_eq!(
-        project.read("out/upload.csv"),
-        format!(
-            "Identifier,Username,Maximum Grade,Last modified (grade),Grade,Full name\n\
-             Participant 2,user1,10.00,{NEVER_STALE},8,Bo Two\n"
-        )
-    );
-
-    let german = "Anmeldename;Bestwertung;Status;Name;ID;Geändert (Bewertung);Bewertung\n\
-        user1;20,00;x;Bo Two;Teilnehmer/in2;-;\n";
-    export(&project, german, &["--column", "Bewertung", "--scale"]).expect(0, "1 grade");
-    let wanted = format!("\nTeilnehmer/in2;user1;20,00;x;Bo Two;{NEVER_STALE};16\n");
-    assert!(project.read("out/upload.csv").ends_with(&wanted));
+fn anonymous_grading_in_canvas_is_refused_with_its_reason() {
+    let files = [("anon_x7Kq2_91_a.cu", good()), ("anon_00002_92_a.cu", leaky())];
+    let project = Project::with_task().file("class.zip", zip(files)).file("roster.csv", CANVAS);
+    project.grade("class.zip", &["--roster", "roster.csv"]).expect(0, "roster was not used");
+    assert_eq!(project.class()["absent"], serde_json::json!([]));
+    export(&project, CANVAS, &["--column", "Week 2: Task"]).expect(2, "under anonymous grading");
+    project.run(&["export", "out"]).expect(0, "2 reports");
 }
 
-fn unzip(archive: Vec<u8>, name: &str) -> Vec<u8> {
+#[test]
+fn an_emptied_report_is_made_again_and_changed_points_stop_the_export() {
+    let project = Project::with_task().file("class/ada/a.cu", leaky());
+    project.grade("class", &[]).expect(0, "");
+    let page = project.read("out/students/ada/report.html");
+    for damaged in ["", &page[..100]] {
+        std::fs::write(project.path("out/students/ada/report.html"), damaged).unwrap();
+        project.run(&["export", "out"]).expect(0, "1 report");
+        let archive = std::fs::read(project.path("out/feedback.zip")).unwrap();
+        assert!(unzip(archive, "ada/report.html") == page.as_bytes());
+    }
+    let project =
+        project.file("out/students/ada/report.html", "").file("out/students/ada/report.json", "");
+    let output = project.run(&["export", "out"]);
+    assert!(output.status != 0 && output.stderr.contains("`cugrade grade` again"));
+
+    // The total stays as it was.
+    let task =
+        project.read("task/assignment.yaml").replace("compiles, points: 2", "compiles, points: 3");
+    let project = project.file("task/assignment.yaml", task.replace("points: 6", "points: 5"));
+    project.run(&["export", "out"]).expect(2, "task have changed; run the same `cugrade grade`");
+    project.grade("class", &[]).expect(0, "");
+    project.run(&["export", "out"]).expect(0, "1 report");
+}
+
+pub fn unzip(archive: Vec<u8>, name: &str) -> Vec<u8> {
     let mut archive = zip::ZipArchive::new(Cursor::new(archive)).unwrap();
     let mut bytes = Vec::new();
     archive.by_name(name).unwrap().read_to_end(&mut bytes).unwrap();
@@ -275,21 +269,6 @@ fn canvas_feedback_opens_under_the_name_of_the_students_own_file() {
 }
 
 #[test]
-fn a_moodle_group_is_its_members_and_not_the_participant_with_its_number() {
-    let project =
-        Project::with_task().file("class/Warp Riders_2_assignsubmission_file/a.cu", good());
-    project.grade("class", &[]).expect(0, "");
-    let sheet = |grade: &str, modified: &str| {
-        format!(
-            "Identifier,Full name,Status,Group,Grade,Maximum Grade,Last modified (grade)\nParticipant 1,A,x,Warp Riders,{grade},10.00,{modified}\n\
-             Participant 2,B,x,Others,,10.00,-\nParticipant 3,C,x,Warp Riders,{grade},10.00,{modified}\n"
-        )
-    };
-    export(&project, sheet("", "-"), &[]).expect(0, "2 grades");
-    assert_eq!(project.read("out/upload.csv"), sheet("10", NEVER_STALE));
-}
-
-#[test]
 fn folders_are_found_in_a_gradebook_by_login_or_by_a_name_that_is_unique() {
     let project =
         ["Ada One", "btwo", "Cy Three"].iter().fold(Project::with_task(), |project, id| {
@@ -300,4 +279,14 @@ fn folders_are_found_in_a_gradebook_by_login_or_by_a_name_that_is_unique() {
     export(&project, book, &[])
         .expect(0, "2 grades")
         .expect(0, "not found in the gradebook: Cy Three");
+}
+
+#[test]
+fn a_students_number_is_not_taken_for_another_students_id_in_the_lms() {
+    let project = Project::with_task()
+        .file("class/2/a.cu", good())
+        .file("roster.csv", "id,name\n2,Ada One\n");
+    project.grade("class", &["--roster", "roster.csv"]).expect(0, "");
+    export(&project, "Student,ID,Section,Task (1)\nAda One,1,S,\nBo Two,2,S,\n", &[]).expect(0, "");
+    assert_eq!(project.read("out/upload.csv"), "Student,ID,Section,Task (1)\nAda One,1,S,10\n");
 }

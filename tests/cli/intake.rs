@@ -146,7 +146,7 @@ fn gradescope_gives_each_member_of_a_group_the_score_and_the_time() {
         .file("book.csv", gradebook)
         .file("out/overrides.yaml", late);
     project.grade("class.zip", &[]).expect(0, "");
-    assert_eq!(project.scores(), "0071=9 73=8");
+    assert_eq!(project.scores(), "0071=9 73=8 BO@example.edu=9");
     project.run(&["export", "out", "-g", "book.csv"]).expect(0, "3 grades");
     let grades: Vec<String> = project
         .read("out/upload.csv")

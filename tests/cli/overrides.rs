@@ -132,3 +132,57 @@ fn one_assignments_folder_is_not_overwritten_by_another() {
         .expect(2, "holds the grades of `task`");
     assert_eq!(project.scores(), "s1=10 s2=8");
 }
+
+#[test]
+fn neither_of_two_files_of_overrides_is_passed_over_in_silence() {
+    let [mine, own] = ["s2: { score: 3 }", "s1: { score: 5 }"]
+        .map(|entry| format!("format: 1\nstudents: {{ {entry} }}\n"));
+    let project = two_students().file("mine.yaml", mine);
+    project.grade("class", &["--overrides", "mine.yaml"]).expect(0, "");
+
+    let project = project.file("out/overrides.yaml", own);
+    project.grade("class", &[]).expect(2, "out/overrides.yaml has been edited");
+    project.run(&["export", "out"]).expect(2, "takes its overrides from");
+    project.grade("class", &["--overrides", "out/overrides.yaml"]).expect(0, "takes the place of");
+    assert_eq!(project.scores(), "s1=5 s2=8");
+    project
+        .grade("class", &["--overrides", "mine.yaml"])
+        .expect(0, "Nothing in out/overrides.yaml");
+
+    let project = project.file("out/class.json", "");
+    project.grade("class", &[]).expect(2, "remove it and grade again");
+    std::fs::remove_file(project.path("out/class.json")).unwrap();
+    project.grade("class", &[]).expect(0, "");
+    assert_eq!(project.scores(), "s1=10 s2=3");
+
+    for name in ["out/class.json", "out/marking/choices.json"] {
+        std::fs::remove_file(project.path(name)).unwrap();
+    }
+    project.grade("class", &[]).expect(0, "pass `--overrides` again");
+}
+
+#[test]
+fn a_copied_lab_gets_no_marks_of_the_old_one_and_a_mended_or_moved_lab_keeps_them() {
+    let project = two_students()
+        .file("out/overrides.yaml", "format: 1\nstudents: { s1: { adjust: -1 } }")
+        .file("next/s1/a.cu", leaky())
+        .file("next/s2/a.cu", good());
+    project.grade("class", &[]).expect(0, "");
+    let task = project.read("task/assignment.yaml");
+    let project = project.file("copy/assignment.yaml", task.replace("h=7", "h="));
+    let grade = |lab, class| project.run(&["grade", lab, class, "--out", "out"]);
+    grade("copy", "next").expect(2, "this is another assignment named `task`");
+    assert_eq!(project.scores(), "s1=9 s2=8");
+
+    // With the same hand-ins, it is a mended copy.
+    grade("copy", "class").expect(0, "");
+    std::fs::write(project.path("copy/assignment.yaml"), task.replace("h=7", "=7")).unwrap();
+    grade("copy", "next").expect(0, "");
+    assert_eq!(project.scores(), "s1=7 s2=10");
+    std::fs::rename(project.path("copy"), project.path("moved")).unwrap();
+    grade("moved", "class").expect(0, "");
+    // Another TA's checkout of the same assignment is no copy.
+    std::fs::copy(project.path("moved/assignment.yaml"), project.path("task/assignment.yaml"))
+        .unwrap();
+    grade("task", "next").expect(0, "");
+}

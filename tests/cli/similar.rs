@@ -84,3 +84,14 @@ fn an_earlier_term_is_compared_with_this_one_and_not_with_itself() {
     project.run(&["similar", "now", "--earlier", "./now"]).expect(2, "this term's folder");
     project.run(&["similar", "now", "--earlier", "2024"]).expect(2, "2024");
 }
+
+#[test]
+fn partners_are_not_paired() {
+    let project = Project::with_task()
+        .file("class/ada/a.cu", original())
+        .file("class/bo/a.cu", original())
+        .file("class/dee/a.cu", disguised())
+        .file("roster.csv", "id,group\nada,1\nbo,1\ndee,\n");
+    project.grade("class", &["--roster", "roster.csv"]).expect(0, "");
+    assert_eq!(pairs(&project, &["out"]), json!([["ada", "dee"], ["bo", "dee"]]));
+}

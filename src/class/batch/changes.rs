@@ -4,22 +4,35 @@ use std::collections::HashMap;
 
 use crate::report::Points;
 use crate::report::class::{Change, Class, RubricScore, Student};
+use crate::report::group::Grade;
 
 pub(super) fn since(earlier: &Class, now: &Class) -> Vec<Change> {
-    let by_id: HashMap<&str, &Student> =
-        earlier.students.iter().map(|student| (student.id.as_str(), student)).collect();
-    let change = |after: &Student| {
-        let before = by_id.get(after.id.as_str());
-        let score = before.and_then(|before| before.score);
-        (score != after.score).then(|| Change {
-            student: after.id.clone(),
+    let by_id: HashMap<&str, Grade> =
+        earlier.grades().into_iter().map(|grade| (grade.id(), grade)).collect();
+    let change = |after: Grade| {
+        // A group whose members were not known had one grade, under the id of its submission.
+        let Student { id, people, group, .. } = after.submission;
+        let was_credited = after.member.is_some_and(|member| people.contains(&member.person))
+            || group.as_ref().is_some_and(|group| group.is_named_by(people));
+        let as_group = by_id.get(id.as_str()).filter(|it| was_credited && it.member.is_none());
+        let before = as_group.or(by_id.get(after.id()));
+        let score = before.and_then(|before| before.score());
+        let reasons = || match before {
+            _ if after.is_withheld() => vec!["the staff must say which work counts".to_owned()],
+            None if after.id() == id => vec!["a new submission".to_owned()],
+            Some(before) if before.submission.id == *id && !before.is_withheld() => {
+                reasons(before.result(), after.result())
+            }
+            _ => vec![format!("the hand-in {id} counts for them")],
+        };
+        (score != after.score()).then(|| Change {
+            student: after.id().to_owned(),
             before: score,
-            after: after.score,
-            reasons: before
-                .map_or(vec!["a new submission".to_owned()], |before| reasons(before, after)),
+            after: after.score(),
+            reasons: reasons(),
         })
     };
-    now.students.iter().filter_map(change).collect()
+    now.grades().into_iter().filter_map(change).collect()
 }
 
 fn reasons(before: &Student, after: &Student) -> Vec<String> {

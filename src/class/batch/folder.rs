@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use walkdir::{DirEntry, WalkDir};
 
+use super::{Choices, identity};
 use crate::class::marking::Store;
 use crate::class::{access, overrides};
 use crate::report::class::{AttentionKind, Class};
@@ -81,6 +82,9 @@ impl OutputFolder {
     /// Fails unless the folder's scores are all that grading again would give.
     pub fn open_finished(path: &Path) -> Result<(OutputFolder, Class)> {
         let (folder, class) = OutputFolder::open_graded(path, None)?;
+        if let Some(edit) = Choices::stored(path)?.and_then(|it| it.ignored_edit(path)) {
+            bail!(Invalid(edit));
+        }
         if let Some(change) = OutputFolder::unapplied_change(path, &class) {
             bail!(Invalid(format!(
                 "{}: {change}; run the same `cugrade grade` again to apply it",
@@ -93,10 +97,11 @@ impl OutputFolder {
     /// What the staff have changed that only grading again can apply.
     pub fn unapplied_change(path: &Path, class: &Class) -> Option<String> {
         // A missing overrides file is no error, since the folder may have been copied without it.
-        if let Ok(bytes) = fs::read(path.join(&class.overrides_file))
-            && overrides::digest(&files::decode(&bytes)) != class.overrides_digest
-        {
+        let digest = overrides::digest_of(&path.join(&class.overrides_file));
+        if digest.is_some_and(|digest| digest != class.overrides_digest) {
             return Some(format!("{} has changed", class.overrides_file.display()));
+        } else if let Some(change) = identity::changed_points(path, class) {
+            return Some(change);
         }
         let mut students = class.students.iter();
         let waiting = students.find(|student| student.needs(AttentionKind::UnappliedMarks))?;
@@ -109,6 +114,10 @@ impl OutputFolder {
 
     pub fn page(&self, student: &str) -> PathBuf {
         self.path.join("students").join(student).join("report.html")
+    }
+
+    pub(super) fn own_overrides_path(folder: &Path) -> PathBuf {
+        folder.join(OVERRIDES)
     }
 
     /// The name of the folder's own overrides, which are started from a template if there are none.
@@ -142,14 +151,11 @@ impl OutputFolder {
         Ok(fs::remove_file(self.path.join(UNFINISHED))?)
     }
 
-    pub(super) fn write_report(&self, report: &Report) -> Result<()> {
+    pub(super) fn write_report(&self, folder: &str, report: &Report) -> Result<()> {
         for (extension, format) in
             [("html", Format::Html), ("md", Format::Markdown), ("json", Format::Json)]
         {
-            access::write(
-                &self.page(&report.student).with_extension(extension),
-                format.render(report),
-            )?;
+            access::write(&self.page(folder).with_extension(extension), format.render(report))?;
         }
         Ok(())
     }

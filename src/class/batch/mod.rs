@@ -3,19 +3,25 @@
 
 mod basis;
 mod changes;
+mod choices;
 mod commits;
+mod enrolment;
 mod folder;
+mod groups;
+mod identity;
 mod publish;
 mod receive;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use rayon::prelude::*;
 
 pub use self::basis::{Bases, Basis, Grading, Received, WriteUp};
+pub use self::choices::Choices;
 pub use self::folder::OutputFolder;
+use self::groups::Credit;
 
 use crate::assignment::Assignment;
 use crate::class::export::Marks;
@@ -23,12 +29,11 @@ use crate::class::marking::Store;
 use crate::class::overrides::Overrides;
 use crate::evidence::Evidence;
 use crate::grading;
-use crate::intake::roster::{Layout, Roster};
-use crate::intake::{Download, Handin, Pattern};
+use crate::intake::roster::Roster;
+use crate::intake::{self, Download, Handin, Pattern};
 use crate::report::class::{Class, Student};
 use crate::report::{FORMAT, Points, Report};
 use crate::sandbox::{Level, Sandbox};
-use crate::util::invalid::Invalid;
 
 const MOST_NAMED: usize = 10;
 
@@ -44,6 +49,9 @@ pub struct Batch<'a> {
     assignment: &'a Assignment,
     pub folder: OutputFolder,
     pub handins: Vec<Handin>,
+    /// By the id of the hand-in.
+    credits: HashMap<String, Credit>,
+    choices: Choices,
     marks: Store,
     overrides: Overrides,
     earlier: Option<Class>,
@@ -58,7 +66,10 @@ impl<'a> Batch<'a> {
         out: PathBuf,
         sandbox: Option<Level>,
     ) -> Result<Batch<'a>> {
-        let roster = inputs.roster.as_deref().map(Roster::read).transpose()?;
+        // The folder is made only once the input is known to be good.
+        let remembered = Choices::stored(&out)?.and_then(|choices| choices.roster);
+        let roster = inputs.roster.clone().or(remembered.filter(|path| path.is_file()));
+        let roster = roster.as_deref().map(Roster::read).transpose()?;
         let not_students: Vec<PathBuf> =
             assignment.folder.iter().cloned().chain([out.clone()]).collect();
         let Download { layout, handins, strays } = Download::open(
@@ -70,20 +81,13 @@ impl<'a> Batch<'a> {
         )?;
         let folder = OutputFolder::open(&out)?;
         let earlier = OutputFolder::class_in(&out)?;
-        if let Some(other) = earlier.as_ref().filter(|class| class.assignment != assignment.name) {
-            bail!(Invalid(format!(
-                "{} holds the grades of `{}`; name another folder with `--out`",
-                out.display(),
-                other.assignment
-            )));
+        if let Some(earlier) = &earlier {
+            identity::require_same_assignment(assignment, &handins, &folder, earlier)?;
         }
-        // A file that was named once goes on applying, so that forgetting the flag loses nothing.
-        let overrides_file = match (&inputs.overrides, &earlier) {
-            (Some(path), _) => std::path::absolute(path)?,
-            (None, Some(class)) if class.overrides_file.is_absolute() => {
-                class.overrides_file.clone()
-            }
-            (None, _) => folder.own_overrides()?.to_owned(),
+        let (choices, notes) = Choices::make(&folder, inputs, earlier.as_ref())?;
+        let overrides_file = match &choices.overrides {
+            Some(path) => path.clone(),
+            None => folder.own_overrides()?.to_owned(),
         };
         let overrides = Overrides::read(&out.join(&overrides_file), assignment)?;
         let class = Class {
@@ -94,16 +98,38 @@ impl<'a> Batch<'a> {
             overrides_file,
             overrides_digest: overrides.digest(),
             can_be_marked: true,
+            lists_members: true,
+            notes,
             ..Class::default()
         };
         // A mistake in a file of marks should show before anyone is graded.
         let marks = Store::of(&out);
         marks.deductions()?;
         marks.sheets(&handins.iter().map(|handin| handin.id.as_str()).collect::<Vec<_>>())?;
-        let mut batch = Batch { assignment, folder, handins, marks, overrides, earlier, class };
+        let credits = HashMap::new();
+        let mut batch = Batch {
+            assignment,
+            folder,
+            handins,
+            credits,
+            choices,
+            marks,
+            overrides,
+            earlier,
+            class,
+        };
         batch.note("These files belong to nobody, and were not graded", strays);
+        let people = batch.handins.iter().flat_map(|handin| &handin.people);
+        let is_anonymous = intake::is_anonymous(layout, people);
+        if is_anonymous && roster.is_some() {
+            let note = "The roster was not used, since Canvas hides whose these submissions are";
+            batch.class.notes.push(note.to_owned());
+        }
+        let roster = roster.as_ref().filter(|_| !is_anonymous);
         roster.inspect(|roster| batch.consult(roster));
-        batch.prepare_overrides(sandbox)?;
+        let absent = batch.form_groups(roster);
+        batch.prepare_overrides(absent, sandbox)?;
+        batch.choices.save(&out)?;
         Ok(batch)
     }
 
@@ -117,51 +143,8 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Takes the students' names from the roster, and finds who is only on one side.
-    fn consult(&mut self, roster: &Roster) {
-        let (mut present, mut strangers) = (HashSet::<usize>::new(), Vec::new());
-        for handin in &mut self.handins {
-            for person in &mut handin.people {
-                let rows = roster.rows_of(person, self.class.layout);
-                present.extend(rows);
-                match rows {
-                    [] => strangers.push(person.id.clone()),
-                    // A group keeps its own name, by which its members are found again.
-                    [row] if person.name.is_none() || self.class.layout != Layout::Moodle => {
-                        let listed = roster.people[*row].clone().unwrap_or_default();
-                        person.name = listed.name.or(person.name.take());
-                        person.email = person.email.take().or(listed.email);
-                    }
-                    _ => {}
-                }
-            }
-        }
-        let absent = roster.people.iter().enumerate().filter(|(row, _)| !present.contains(row));
-        self.class.absent = absent.filter_map(|(_, person)| person.clone()).collect();
-        self.note("These handed in work, and are not on the roster", strangers);
-        self.note("These rows of the roster cannot be read", roster.unreadable.clone());
-    }
-
-    fn prepare_overrides(&mut self, sandbox: Option<Level>) -> Result<()> {
-        let absent: Vec<Handin> = self.class.absent.iter().map(Handin::empty).collect();
-        let current: HashSet<&str> =
-            self.handins.iter().chain(&absent).map(|handin| handin.id.as_str()).collect();
-        let earlier = self.earlier.iter().flat_map(|class| &class.students);
-        let gone: Vec<String> = earlier
-            .map(|student| student.id.clone())
-            .filter(|id| !current.contains(id.as_str()))
-            .collect();
-        let mut known: Vec<&str> = current.into_iter().collect();
-        let reports =
-            std::fs::read_dir(self.folder.path().join("students")).into_iter().flatten().flatten();
-        let reported: Vec<String> =
-            reports.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
-        known.extend(reported.iter().map(String::as_str));
-        known.sort();
-        known.dedup();
-        self.overrides.require_known(&known)?;
-        self.note("These were graded before, and are not among these submissions", gone);
-
+    fn prepare_overrides(&mut self, absent: Vec<Handin>, sandbox: Option<Level>) -> Result<()> {
+        self.address_overrides(&absent)?;
         let mut selected = None;
         for handin in &mut self.handins {
             handin.chosen_files = self.overrides.chosen_files(&handin.id);
@@ -182,13 +165,21 @@ impl<'a> Batch<'a> {
         let undated = undated.map(|handin| handin.id.clone()).collect();
         self.note("Nothing says whether these were late, so they lose nothing unless you give `days_late`", undated);
 
-        // Handing in nothing gives no score, unless the staff give one.
-        let is_new = |handin: &Handin| self.handins.iter().all(|other| other.id != handin.id);
-        let scored: Vec<Handin> = absent
-            .into_iter()
-            .filter(|handin| self.overrides.sets_score(&handin.id) && is_new(handin))
+        // The id of such an entry is also that of the hand-in, so the staff may have meant everyone.
+        let personal: BTreeSet<String> = (self.handins.iter())
+            .filter(|handin| self.overrides.ruling(handin).members.contains_key(&handin.id))
+            .filter_map(|it| Some(format!("{} of `{}`", it.id, self.credit(&it.id).group?.name)))
             .collect();
-        self.handins.extend(scored);
+        let lead =
+            "The overrides of these apply to them alone; to reach a whole group, write its name";
+        self.note(lead, personal.into_iter().collect());
+
+        // Handing in nothing gives no score, unless the staff give one.
+        for handin in absent.into_iter().filter(|handin| self.overrides.sets_score(&handin.id)) {
+            if self.handins.iter().all(|other| other.id != handin.id) {
+                self.handins.push(handin);
+            }
+        }
         self.handins.sort_by(|left, right| left.id.cmp(&right.id));
         Ok(())
     }
@@ -203,17 +194,22 @@ impl<'a> Batch<'a> {
         let (sheet, deductions) = (self.marks.sheet(&handin.id)?, self.marks.deductions()?);
         let waived = sheet.waived_rules();
         let judged = grading::grade_excusing(self.assignment, evidence, &handin.id, &waived);
-        let report = Report { name: handin.name(), ..judged };
-        let basis = Basis { report, waived, ruling: self.overrides.ruling(handin), received };
-        let report = basis.finish(&sheet, &deductions);
+        let Credit { group, standing } = self.credit(&handin.id);
+        let members = group.iter().flat_map(|group| &group.members);
+        let names: Vec<&str> = members.filter_map(|it| it.person.name.as_deref()).collect();
+        let name = (!names.is_empty()).then(|| names.join(" & ")).or_else(|| handin.name());
+        let report = Report { name, ..judged };
+        let mut basis = Basis { report, waived, ruling: self.overrides.ruling(handin), received };
         self.folder.start_grading()?;
         self.folder.bases().replace(&basis, evidence)?;
-        self.folder.write_report(&report)?;
-        let student = Student {
+        let mut student = Student {
             attachments: handin.attachments.clone(),
-            ..Student::new(&report, handin.people.clone(), handin.feedback_prefix.clone())
+            group,
+            standing,
+            ..Student::new(&basis.report, handin.people.clone(), handin.feedback_prefix.clone())
         };
-        Ok((basis.complete(student, &sheet, &deductions), report))
+        let report = self.folder.publish(&mut student, &mut basis, &sheet, &deductions)?;
+        Ok((student, report))
     }
 
     /// `assignment` opens the assignment from any folder, and `arguments` make cugrade grade again.
@@ -227,7 +223,14 @@ impl<'a> Batch<'a> {
         let mut class = Class { students, ..self.class };
         if let Some(earlier) = &self.earlier {
             class.changes = changes::since(earlier, &class);
-            Marks::keep_replaced(self.folder.path(), earlier, &class)?;
+            class.earlier_points = earlier.earlier_points.clone();
+            let points = earlier.points();
+            if points != class.points() && !class.earlier_points.contains(&points) {
+                class.earlier_points.push(points);
+            }
+            if !earlier.lists_members {
+                Marks::given(self.folder.path(), earlier).save(self.folder.path())?;
+            }
         }
         self.folder.bases().write_grading(&Grading {
             assignment: Some(assignment),

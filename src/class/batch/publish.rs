@@ -4,6 +4,7 @@
 //! `class.json` says which marks each report shows, and the next command writes what is missing.
 
 use std::sync::LazyLock;
+use std::{fs, mem};
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -14,7 +15,7 @@ use crate::assignment::{self, Assignment};
 use crate::class::marking::{Deductions, Sheet, Store};
 use crate::class::overrides::Ruling;
 use crate::grading;
-use crate::report::class::{Class, Student};
+use crate::report::class::{Attention, AttentionKind, Class, Student};
 use crate::report::{Report, RubricStatus};
 
 /// What the first release said of a rubric that a person marks.
@@ -37,9 +38,7 @@ impl OutputFolder {
             {
                 self.judge_again(&mut basis, &sheet, assignment)?;
             }
-            let report = basis.finish(&sheet, &deductions);
-            self.write_report(&report)?;
-            *student = summary(student, &report, &basis, &sheet, &deductions);
+            self.publish(student, &mut basis, &sheet, &deductions)?;
             anyhow::Ok(true)
         };
         if !class.can_be_marked {
@@ -49,6 +48,45 @@ impl OutputFolder {
         let wanted = students.filter(|student| only.is_none_or(|id| id == student.id));
         if wanted.map(publish).collect::<Result<Vec<bool>>>()?.contains(&true) {
             self.write_class(class)?;
+        }
+        Ok(())
+    }
+
+    /// Writes a submission's report and those of its members who have their own, and brings its
+    /// summary up to date. Returns the report that all its members may read.
+    pub(super) fn publish(
+        &self,
+        student: &mut Student,
+        basis: &mut Basis,
+        sheet: &Sheet,
+        deductions: &Deductions,
+    ) -> Result<Report> {
+        let report = basis.finish(sheet, deductions);
+        self.write_report(&student.id, &report)?;
+        *student = summary(student, &report, basis, sheet, deductions);
+        for member in student.group.iter_mut().flat_map(|group| &mut group.members) {
+            // No id has a `~`. The group's own folder may be sent to all, so this one is beside it.
+            let folder = format!("{}~{}", student.id, member.id);
+            let Some(ruling) = basis.ruling.members.get(&member.id).cloned() else {
+                let _ = fs::remove_dir_all(self.page(&folder).with_file_name(""));
+                continue;
+            };
+            let shared = mem::replace(&mut basis.ruling, ruling);
+            let (student, name) = (member.id.clone(), member.person.name.clone());
+            let own = Report { student, name, ..basis.finish(sheet, deductions) };
+            basis.ruling = shared;
+            self.write_report(&folder, &own)?;
+            let own = Student { id: folder, ..Student::new(&own, Vec::new(), String::new()) };
+            member.own = Some(Box::new(basis.complete(own, sheet, deductions)));
+        }
+        Ok(report)
+    }
+
+    /// Makes a student's pages again from their `report.json`, if they were emptied or cut short.
+    pub fn mend_pages(&self, student: &str) -> Result<()> {
+        let read = |kind| fs::read(self.page(student).with_extension(kind)).unwrap_or_default();
+        if !read("html").trim_ascii_end().ends_with(b"</html>") || read("md").is_empty() {
+            self.write_report(student, &basis::read(&self.page(student).with_extension("json"))?)?;
         }
         Ok(())
     }
@@ -103,9 +141,15 @@ fn summary(
     sheet: &Sheet,
     deductions: &Deductions,
 ) -> Student {
+    let question = before.standing.question(&before.id);
+    let question = question.map(|reason| Attention { kind: AttentionKind::AmbiguousFile, reason });
+    let own = Student::new(report, before.people.clone(), before.feedback_prefix.clone());
     let student = Student {
         attachments: before.attachments.clone(),
-        ..Student::new(report, before.people.clone(), before.feedback_prefix.clone())
+        group: before.group.clone(),
+        standing: before.standing.clone(),
+        attention: question.or(own.attention),
+        ..own
     };
     basis.complete(student, sheet, deductions)
 }

@@ -1,9 +1,11 @@
 //! Canvas's gradebook import. An empty cell would erase a grade, so other rows and other
 //! assignments are dropped.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 
-use super::{Graded, Marks, Options, Scale, Upload, is_mark};
+use super::{Cell, Graded, Options, Scale, Upload, is_mark};
 use crate::intake::roster::{Roster, Table, letters};
 use crate::report::Points;
 use crate::report::class::Class;
@@ -36,7 +38,6 @@ pub(super) fn fill(
     gradebook: &Roster,
     graded: Graded,
     class: &Class,
-    marks: &Marks,
     options: &Options,
 ) -> Result<()> {
     let table = &gradebook.table;
@@ -48,7 +49,7 @@ pub(super) fn fill(
     let maximum = maximums.map_or("", |row| &row[column]);
     upload.column = table.heads[column].trim().to_owned();
     if is_guess {
-        require_own_marks(gradebook, column, maximum, class, marks)?;
+        require_own_marks(upload, gradebook, &graded, column, maximum, class)?;
         upload.notes.push(format!(
             "No column is named like `{}`, so the gradebook's only assignment was filled in.",
             class.assignment
@@ -57,13 +58,23 @@ pub(super) fn fill(
     let scale = Scale::new(maximum, upload, class, options)?;
 
     let mut kept_rows: Vec<usize> = maximums_row.into_iter().collect();
-    for (row, student) in graded {
+    let mut uneven = BTreeSet::new();
+    for (row, grade) in graded {
         if is_excused(&table.rows[row][column]) {
-            upload.leave("excused in the gradebook", student);
-        } else {
-            upload.put(row, column, student, &scale);
+            upload.leave("excused in the gradebook", grade.id());
+        } else if upload.put(gradebook, [row, column], grade, &scale) == Cell::Changed {
             kept_rows.push(row);
         }
+        let group = grade.submission.group.as_ref();
+        uneven
+            .extend(group.filter(|_| grade.score() != grade.submission.score).map(|it| &*it.name));
+    }
+    if !uneven.is_empty() {
+        upload.notes.push(format!(
+            "In a group assignment, tick \"Assign Grades to Each Student Individually\" before you \
+             import, or Canvas gives one grade to all members of: {}",
+            uneven.into_iter().collect::<Vec<_>>().join(", ")
+        ));
     }
     let filled = &mut upload.table;
     filled.rows = kept_rows.iter().map(|&row| filled.rows[row].clone()).collect();
@@ -98,19 +109,22 @@ fn keep_importable_columns(table: &mut Table, assignment: usize) {
 /// Fails if the column holds a mark that did not come from this class's folder, since it may then
 /// belong to another assignment.
 fn require_own_marks(
+    upload: &Upload,
     gradebook: &Roster,
+    graded: &Graded,
     column: usize,
     maximum: &str,
     class: &Class,
-    marks: &Marks,
 ) -> Result<()> {
     let factor = Table::number(maximum).map_or(1.0, |most| most / class.max_score.value());
     let mut foreign = Vec::new();
-    for (row, given) in marks.by_row(gradebook).into_iter().enumerate() {
-        let cell = gradebook.table.rows[row][column].trim();
-        let scaled = given.iter().map(|points| Points::new(points.value() * factor));
-        let held = Table::number(cell).map(Points::new);
-        let is_own = given.iter().copied().chain(scaled).any(|points| Some(points) == held);
+    for (row, cells) in gradebook.table.rows.iter().enumerate() {
+        let cell = cells[column].trim();
+        let score = graded.get(&row).and_then(|grade| grade.score());
+        let is_right = score.is_some_and(|score| {
+            Table::number(cell).map(Points::new) == Some(Points::new(score.value() * factor))
+        });
+        let is_own = is_right || upload.is_own(row, column, factor);
         if is_mark(cell) && !is_excused(cell) && !is_own {
             foreign.extend(gradebook.people[row].as_ref().map(|person| (person, cell)));
         }
@@ -120,7 +134,7 @@ fn require_own_marks(
         bail!(Invalid(format!(
             "no column is named like `{}`, and the only assignment, `{head}`, holds {} that this \
              folder did not give, such as {cell} for {}\n\
-             help: to overwrite that column, pass `--column '{}'`; otherwise publish the \
+             help: if that is this assignment's column, pass `--column '{}'`; otherwise publish the \
              assignment in Canvas and export the gradebook again",
             class.assignment,
             counted(foreign.len() as u64, "mark"),

@@ -3,24 +3,30 @@
 //! Canvas ignores the end of that name. It gives the report the name of the file that the student
 //! handed in, so the report has to be a file of the same kind, or it will not open.
 
+use std::collections::{BTreeMap, HashSet};
 use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use zip::write::SimpleFileOptions;
 
-use crate::intake::roster::Layout;
+use super::recipients::{Recipients, Route};
+use crate::intake::roster::Roster;
 use crate::report::class::{Class, Student};
 use crate::util::files;
+use crate::util::invalid::Invalid;
 
 const PAGE: &str = "report.html";
+const NO_ATTACHMENT: &str = "Canvas can return a report only in place of a source file, a \
+    notebook or an archive. These students handed in none";
 const PREFACE: &str = "This is the feedback on your work. Canvas gives it the name of a file that \
     you handed in, so do not save it over your own.\n\n";
 
 pub struct Feedback {
     pub zip: Vec<u8>,
+    pub reports: usize,
     /// What the staff should know before they upload it.
     pub notes: Vec<String>,
 }
@@ -36,35 +42,49 @@ enum Form {
     Tar,
 }
 
-/// `page_of` gives the path of a student's page.
-pub fn pack(class: &Class, page_of: impl Fn(&str) -> PathBuf) -> Result<Feedback> {
-    let (mut entries, mut undeliverable, mut is_guessed) = (Vec::new(), Vec::new(), false);
-    for student in &class.students {
-        let page = page_of(&student.id);
-        let own_prefix = student.feedback_prefix.clone();
-        let addressed = if class.layout != Layout::Canvas {
-            Some((Form::Page, own_prefix))
-        } else if student.attachments.is_empty() && !own_prefix.ends_with('/') {
-            is_guessed = true;
-            Some((form_of_graded_file(&page).unwrap_or(Form::Text), own_prefix))
-        } else {
-            best_attachment(student)
+/// `page_of` gives the path of the page in a folder of `students`.
+pub fn pack(
+    class: &Class,
+    gradebook: Option<&Roster>,
+    page_of: impl Fn(&str) -> Result<PathBuf>,
+) -> Result<Feedback> {
+    let (mut entries, mut is_guessed) = (Vec::new(), false);
+    let mut by_hand: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    let recipients = Recipients::new(class, gradebook);
+    for (student, route) in class.students.iter().flat_map(|student| recipients.routes(student)) {
+        let page = page_of(&student.id)?;
+        let addressed = match route {
+            Route::Prefix(prefix) => Ok((Form::Page, prefix)),
+            Route::ByHand(id, reason) => Err((id, reason)),
+            Route::Attachment => {
+                let prefix = student.feedback_prefix.clone();
+                if student.attachments.is_empty() && !prefix.ends_with('/') {
+                    is_guessed = true;
+                    Ok((form_of_graded_file(&page).unwrap_or(Form::Text), prefix))
+                } else {
+                    best_attachment(student).ok_or((student.id.clone(), NO_ATTACHMENT))
+                }
+            }
         };
-        let (form, prefix) = addressed.unwrap_or_else(|| {
-            undeliverable.push(student.id.as_str());
-            (Form::Page, format!("{}/", student.id))
+        let (form, prefix) = addressed.unwrap_or_else(|(id, reason)| {
+            let prefix = format!("{id}/");
+            by_hand.entry(reason).or_default().push(id);
+            (Form::Page, prefix)
         });
         entries.push((format!("{prefix}report.{}", form.extension()), form, page));
     }
-
-    let mut notes = Vec::new();
-    if !undeliverable.is_empty() {
-        notes.push(format!(
-            "Canvas can return a report only in place of a source file, a notebook or an archive. \
-             These students handed in none, so send them ID/{PAGE} from the zip yourself: {}",
-            undeliverable.join(", ")
-        ));
+    // A zip cannot have a name twice.
+    let mut names = HashSet::new();
+    if let Some((name, ..)) = entries.iter().find(|(name, ..)| !names.insert(name)) {
+        bail!(Invalid(format!(
+            "two submissions are for one student, whose report is {name}; let only one count"
+        )));
     }
+
+    let note = |(reason, ids): (&str, Vec<String>)| {
+        format!("{reason}, so send ID/{PAGE} from the zip yourself: {}", ids.join(", "))
+    };
+    let mut notes: Vec<String> = by_hand.into_iter().map(note).collect();
     if is_guessed {
         notes.push(
             "An earlier cugrade graded this folder, and did not record which files went to Canvas. \
@@ -72,8 +92,13 @@ pub fn pack(class: &Class, page_of: impl Fn(&str) -> PathBuf) -> Result<Feedback
                 .to_owned(),
         );
     }
+    let reports = entries.len();
     let contents = entries.into_iter().map(|(name, form, page)| Ok((name, form.contents(&page)?)));
-    Ok(Feedback { zip: zip(contents)?, notes })
+    Ok(Feedback { zip: zip(contents)?, reports, notes })
+}
+
+pub(super) fn has_attachment(student: &Student) -> bool {
+    best_attachment(student).is_some()
 }
 
 /// The form and the feedback prefix of the student's file that suits a report best.

@@ -1,5 +1,5 @@
-//! Every mark that an output folder has given, so that `export` can tell its own earlier marks in
-//! a gradebook from someone else's.
+//! Every mark and comment that an output folder has exported, so that `export` can tell its own in
+//! a gradebook from those that a person entered.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -9,6 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::UPLOAD;
+use super::comments::Comment;
 use crate::class::access;
 use crate::intake::roster::{Layout, Person, Roster, Table};
 use crate::report::Points;
@@ -19,6 +20,9 @@ const FILE_NAME: &str = "marks.json";
 #[derive(Default, Serialize, Deserialize)]
 pub struct Marks {
     by_id: BTreeMap<String, Vec<Mark>>,
+    /// By the number of the Moodle participant.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) comments: BTreeMap<String, Vec<Comment>>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -30,11 +34,13 @@ struct Mark {
 }
 
 impl Marks {
-    /// Gathers the folder's marks: the stored ones, the class's current ones, and the last
-    /// upload's.
+    /// Gathers the stored marks and the last upload's. Any score of a class from the first
+    /// releases may have been exported too.
     pub fn given(folder: &Path, class: &Class) -> Marks {
         let mut marks = Marks::stored(folder);
-        marks.add_class(class);
+        if !class.lists_members {
+            marks.add_class(class);
+        }
         if let Ok(upload) = Roster::read(&folder.join(UPLOAD))
             && upload.system == Some(Layout::Canvas)
         {
@@ -48,18 +54,6 @@ impl Marks {
         marks
     }
 
-    /// Stores the marks that would be forgotten when a regrade replaces the `earlier` class.
-    pub fn keep_replaced(folder: &Path, earlier: &Class, now: &Class) -> Result<()> {
-        let mut marks = Marks::stored(folder);
-        let mut current = Marks::default();
-        current.add_class(now);
-        marks.add_class(earlier);
-        if marks.all().all(|mark| current.contains(mark)) {
-            return Ok(());
-        }
-        marks.save(folder)
-    }
-
     pub fn save(&self, folder: &Path) -> Result<()> {
         access::write(&folder.join(FILE_NAME), serde_json::to_vec(self)?)
     }
@@ -68,14 +62,14 @@ impl Marks {
     pub(super) fn by_row(&self, gradebook: &Roster) -> Vec<Vec<Points>> {
         let mut rows = vec![Vec::new(); gradebook.people.len()];
         for mark in self.all() {
-            for &row in gradebook.rows_of(&mark.person, mark.layout) {
+            for row in gradebook.owner(&mark.person, mark.layout).rows() {
                 rows[row].push(mark.points);
             }
         }
         rows
     }
 
-    /// A file that is missing or damaged holds none. At worst, `export` then asks for `--column`.
+    /// A file that is missing or damaged holds none. `export` then replaces no grade unasked.
     fn stored(folder: &Path) -> Marks {
         let bytes = fs::read(folder.join(FILE_NAME)).unwrap_or_default();
         serde_json::from_slice(&bytes).unwrap_or_default()
@@ -93,7 +87,7 @@ impl Marks {
         }
     }
 
-    fn add(&mut self, person: &Person, layout: Layout, points: Points) {
+    pub(super) fn add(&mut self, person: &Person, layout: Layout, points: Points) {
         let mark = Mark { person: person.clone(), layout, points };
         if !self.contains(&mark) {
             self.by_id.entry(person.id.clone()).or_default().push(mark);

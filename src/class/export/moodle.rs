@@ -1,16 +1,18 @@
-//! Moodle's offline grading worksheet. An empty comment would erase the stored one, so the cells
-//! that we have nothing to say about are kept.
+//! Moodle's offline grading worksheet. Moodle takes every cell of a row, so the upload has only the
+//! rows that change. Each keeps its date, by which Moodle skips what was edited after the download.
 
 use anyhow::{Result, bail};
 
-use super::{Graded, Options, Scale, Upload};
+use super::comments::Comment;
+use super::{Cell, Graded, Options, Scale, Upload};
 use crate::intake::roster::{Roster, Table, letters, modified_column};
 use crate::report::class::Class;
+use crate::report::group::Grade;
 use crate::util::invalid::{Invalid, suggest};
+use crate::util::words::counted;
 
-/// Moodle skips a row whose date is older than the grade's last change. Importing the feedback
-/// counts as a change, and so does an earlier upload, so the date must outlast both.
-const NEVER_STALE: &str = "2099-12-31 23:59";
+/// Some versions of Moodle take a grade of 0 for none. They save this, and show it as 0.00.
+const LEAST_SAVED: f64 = 0.001;
 /// Moodle finds these columns by their exact heads.
 const ENGLISH_HEADS: [&str; 4] =
     ["Identifier", "Grade", "Last modified (grade)", "Feedback comments"];
@@ -37,56 +39,93 @@ pub(super) fn fill(
         None => table.column(&["feedback comments"]),
     };
     let maximum = maximum_column(worksheet, grade)?;
-    let modified = modified_column(table, grade);
     let changeable = table.column(&["grade can be changed"]);
     upload.column = table.heads[grade].trim().to_owned();
-    for (row, student) in graded {
+    let (mut changed, mut commented, mut has_zero) = (Vec::new(), 0, false);
+    for (row, given) in graded {
         let cells = &table.rows[row];
         let scale =
             Scale::new(maximum.map_or("", |column| &cells[column]), upload, class, options)?;
+        let points = scale.points(given).value();
         if changeable.is_some_and(|column| cells[column].trim().eq_ignore_ascii_case("no")) {
-            upload.leave("locked in the worksheet", student);
-        } else if scale.maximum.is_some_and(|most| scale.points(student).value() > most) {
-            upload.leave("above the maximum, which Moodle refuses", student);
-        } else {
-            upload.put(row, grade, student, &scale);
-            if let Some(column) = modified {
-                upload.table.rows[row][column] = NEVER_STALE.to_owned();
-            }
-            let said: Vec<&str> =
-                student.comment.iter().chain(&student.remarks).map(String::as_str).collect();
-            if let Some(column) = comments.filter(|_| !said.is_empty()) {
-                upload.table.rows[row][column] = as_html(&said.join("\n"));
-            }
+            upload.leave("locked in the worksheet", given.id());
+            continue;
+        } else if scale.maximum.is_some_and(|most| points > most) {
+            upload.leave("above the maximum, which Moodle refuses", given.id());
+            continue;
         }
+        let cell = upload.put(worksheet, [row, grade], given, &scale);
+        if cell == Cell::Changed && points == 0.0 {
+            upload.table.rows[row][grade] = scale.cell(LEAST_SAVED);
+            has_zero = true;
+        }
+        // Our comments explain our grade, so they do not go beside someone else's.
+        let is_commented = cell != Cell::Kept
+            && comments.is_some_and(|column| comment(upload, worksheet, [row, column], given));
+        commented += u64::from(is_commented);
+        changed.extend((cell == Cell::Changed || is_commented).then_some(row));
     }
-    upload.notes.push(String::from(match modified {
-        Some(_) => {
-            "These rows replace grades and comments that were changed in Moodle after you \
-             downloaded the worksheet."
-        }
-        None => {
-            "The worksheet's `Last modified (grade)` column cannot be found. When you upload it, \
-             tick \"Allow updating records that have been modified more recently\", or Moodle may \
-             skip every grade."
-        }
-    }));
-    keep_importable_cells(&mut upload.table, worksheet, comments);
+    if commented > 0 {
+        upload.notes.push(format!("It changes {}.", counted(commented, "comment")));
+    }
+    if has_zero {
+        upload.notes.push(format!(
+            "A score of 0 is written as {LEAST_SAVED}, since some versions of Moodle save no 0."
+        ));
+    }
+    if !changed.is_empty() {
+        upload.notes.push(advice(table, grade, &changed).to_owned());
+    }
+    upload.table.rows = changed.iter().map(|&row| upload.table.rows[row].clone()).collect();
+    // A worksheet has the comments without their formatting, which a needless upload would lose.
+    let mut unused: Vec<usize> = comments.into_iter().filter(|_| commented == 0).collect();
+    if let (None, Some(date)) = (comments, modified_column(table, grade)) {
+        // In any language, Moodle puts the comments last.
+        let needed = [Some(grade), worksheet.own_column];
+        unused.extend((date + 1..table.heads.len()).filter(|&at| !needed.contains(&Some(at))));
+    }
+    keep_importable_columns(&mut upload.table, worksheet, &unused);
     Ok(())
 }
 
-fn keep_importable_cells(table: &mut Table, worksheet: &Roster, comments: Option<usize>) {
+/// Puts what the staff said into a cell, and returns whether that changed it.
+fn comment(upload: &mut Upload, worksheet: &Roster, at: [usize; 2], grade: Grade) -> bool {
+    let ([row, column], result) = (at, grade.result());
+    let said: Vec<&str> =
+        result.comment.iter().chain(&result.remarks).map(String::as_str).collect();
+    let Some(person) = &worksheet.people[row] else { return false };
+    let earlier = upload.marks.comments.get(&person.id).map_or(&[][..], Vec::as_slice);
+    let cell = &mut upload.table.rows[row][column];
+    let Some(comment) = Comment::after(cell, &said.join("\n"), earlier) else { return false };
+    *cell = comment.cell();
+    if !earlier.contains(&comment) {
+        upload.marks.comments.entry(person.id.clone()).or_default().push(comment);
+    }
+    true
+}
+
+fn advice(table: &Table, grade: usize, changed: &[usize]) -> &'static str {
+    let has_dates = modified_column(table, grade).is_none_or(|column| {
+        changed.iter().any(|&row| table.rows[row][column].contains(char::is_numeric))
+    });
+    if has_dates && letters(&table.heads[grade]) != "grade" {
+        "Moodle reads only English dates, so it may skip rows that were graded before. Upload this \
+         before feedback.zip. If nobody has graded in Moodle since you downloaded the worksheet, \
+         tick \"Allow updating records that have been modified more recently\"."
+    } else {
+        "Upload this before feedback.zip. Moodle skips each row that has changed there since you \
+         downloaded the worksheet; for those, download it again and export again."
+    }
+}
+
+fn keep_importable_columns(table: &mut Table, worksheet: &Roster, unused: &[usize]) {
     for head in ENGLISH_HEADS {
         if let Some(column) = table.column(&[head]) {
             table.heads[column] = head.to_owned();
         }
     }
-    let rows = std::mem::take(&mut table.rows).into_iter().zip(&worksheet.people);
-    table.rows = rows.filter(|(_, person)| person.is_some()).map(|(row, _)| row).collect();
-    // A column with no comment in it could only erase those that were written in Moodle since.
-    let unused = comments.filter(|&column| table.rows.iter().all(|row| row[column].is_empty()));
     let mut columns: Vec<usize> =
-        (0..table.heads.len()).filter(|&column| Some(column) != unused).collect();
+        (0..table.heads.len()).filter(|column| !unused.contains(column)).collect();
     // Moodle takes any order, except that it ignores comments in the first column.
     columns.sort_by_key(|&column| Some(column) != worksheet.own_column);
     table.select(&columns);
@@ -125,14 +164,4 @@ fn maximum_column(worksheet: &Roster, grade: usize) -> Result<Option<usize>> {
         [only] => Some(only),
         _ => constant.into_iter().find(|&column| column == grade + 1),
     })
-}
-
-/// Moodle stores a comment as HTML. The opening tag also keeps a spreadsheet from seeing a formula.
-fn as_html(comment: &str) -> String {
-    let line = |line: &str| {
-        let escaped = line.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        // A browser would collapse the indentation of quoted code.
-        escaped.replace('\t', "    ").replace("  ", "&nbsp; ")
-    };
-    format!("<p>{}</p>", comment.trim_end().lines().map(line).collect::<Vec<_>>().join("<br>"))
 }

@@ -5,11 +5,12 @@ use anyhow::{Result, bail};
 use super::{Options, Upload};
 use crate::intake::roster::Table;
 use crate::report::Points;
-use crate::report::class::{Class, Student};
+use crate::report::class::Class;
+use crate::report::group::Grade;
 use crate::util::invalid::Invalid;
 
 pub(super) struct Scale {
-    factor: f64,
+    pub factor: f64,
     pub maximum: Option<f64>,
     has_decimal_comma: bool,
 }
@@ -58,11 +59,11 @@ impl Scale {
         Ok(Scale { factor, maximum, has_decimal_comma })
     }
 
-    pub fn points(&self, student: &Student) -> Points {
-        Points::new(student.score.unwrap_or_default().value() * self.factor)
+    pub fn points(&self, grade: Grade) -> Points {
+        Points::new(grade.score().unwrap_or_default().value() * self.factor)
     }
 
-    pub fn cell(&self, points: Points) -> String {
+    pub fn cell(&self, points: f64) -> String {
         points.to_string().replace('.', if self.has_decimal_comma { "," } else { "." })
     }
 }

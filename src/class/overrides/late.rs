@@ -58,9 +58,9 @@ impl Policy {
 
     /// How many days late the hand-in was, or `None` if it has no time or flag and the staff gave
     /// none.
-    pub fn days_late(&self, handin: &Handin, decisions: Option<&Decisions>) -> Option<u64> {
-        let own_due = decisions.and_then(|decisions| decisions.due);
-        let extension = decisions.and_then(|decisions| decisions.extension_days).unwrap_or(0);
+    pub fn days_late(&self, handin: &Handin, decisions: &Decisions) -> Option<u64> {
+        let own_due = decisions.due;
+        let extension = decisions.extension_days.unwrap_or(0);
         let by_time = || {
             let zone = self.zone()?;
             let due = own_due.or(self.due)?.0.in_zone(&zone)?.to_zoned_datetime(zone.clone());
@@ -74,12 +74,12 @@ impl Policy {
         // extension covers it.
         let by_flag =
             || Some(u64::from(handin.is_flagged_late? && own_due.is_none() && extension == 0));
-        let by_staff = decisions.and_then(|decisions| decisions.days_late);
+        let by_staff = decisions.days_late;
         by_staff.map(|days| days.saturating_sub(extension).into()).or_else(by_time).or_else(by_flag)
     }
 
     /// The percentage to take off, and why.
-    pub fn penalty(&self, handin: &Handin, decisions: Option<&Decisions>) -> Option<(f64, String)> {
+    pub fn penalty(&self, handin: &Handin, decisions: &Decisions) -> Option<(f64, String)> {
         let days = self.days_late(handin, decisions).filter(|&days| days > 0)?;
         let percent = (self.percent_per_day * days as f64).min(self.max_percent.unwrap_or(100.0));
         Some((percent, format!("{} late: {percent}% of the points", counted(days, "day"))))

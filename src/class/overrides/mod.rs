@@ -1,9 +1,10 @@
 //! The staff's own decisions: scores, comments, lateness. They are laid over each report last.
 
+mod addressees;
 mod late;
 mod ruling;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::path::Path;
 
@@ -13,9 +14,11 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::ruling::Ruling;
 
+use self::addressees::Addressees;
 use self::late::{Deadline, Policy};
 use crate::assignment::Assignment;
 use crate::intake::Handin;
+use crate::report::group::Group;
 use crate::util::invalid::{Invalid, suggest};
 use crate::util::yaml::Document;
 
@@ -25,6 +28,8 @@ pub struct Overrides {
     document: Document,
     late: Option<Policy>,
     students: BTreeMap<String, Decisions>,
+    /// By the id of the hand-in.
+    addressees: HashMap<String, Addressees>,
 }
 
 #[derive(Deserialize)]
@@ -48,10 +53,38 @@ struct Decisions {
     extension_days: Option<u16>,
     days_late: Option<u16>,
     files: BTreeMap<String, String>,
+    counts: bool,
+}
+
+impl Decisions {
+    /// Lays another entry over this one. Their adjustments add up, and both comments stay.
+    fn and(mut self, other: &Decisions) -> Decisions {
+        for (name, mark) in &other.rubrics {
+            let own = self.rubrics.entry(name.clone()).or_default();
+            own.score = mark.score.or(own.score);
+            own.comment = mark.comment.clone().or(own.comment.take());
+        }
+        self.files.extend(other.files.clone());
+        // An adjustment must still tell on a score that was set for the whole group.
+        let adjusted = self.score.map(|score| (score + other.adjust.unwrap_or(0.0)).max(0.0));
+        Decisions {
+            comment: paragraphs(self.comment, other.comment.clone()),
+            adjust: self.adjust.into_iter().chain(other.adjust).reduce(|left, right| left + right),
+            score: other.score.or(adjusted),
+            due: other.due.or(self.due),
+            extension_days: other.extension_days.or(self.extension_days),
+            days_late: other.days_late.or(self.days_late),
+            ..self
+        }
+    }
+}
+
+fn paragraphs(first: Option<String>, second: Option<String>) -> Option<String> {
+    first.into_iter().chain(second).reduce(|first, second| format!("{first}\n\n{second}"))
 }
 
 /// Written as a number, or with these keys.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, remote = "Self")]
 struct Mark {
     score: Option<f64>,
@@ -62,7 +95,7 @@ impl Overrides {
     pub fn read(path: &Path, assignment: &Assignment) -> Result<Overrides, Invalid> {
         let document = Document::read(path)?;
         let OverridesFile { late, students, .. } = document.parse()?;
-        let overrides = Overrides { document, late, students };
+        let overrides = Overrides { document, late, students, addressees: HashMap::new() };
         if let Some((key, problem)) = overrides.late.as_ref().and_then(Policy::problem) {
             return Err(overrides.document.error_in(&["late", key], problem));
         }
@@ -119,15 +152,42 @@ impl Overrides {
         within(&["adjust"], decisions.adjust, -total, total)
     }
 
-    /// Fails if the overrides name a student who is not in `ids`. A misspelt id would otherwise do
-    /// nothing, unnoticed.
-    pub fn require_known(&self, ids: &[&str]) -> Result<(), Invalid> {
-        let is_unknown = |id: &&String| !ids.iter().any(|known| known.eq_ignore_ascii_case(id));
-        self.students.keys().find(is_unknown).map_or(Ok(()), |id| {
-            let nearest = suggest(id, ids.iter().copied());
-            let message = format!("there is no student `{id}`; {nearest}");
-            Err(self.document.error_in(&["students", id], &message))
-        })
+    /// Learns whom each entry is about. `handins` has the id and the group of every hand-in, and of
+    /// everyone who handed in nothing. `gone` were graded before.
+    ///
+    /// It fails if an entry is about nobody, since a misspelt id would do nothing, unnoticed.
+    pub fn address(
+        &mut self,
+        handins: &[(&str, Option<&Group>)],
+        whole_groups: &[String],
+        gone: &[String],
+    ) -> Result<(), Invalid> {
+        self.addressees = addressees::of_handins(handins, whole_groups);
+        let known: BTreeSet<&str> =
+            self.addressees.values().flat_map(Addressees::all).map(String::as_str).collect();
+        for id in self.students.keys().filter(|id| !known.contains(&*id.to_lowercase())) {
+            let is_meant = |name: &str| name.to_lowercase() == id.to_lowercase();
+            let groups = || handins.iter().filter_map(|&(own, group)| Some((own, group?)));
+            let member = groups().flat_map(|(_, it)| &it.members).find(|it| is_meant(&it.id));
+            let message = match groups().find(|(own, _)| is_meant(own)) {
+                Some((_, group)) => format!(
+                    "`{id}` is both a student's id and that of the group `{}`; write the group's \
+                     name, or {}",
+                    group.name,
+                    match member.and_then(|member| member.aliases.last()) {
+                        Some(alias) => format!("`{alias}` for the student"),
+                        None => "the student's id as the roster has it".to_owned(),
+                    }
+                ),
+                None if member.is_some() => format!("two students have the id `{id}`; use another"),
+                None if gone.iter().any(|gone| is_meant(gone)) => continue,
+                None => {
+                    format!("there is no student `{id}`; {}", suggest(id, known.iter().copied()))
+                }
+            };
+            return Err(self.document.error_in(&["students", id], &message));
+        }
+        Ok(())
     }
 
     pub fn digest(&self) -> String {
@@ -138,43 +198,89 @@ impl Overrides {
         self.late.as_ref().is_some_and(Policy::has_deadline)
     }
 
-    fn decisions(&self, id: &str) -> Option<&Decisions> {
-        let found = self.students.iter().find(|(known, _)| known.eq_ignore_ascii_case(id));
-        found.map(|(_, decisions)| decisions)
+    fn entries<'a>(&'a self, names: &'a [String]) -> impl Iterator<Item = &'a Decisions> {
+        let entries = self.students.iter().filter(|(id, _)| names.contains(&id.to_lowercase()));
+        entries.map(|(_, decisions)| decisions)
     }
 
-    pub fn sets_score(&self, id: &str) -> bool {
-        self.decisions(id).is_some_and(|decisions| decisions.score.is_some())
+    /// What is decided for everyone that a hand-in counts for.
+    fn decisions(&self, handin: &str) -> Decisions {
+        let names = self.addressees.get(handin).map_or(&[][..], |names| &names.everyone);
+        self.entries(names).fold(Decisions::default(), Decisions::and)
     }
 
-    pub fn chosen_files(&self, id: &str) -> BTreeMap<String, String> {
-        self.decisions(id).map(|decisions| decisions.files.clone()).unwrap_or_default()
+    pub fn has_entry(&self, name: &str) -> bool {
+        self.entries(&[name.to_lowercase()]).next().is_some()
+    }
+
+    pub fn says_it_counts(&self, name: &str) -> bool {
+        self.entries(&[name.to_lowercase()]).any(|decisions| decisions.counts)
+    }
+
+    pub fn sets_score(&self, handin: &str) -> bool {
+        self.decisions(handin).score.is_some()
+    }
+
+    /// A group has one set of files, so a member's entry chooses for all, unless that member has
+    /// another hand-in.
+    pub fn chosen_files(&self, handin: &str) -> BTreeMap<String, String> {
+        let members = self.addressees.get(handin).into_iter().flat_map(|names| &names.members);
+        let members = members.filter(|(id, _)| id == handin || !self.addressees.contains_key(id));
+        let entries = members.flat_map(|(_, names)| self.entries(names));
+        entries.fold(self.decisions(handin), Decisions::and).files
     }
 
     /// Whether there is a late policy, but nothing shows whether this hand-in was late.
     pub fn cannot_tell_lateness(&self, handin: &Handin) -> bool {
         let decisions = self.decisions(&handin.id);
-        self.late.as_ref().is_some_and(|late| late.days_late(handin, decisions).is_none())
+        self.late.as_ref().is_some_and(|late| late.days_late(handin, &decisions).is_none())
     }
 
     pub fn ruling(&self, handin: &Handin) -> Ruling {
-        let decisions = self.decisions(&handin.id);
-        let late = self.late.as_ref().and_then(|late| late.penalty(handin, decisions));
-        let Some(Decisions { rubrics, comment, adjust, score, .. }) = decisions else {
-            return Ruling { late, ..Ruling::default() };
-        };
+        let shared = self.ruling_from(handin, self.decisions(&handin.id));
+        let members = self.addressees.get(&handin.id).into_iter().flat_map(|it| &it.members);
+        let rulings = members.map(|(id, names)| {
+            let own = self.entries(names).fold(Decisions::default(), Decisions::and);
+            let ruling = Ruling {
+                comment: shared.comment.clone(),
+                own_comment: own.comment.clone(),
+                ..self.ruling_from(handin, self.decisions(&handin.id).and(&own))
+            };
+            (id.clone(), ruling)
+        });
+        let members = rulings.filter(|(_, ruling)| *ruling != shared).collect();
+        Ruling { members, ..shared }
+    }
+
+    fn ruling_from(&self, handin: &Handin, decisions: Decisions) -> Ruling {
+        let late = self.late.as_ref().and_then(|late| late.penalty(handin, &decisions));
+        let Decisions { rubrics, comment, adjust, score, .. } = decisions;
         let scores = rubrics.iter().filter_map(|(name, mark)| Some((name.clone(), mark.score?)));
         let comments =
             rubrics.iter().filter_map(|(name, mark)| Some((name.clone(), mark.comment.clone()?)));
         Ruling {
             scores: scores.collect(),
             comments: comments.collect(),
-            comment: comment.clone(),
-            adjust: *adjust,
-            total: *score,
+            comment,
+            adjust,
+            total: score,
             late,
+            ..Ruling::default()
         }
     }
+}
+
+/// Whether a file holds any decision. One that is not valid is taken to.
+pub fn decides(path: &Path) -> bool {
+    let is_blank = |text: &str| text.trim().is_empty();
+    Document::read(path).is_ok_and(|document| match document.parse::<OverridesFile>() {
+        Ok(file) => file.late.is_some() || !file.students.is_empty(),
+        Err(_) => !is_blank(&document.text),
+    })
+}
+
+pub fn digest_of(path: &Path) -> Option<String> {
+    Some(digest(&Document::read(path).ok()?.text))
 }
 
 pub fn digest(text: &str) -> String {
@@ -222,8 +328,10 @@ mod tests {
             ("s".into(), crate::intake::Time::parse("2026-10-09 12:00"));
         crate::util::fuzz::survives(&[written.as_bytes()], |bytes| {
             std::fs::write(&file, bytes).unwrap();
-            Overrides::read(file.path(), &assignment)
-                .is_ok_and(|read| !read.cannot_tell_lateness(&handin))
+            Overrides::read(file.path(), &assignment).is_ok_and(|mut read| {
+                read.address(&[("s", None)], &[], &[]).is_ok()
+                    && !read.cannot_tell_lateness(&handin)
+            })
         });
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::report::{AdjustmentKind, Points, Report};
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ruling {
     /// By rubric.
     pub scores: BTreeMap<String, f64>,
@@ -18,11 +18,18 @@ pub struct Ruling {
     pub total: Option<f64>,
     /// The percentage to take off, and why.
     pub late: Option<(f64, String)>,
+    /// What is said to one member of a group, after what is said to all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_comment: Option<String>,
+    /// The whole ruling of each member of the group for whom it is different, by their id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub members: BTreeMap<String, Ruling>,
 }
 
 impl Ruling {
     pub fn apply(&self, report: &mut Report) {
-        report.comment = self.comment.clone().or(report.comment.take());
+        let to_all = self.comment.clone().or(report.comment.take());
+        report.comment = super::paragraphs(to_all, self.own_comment.clone());
         for rubric in &mut report.rubrics {
             rubric.comment = self.comments.get(&rubric.name).cloned().or(rubric.comment.take());
             if let Some(&score) = self.scores.get(&rubric.name) {

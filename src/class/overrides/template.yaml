@@ -10,7 +10,7 @@ format: 1
 #   grace_minutes: 15
 
 students:
-#   "40417":                     # the id on the class page
+#   "40417":                     # the id on the class page, or a group's name
 #     rubrics:
 #       output: 30
 #       style: { score: 8, comment: Name your kernels after what they compute. }
@@ -20,3 +20,4 @@ students:
 #     extension_days: 2          # or `due`, with a time of their own
 #     days_late: 3               # where the download does not say
 #     files: { lab.cu: final/lab-v2.cu }
+#     counts: true               # for a draft, or one of a group's several hand-ins

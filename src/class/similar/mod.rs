@@ -14,6 +14,7 @@ use super::batch::{Bases, OutputFolder};
 use crate::class::access;
 use crate::evidence::SourceFile;
 use crate::intake::{Download, Expected};
+use crate::report::class::Student;
 use crate::util::files;
 use crate::util::invalid::Invalid;
 
@@ -50,9 +51,9 @@ impl Leads {
                     path.display()
                 )));
             }
-            for (id, files) in submissions(path)? {
+            for (id, work) in submissions(path)? {
                 students.push(if is_earlier { path.join(id).display().to_string() } else { id });
-                works.push(Work { files, is_earlier });
+                works.push(Work { is_earlier, group: work.group.filter(|_| !is_earlier), ..work });
             }
             let grading = Bases::of(path).grading();
             given.extend(grading.starter.into_iter().chain(grading.harness));
@@ -83,22 +84,24 @@ impl Leads {
 }
 
 /// The code of each student in a folder that `grade` wrote, or else in a download as it came.
-fn submissions(path: &Path) -> Result<Vec<(String, Vec<SourceFile>)>> {
+fn submissions(path: &Path) -> Result<Vec<(String, Work)>> {
     #[derive(Deserialize)]
     struct Graded {
         sources: Vec<SourceFile>,
     }
     if let Some(class) = OutputFolder::class_in(path)? {
         access::close_folder(path)?;
-        let read = |id: String| {
+        let read = |Student { id, group, .. }| {
             let report = files::read(&path.join("students").join(&id).join("report.json"))?;
-            Ok((id, serde_json::from_slice::<Graded>(&report)?.sources))
+            let files = serde_json::from_slice::<Graded>(&report)?.sources;
+            Ok((id, Work { files, is_earlier: false, group: group.map(|group| group.name) }))
         };
-        return class.students.into_par_iter().map(|student| read(student.id)).collect();
+        return class.students.into_par_iter().map(read).collect();
     }
     let handins = Download::open(path, None, None, &[], &[])?.handins;
-    let read = handins
-        .par_iter()
-        .map(|handin| (handin.id.clone(), handin.read(Expected::default()).sources()));
+    let read = handins.par_iter().map(|handin| {
+        let files = handin.read(Expected::default()).sources();
+        (handin.id.clone(), Work { files, is_earlier: false, group: None })
+    });
     Ok(read.collect())
 }

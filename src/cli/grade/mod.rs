@@ -47,7 +47,7 @@ struct InputFlags {
     /// How the files are named in any other layout, as in 'Lab 3_{id}_attempt_{time}_{file}'
     #[arg(long)]
     pattern: Option<Pattern>,
-    /// The class list, to name students and find who handed in nothing; a gradebook will do
+    /// The class list, to name students, form groups and find who handed in nothing; a gradebook will do
     #[arg(long, value_name = "CSV")]
     roster: Option<PathBuf>,
     /// Your scores, comments and late policy [default: overrides.yaml in the output folder]

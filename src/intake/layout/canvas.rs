@@ -1,7 +1,7 @@
 //! Canvas's flat download: `NAME[_LATE]_USER_ATTACHMENT_FILE`.
 
 use super::{Download, Item};
-use crate::intake::roster::{Layout, Roster};
+use crate::intake::roster::{Layout, Person, Roster};
 
 /// One way to read a file's name.
 struct Reading {
@@ -43,6 +43,11 @@ fn readings(whole: &str) -> Vec<Reading> {
         })
     };
     (1..parts.len()).filter_map(read_at).collect()
+}
+
+/// Whether these are the people of a download in which Canvas hides who each student is.
+pub fn is_anonymous<'a>(layout: Layout, mut people: impl Iterator<Item = &'a Person>) -> bool {
+    layout == Layout::Canvas && people.all(|person| person.name.is_none())
 }
 
 pub(super) fn split(items: &[Item], roster: Option<&Roster>) -> Option<Download> {

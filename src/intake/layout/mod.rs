@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
+pub use self::canvas::is_anonymous;
 pub use self::pattern::Pattern;
 
 use super::archive::{self, Budget};

@@ -31,5 +31,10 @@ pub(super) fn split(items: &[Item]) -> Option<Download> {
             (false, _) => format!("{}file_", &parts["prefix"]),
         };
     }
+    // Under anonymous marking, every name is the site's word for a participant.
+    let name = |index: usize| &download.handins[index].people[0].name;
+    if download.handins.len() > 1 && (1..download.handins.len()).all(|at| name(at) == name(0)) {
+        download.handins.iter_mut().for_each(|handin| handin.people[0].name = None);
+    }
     download.if_recognised(items)
 }

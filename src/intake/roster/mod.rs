@@ -1,5 +1,7 @@
 //! Who is in the class: a Canvas gradebook, a Moodle worksheet, or any CSV with a column of ids.
 
+mod finding;
+mod groups;
 mod table;
 mod worksheet;
 
@@ -9,11 +11,16 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-pub use self::table::{Table, letters};
+pub use self::finding::Owner;
+use self::groups::Groups;
+pub use self::groups::ListedGroup;
+pub use self::table::{Origin, Table, letters};
 pub use self::worksheet::modified_column;
-use self::worksheet::{identifier_column, participant};
+use self::worksheet::{identifier_column, name_column, participant, says_draft};
 use crate::util::invalid::Invalid;
 
+/// Canvas's list of a group set has its own ids under this head, beside those of other systems.
+const CANVAS_ID_HEAD: &str = "canvas user id";
 const ID_HEADS: &[&str] = &[
     "id",
     "identifier",
@@ -28,9 +35,13 @@ const ID_HEADS: &[&str] = &[
     "login",
     "netid",
     "github username",
+    CANVAS_ID_HEAD,
+    "user id",
+    "login id",
 ];
 const EMAIL_HEADS: &[&str] = &["email", "email address"];
-const NAME_HEADS: &[&str] = &["student", "name", "full name", "student name"];
+const NAME_HEADS: &[&str] = &["name", "full name", "student name", "student"];
+const GROUP_HEADS: &[&str] = &["group", "group name"];
 /// A Canvas gradebook has rows that describe its columns. They start with these labels.
 const CANVAS_LABELS: [&str; 3] = ["pointspossible", "manualposting", "muted"];
 /// A spreadsheet's sum of the ids looks like an id, so such a row is known by its name.
@@ -65,6 +76,16 @@ pub struct Roster {
     pub people: Vec<Option<Person>>,
     /// The rows that cannot be read as a student, such as a total, each with its line and the cause.
     pub unreadable: Vec<String>,
+    /// Where each row was in the file.
+    pub origins: Vec<Origin>,
+    /// The column that is headed as that of the groups.
+    pub group_column: Option<usize>,
+    /// Every column that may hold a student's id.
+    id_columns: Vec<usize>,
+    has_canvas_ids: bool,
+    /// The columns that hold neither ids nor names.
+    other_columns: Vec<usize>,
+    groups: Groups,
     rows: HashMap<Key, Vec<usize>>,
 }
 
@@ -74,28 +95,31 @@ enum Key {
     Own(String),
     Id(String),
     Name(String),
-    Group(String),
 }
 
 impl Roster {
     pub fn read(path: &Path) -> Result<Roster> {
         let (mut table, origins) = Table::read(path)?;
-        for column in table.columns(ID_HEADS) {
+        for column in table.columns(&[ID_HEADS, &["student"]].concat()) {
             table.rows.iter_mut().for_each(|row| drop_decimal_zero(&mut row[column]));
         }
         let (system, own_column) = system(&table).unzip();
         let mut id_columns = table.columns(&[ID_HEADS, EMAIL_HEADS].concat());
         id_columns.retain(|&column| system != Some(Layout::Canvas) || Some(column) != own_column);
-        let name_columns = match (table.column(NAME_HEADS), system) {
+        let name_heads = if system == Some(Layout::Canvas) { &["student"] } else { NAME_HEADS };
+        let name_columns = match (table.column(name_heads), system.zip(own_column)) {
             (Some(column), _) => vec![column],
-            (None, Some(Layout::Moodle)) => {
-                let next = own_column.map(|column| column + 1);
-                next.filter(|&column| column < table.heads.len()).into_iter().collect()
-            }
+            (None, Some((Layout::Moodle, own))) => name_column(&table, own).into_iter().collect(),
             _ => {
                 table.columns(&["first name", "given name", "last name", "family name", "surname"])
             }
         };
+        let group_column = table.column(GROUP_HEADS);
+        if system.is_none() {
+            // This is the head of the names in a gradebook, and of the ids in `grades.csv`.
+            id_columns.extend(table.column(&["student"]));
+            id_columns.extend(group_column.filter(|_| id_columns.len() + name_columns.len() == 0));
+        }
         if own_column.is_none() && id_columns.is_empty() && name_columns.is_empty() {
             bail!(Invalid(format!(
                 "{} has no column that names students; head one `id`, `username`, `email` or \
@@ -104,11 +128,21 @@ impl Roster {
                 table.heads.join("`, `")
             )));
         }
-        let (email_column, group_column) = (table.column(EMAIL_HEADS), table.column(&["group"]));
+        let canvas_column = table.column(&[CANVAS_ID_HEAD]).filter(|_| system.is_none());
+        let email_column = table.column(EMAIL_HEADS);
+        let naming = [&id_columns[..], &name_columns, own_column.as_slice()].concat();
+        let other_columns: Vec<usize> =
+            (0..table.heads.len()).filter(|column| !naming.contains(column)).collect();
+        // Moodle translates the heads, so there any column may be that of the groups.
+        let group_columns = match (group_column, system) {
+            (None, Some(Layout::Moodle)) => &other_columns[..],
+            _ => group_column.as_slice(),
+        };
+        let mut groups = Groups::default();
 
         let (mut people, mut rows) = (Vec::new(), HashMap::<Key, Vec<usize>>::new());
         let mut unreadable = Vec::new();
-        for (index, (row, origin)) in table.rows.iter().zip(origins).enumerate() {
+        for (index, (row, origin)) in table.rows.iter().zip(&origins).enumerate() {
             let cell = |column: usize| Some(row[column].trim()).filter(|cell| !cell.is_empty());
             let name = name_columns
                 .iter()
@@ -126,7 +160,9 @@ impl Roster {
             let mut telling = name_columns.iter().copied().chain(own_column).chain(0..row.len());
             let label = telling.find_map(cell).unwrap_or_default();
             let problem = match id {
-                _ if origin.overflows && system.is_some() => Some("has more cells than the heads"),
+                _ if origin.overflows && (system.is_some() || group_column.is_some()) => {
+                    Some("has more cells than the heads")
+                }
                 Some(_) if system.is_some() && SUMMARY_NAMES.contains(&letters(&name).as_str()) => {
                     Some("is not a student")
                 }
@@ -142,10 +178,13 @@ impl Roster {
                 people.push(None);
                 continue;
             };
+            let own = own.or(canvas_column.and_then(cell));
             let keys = (own.map(|own| Key::Own(plain_id(own))).into_iter())
                 .chain(ids.iter().map(|id| Key::Id(plain_id(id))))
-                .chain(spellings(&name).map(Key::Name))
-                .chain(group_column.and_then(cell).map(|group| Key::Group(letters(group))));
+                .chain(spellings(&name).map(Key::Name));
+            for &column in group_columns {
+                groups.add(index, column, &row[column], system == Some(Layout::Moodle));
+            }
             for key in keys {
                 let found = rows.entry(key).or_default();
                 found.extend((found.last() != Some(&index)).then_some(index));
@@ -153,10 +192,24 @@ impl Roster {
             people.push(Some(Person {
                 id: id.trim_start_matches('#').to_owned(),
                 email: email_column.and_then(cell).map(String::from),
-                name: Some(name.clone()).filter(|name| !name.is_empty()),
+                name: Some(name.clone()).filter(|name| name.contains(char::is_alphabetic)),
             }));
         }
-        Ok(Roster { table, system, own_column, people, unreadable, rows })
+        id_columns.extend(own_column);
+        Ok(Roster {
+            table,
+            system,
+            own_column,
+            people,
+            unreadable,
+            origins,
+            group_column,
+            id_columns,
+            has_canvas_ids: canvas_column.is_some(),
+            other_columns,
+            groups,
+            rows,
+        })
     }
 
     pub fn has_id(&self, id: &str) -> bool {
@@ -165,25 +218,27 @@ impl Roster {
             .any(|key| self.rows.contains_key(key))
     }
 
-    /// The row of a person from a download, or the rows of a Moodle group. It is empty if the match
-    /// is not certain.
-    pub fn rows_of(&self, person: &Person, layout: Layout) -> &[usize] {
-        let rows = |key: Key| self.rows.get(&key).map(Vec::as_slice);
-        let one = |key: Key| rows(key).filter(|rows| rows.len() == 1);
-        let (id, name) =
-            (plain_id(&person.id), letters(person.name.as_ref().unwrap_or(&person.id)));
-        // A group's number may equal some participant's.
-        let group = rows(Key::Group(name.clone())).filter(|_| layout == Layout::Moodle);
-        let has_own_ids = matches!(layout, Layout::Canvas | Layout::Moodle);
-        let found = if self.system == Some(layout) {
-            group.or_else(|| one(Key::Own(id)))
-        } else {
-            (one(Key::Id(id.clone())).filter(|_| !has_own_ids || self.system.is_none()))
-                .or_else(|| one(Key::Id(plain_id(person.email.as_ref()?))))
-                .or_else(|| one(Key::Own(id)).filter(|_| layout == Layout::Folders))
-                .or_else(|| one(Key::Name(name)))
-        };
-        found.unwrap_or_default()
+    /// A row's ids, with each kind in the same place for every row. Some may be empty.
+    pub fn ids_of(&self, row: usize) -> Vec<&str> {
+        let own = self.people[row].as_ref().map_or("", |person| &person.id);
+        let others = self.id_columns.iter().map(|&column| self.table.rows[row][column].trim());
+        std::iter::once(own).chain(others).collect()
+    }
+
+    /// The place of this id among those of the row.
+    pub fn kind_of_id(&self, row: usize, id: &str) -> Option<usize> {
+        self.ids_of(row).iter().position(|listed| plain_id(listed) == plain_id(id))
+    }
+
+    pub fn group_of(&self, row: usize) -> Option<&ListedGroup> {
+        self.groups.of_row(row, &self.table.rows[row][self.group_column?])
+    }
+
+    /// Whether a Moodle worksheet says that the row's work was never submitted.
+    pub fn is_draft(&self, row: usize) -> bool {
+        let mut columns = self.other_columns.iter().filter(|&&it| Some(it) != self.group_column);
+        self.system == Some(Layout::Moodle)
+            && columns.any(|&column| says_draft(&self.table.rows[row][column]))
     }
 }
 

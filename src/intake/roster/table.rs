@@ -24,6 +24,8 @@ pub struct Origin {
     pub line: usize,
     /// It had more cells than there are heads, so its cells may be under the wrong ones.
     pub overflows: bool,
+    /// How many cells it had, empty ones included.
+    pub width: usize,
 }
 
 /// A row's line in the file, and its cells.
@@ -57,7 +59,7 @@ impl Table {
         let (mut rows, mut origins) = (Vec::new(), Vec::new());
         for (line, mut row) in records.filter(|(_, row)| *row != heads) {
             let overflows = row.get(heads.len()..).is_some_and(|rest| filled(rest) > 0);
-            origins.push(Origin { line, overflows });
+            origins.push(Origin { line, overflows, width: row.len() });
             row.resize(heads.len(), String::new());
             rows.push(row);
         }

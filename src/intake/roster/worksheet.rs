@@ -6,6 +6,11 @@ use std::collections::HashSet;
 use super::{Table, is_not_digit, letters};
 
 const FEWEST_COLUMNS: usize = 7;
+const STATUS_HEADS: [&str; 5] = ["status", "statut", "stato", "estado", "estatus"];
+/// How the status of a draft begins in English, German, Spanish, French, Dutch, Arabic, Chinese
+/// and Japanese.
+const DRAFT_WORDS: [&str; 8] =
+    ["Draft", "Entwurf", "Borrador", "Brouillon", "Kladwerk", "مسودة", "草稿", "下書き"];
 
 /// Splits an identifier such as `Participant 7` into its word and its number.
 pub(super) fn participant(cell: &str) -> Option<(&str, &str)> {
@@ -31,7 +36,11 @@ pub(super) fn identifier_column(table: &Table) -> Option<usize> {
         // the column must come first and fit in every row.
         let fits = match is_dated || headed == Some(column) {
             true => numbers.len() * 2 >= table.rows.len(),
-            false => column == 0 && alike.count() == table.rows.len(),
+            false => {
+                let is_login =
+                    word.starts_with(char::is_lowercase) || letters(&table.heads[0]) == "student";
+                column == 0 && !is_login && alike.count() == table.rows.len()
+            }
         };
         fits.then_some((column, word))
     };
@@ -40,6 +49,22 @@ pub(super) fn identifier_column(table: &Table) -> Option<usize> {
         (headed != Some(column), word.starts_with(char::is_lowercase))
     };
     candidates.min_by_key(doubt).map(|(column, _)| column)
+}
+
+/// The names follow the identifiers. Under anonymous marking the status does, and it repeats.
+pub(super) fn name_column(table: &Table, identifiers: usize) -> Option<usize> {
+    let next = identifiers + 1;
+    let head = letters(table.heads.get(next)?);
+    let different: HashSet<&String> = table.rows.iter().map(|row| &row[next]).collect();
+    let is_status =
+        STATUS_HEADS.contains(&head.as_str()) || different.len() * 2 <= table.rows.len();
+    (!is_status).then_some(next)
+}
+
+/// A status goes on after its first word, as in `Draft (not submitted) - Graded`.
+pub(super) fn says_draft(cell: &str) -> bool {
+    let start = cell.split(['(', '（', '-']).next().unwrap_or_default();
+    DRAFT_WORDS.contains(&start.trim())
 }
 
 /// The column that says when the grade last changed. Its head ends in the grade's own, in

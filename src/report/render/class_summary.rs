@@ -12,8 +12,8 @@ use crate::util::words::counted;
 const MOST_LISTED: usize = 20;
 
 pub fn render(class: &Class, folder: &Path) -> String {
-    let scores: Vec<f64> =
-        class.students.iter().filter_map(|student| Some(student.score?.value())).collect();
+    let counting = class.students.iter().filter(|student| student.standing.counts());
+    let scores: Vec<f64> = counting.filter_map(|student| Some(student.score?.value())).collect();
     let devices: BTreeSet<&str> =
         class.students.iter().map(|student| student.device.as_str()).collect();
     let mut lines = vec![format!(
@@ -33,6 +33,9 @@ pub fn render(class: &Class, folder: &Path) -> String {
         let ids = students.map(|student| student.id.clone()).collect();
         lines.extend(list(&format!("Without a score, because {}: ", status.name()), ", ", ids));
     }
+    let questions: BTreeSet<String> =
+        class.students.iter().filter_map(|it| it.standing.question(&it.id)).collect();
+    lines.extend(list("To decide:\n  ", "\n  ", questions.into_iter().collect()));
     let doubts = class.with_outdated_marks().filter_map(|student| {
         Some(format!("{}: {}", student.id, student.attention.as_ref()?.reason))
     });

@@ -4,22 +4,26 @@ use anyhow::Result;
 
 use crate::report::class::Class;
 
+/// The heads that come before those of the rubrics.
+pub const HEADS: [&str; 4] = ["student", "status", "score", "max_score"];
+
 pub fn render(class: &Class) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let rubrics = class.students.iter().take(1).flat_map(|student| &student.rubrics);
-    let rubric_names = rubrics.map(|rubric| rubric.name.as_str());
-    writer.write_record(
-        ["student", "status", "score", "max_score"].into_iter().chain(rubric_names).map(as_text),
-    )?;
-    for student in &class.students {
-        let points = [student.score, Some(class.max_score)]
+    let has_groups = class.has_groups();
+    let rubrics = class.rubrics().iter().map(|rubric| rubric.name.as_str());
+    let heads = HEADS.into_iter().chain(rubrics).chain(has_groups.then_some("group"));
+    writer.write_record(heads.map(as_text))?;
+    for grade in class.grades() {
+        let rubrics = grade.result().rubrics.iter();
+        let points = [grade.score(), Some(class.max_score)]
             .into_iter()
-            .chain(student.rubrics.iter().map(|rubric| rubric.score));
+            .chain(rubrics.map(|rubric| rubric.score.filter(|_| !grade.is_withheld())));
         let cells =
             points.map(|points| points.map(|points| points.to_string()).unwrap_or_default());
-        writer.write_record(
-            [as_text(&student.id), student.status.name().to_owned()].into_iter().chain(cells),
-        )?;
+        let group = grade.submission.group.as_ref().map_or("", |group| &group.name);
+        let start = [as_text(grade.id()), grade.status().name().to_owned()];
+        let end = has_groups.then(|| as_text(group));
+        writer.write_record(start.into_iter().chain(cells).chain(end))?;
     }
     Ok(writer.into_inner()?)
 }

@@ -38,6 +38,8 @@ pub struct Work {
     pub files: Vec<SourceFile>,
     /// Whether it is from an earlier term. Two earlier works are never paired.
     pub is_earlier: bool,
+    /// The name of its group. Two works of one group are never paired.
+    pub group: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,6 +74,7 @@ pub struct Comparison {
 
 struct WeighedWork {
     is_earlier: bool,
+    group: Option<String>,
     statements: Vec<Statement>,
     fingerprints: Vec<Fingerprint>,
     /// For each statement, from 0 if it was given or is common to 1 if at most two works have it.
@@ -167,8 +170,10 @@ impl Comparison {
         }
 
         let whole = f64::max(shared[index], LEAST_WORK_WEIGHT);
-        let can_pair =
-            |other: usize| other != index && !(work.is_earlier && self.works[other].is_earlier);
+        let can_pair = |other: usize| {
+            let are_partners = work.group.is_some() && work.group == self.works[other].group;
+            other != index && !are_partners && !(work.is_earlier && self.works[other].is_earlier)
+        };
         let lead = |(other, weight): (usize, f64)| {
             let works = [index.min(other), index.max(other)];
             (weight >= LEAST_SHARED_WEIGHT && can_pair(other)).then_some(Lead {
@@ -191,7 +196,8 @@ impl WeighedWork {
     fn new(work: &Work) -> WeighedWork {
         let statements = statements(&work.files);
         let fingerprints = fingerprints(&statements);
-        WeighedWork { is_earlier: work.is_earlier, statements, fingerprints, rarities: Vec::new() }
+        let (is_earlier, group) = (work.is_earlier, work.group.clone());
+        WeighedWork { is_earlier, group, statements, fingerprints, rarities: Vec::new() }
     }
 }
 

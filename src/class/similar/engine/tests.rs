@@ -60,7 +60,7 @@ fn file(text: &str) -> SourceFile {
 }
 
 fn work(texts: &[&str]) -> Work {
-    Work { files: texts.iter().map(|text| file(text)).collect(), is_earlier: false }
+    Work { files: texts.iter().map(|text| file(text)).collect(), is_earlier: false, group: None }
 }
 
 fn original() -> Work {

@@ -11,6 +11,7 @@ use crate::intake::roster::Person;
 use crate::report::class::{
     Attention, AttentionKind, Change, Class, RubricScore, STAFF_DEDUCTION, Student,
 };
+use crate::report::group::Standing;
 use crate::report::staff::mistake_title;
 use crate::report::{Adjustment, Points, RubricStatus, Status};
 use crate::rules::{self, Rule, Severity};
@@ -32,6 +33,8 @@ pub struct ClassPage<'a> {
     rubrics: Vec<PassRate<'a>>,
     mistakes: Vec<CommonMistake<'a>>,
     attention: Vec<(StudentName<'a>, &'a Attention)>,
+    /// The ids of the submissions that wait for the staff to say whether they count.
+    undecided: Vec<&'a str>,
     absent: &'a [Person],
     /// Each change comes with its student, if they still have a report to link to.
     changes: Vec<(&'a Change, Option<StudentName<'a>>)>,
@@ -106,7 +109,10 @@ enum Tone {
 #[derive(Serialize)]
 struct StudentRow<'a> {
     who: StudentName<'a>,
-    members: Vec<&'a str>,
+    group: Option<&'a str>,
+    /// Each with their own score, if they have one.
+    members: Vec<(StudentName<'a>, Option<Points>)>,
+    is_set_aside: bool,
     status: Status,
     score: Option<Points>,
     checked_score: Points,
@@ -128,10 +134,14 @@ impl ClassPage<'_> {
             .filter_map(|student| Some((name_of(student), attention(student)?)))
             .collect();
         needs.sort_by_key(|(_, attention)| attention.kind);
-        let names: BTreeMap<&String, _> =
-            students.iter().map(|student| (&student.id, name_of(student))).collect();
+        let grades = class.grades().into_iter().map(|grade| {
+            let own = grade.member.map(|it| it.person.name.as_deref().unwrap_or(&it.id));
+            let whole = name_of(grade.submission);
+            (grade.id(), StudentName { name: own.or(whole.name), ..whole })
+        });
+        let names: BTreeMap<&str, _> = grades.collect();
         let changes =
-            class.changes.iter().map(|change| (change, names.get(&change.student).copied()));
+            class.changes.iter().map(|change| (change, names.get(&*change.student).copied()));
         let rubrics = pass_rates(students);
         let whole_class = serde_json::to_vec(class).unwrap_or_default();
         ClassPage {
@@ -143,6 +153,9 @@ impl ClassPage<'_> {
             scores: scores(class),
             mistakes: common_mistakes(students),
             attention: needs,
+            undecided: (students.iter().filter(|it| it.standing.question(&it.id).is_some()))
+                .map(|student| student.id.as_str())
+                .collect(),
             absent: &class.absent,
             changes: changes.collect(),
             notes: &class.notes,
@@ -183,7 +196,8 @@ fn scores(class: &Class) -> Option<Scores<'_>> {
         false => sum(student, |rubric| rubric.score),
     };
     (awaited.is_empty() || most.value() > 0.0).then_some(())?;
-    let mut scores: Vec<f64> = class.students.iter().filter_map(score).map(Points::value).collect();
+    let counting = class.students.iter().filter(|student| student.standing.counts());
+    let mut scores: Vec<f64> = counting.filter_map(score).map(Points::value).collect();
     scores.sort_by(f64::total_cmp);
     let count = scores.len();
     let median = (scores.get(count / 2)? + scores[(count - 1) / 2]) / 2.0;
@@ -304,10 +318,15 @@ fn row<'a>(student: &'a Student, rubrics: &[PassRate]) -> StudentRow<'a> {
     let lost = student.rubrics.iter().filter(is_lost).filter_map(|rubric| {
         Some((rubrics.iter().position(|rate| rate.name == rubric.name)?, rubric))
     });
-    let members = student.people.iter().filter(|_| student.people.len() > 1);
+    let members = student.members().iter().map(|member| {
+        let who = StudentName { id: &member.id, name: member.person.name.as_deref() };
+        (who, member.own.as_ref().and_then(|own| own.score))
+    });
     StudentRow {
         who: name_of(student),
-        members: members.map(|person| person.name.as_deref().unwrap_or(&person.id)).collect(),
+        group: student.group.as_ref().map(|group| group.name.as_str()),
+        members: members.collect(),
+        is_set_aside: student.standing == Standing::SetAside,
         status: student.status,
         score: student.score,
         checked_score: student.checked_score,
