@@ -4,14 +4,17 @@
 //! every port, and so to other people's servers on a shared machine.
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
-use oxhttp::ListeningServer;
-use oxhttp::model::{Body, Method, Request, Response, StatusCode};
-use percent_encoding::percent_decode_str;
+use anyhow::{Context, Result, anyhow};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::{Bytes, Incoming};
+use hyper::http::uri::Authority;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
 
 use super::{Desk, pages};
@@ -20,7 +23,9 @@ use crate::report::render::printable;
 use crate::util::invalid::Invalid;
 
 /// A patch is sent as the whole file.
-const LARGEST_REQUEST: u64 = 16 << 20;
+const MAX_BODY_BYTES: usize = 16 << 20;
+/// A browser sends every cookie that any program has set for this host, and keeps up to 720 KiB.
+const MAX_HEAD_BYTES: usize = 1 << 20;
 const LOOPBACK_NAMES: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
 const TEXT: &str = "text/plain; charset=utf-8";
 const JSON: &str = "application/json";
@@ -41,7 +46,8 @@ const SAFETY_HEADERS: [(&str, &str); 6] = [
 pub struct Server {
     pub port: u16,
     token: String,
-    listening: ListeningServer,
+    desk: Arc<Desk>,
+    listener: TcpListener,
 }
 
 pub(super) struct Reply {
@@ -62,19 +68,13 @@ impl Reply {
 impl Server {
     pub fn start(desk: Desk, port: Option<u16>) -> Result<Server> {
         let mut secret = [0; 16];
-        getrandom::fill(&mut secret)
-            .map_err(|error| anyhow::anyhow!("no random numbers: {error}"))?;
+        getrandom::fill(&mut secret).map_err(|error| anyhow!("no random numbers: {error}"))?;
         let token = format!("{:032x}", u128::from_le_bytes(secret));
-        let port = match port {
-            None | Some(0) => TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port(),
-            Some(port) => port,
-        };
-        let (desk, own_token) = (Arc::new(desk), token.clone());
-        let server = oxhttp::Server::new(move |request| respond(&desk, &own_token, request));
-        let listening = (server.bind((Ipv4Addr::LOCALHOST, port)).spawn()).with_context(|| {
+        let port = port.unwrap_or(0);
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).with_context(|| {
             format!("cannot listen on port {port}; choose another with `--port`")
         })?;
-        Ok(Server { port, token, listening })
+        Ok(Server { port: listener.local_addr()?.port(), token, desk: Arc::new(desk), listener })
     }
 
     pub fn address(&self) -> String {
@@ -82,13 +82,35 @@ impl Server {
     }
 
     pub fn wait(self) -> Result<()> {
-        Ok(self.listening.join()?)
+        self.listener.set_nonblocking(true)?;
+        tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+            let listener = tokio::net::TcpListener::from_std(self.listener)?;
+            loop {
+                // One connection that fails is no reason to stop.
+                let Ok((stream, _)) = listener.accept().await else { continue };
+                let (desk, token) = (self.desk.clone(), self.token.clone());
+                let service = service_fn(move |request: Request<Incoming>| {
+                    let (desk, route) = (desk.clone(), admitted(&request, &token));
+                    async move { respond(desk, route, request).await }
+                });
+                let mut http = http1::Builder::new();
+                http.max_buf_size(MAX_HEAD_BYTES);
+                tokio::spawn(http.serve_connection(TokioIo::new(stream), service));
+            }
+        })
     }
 }
 
-fn respond(desk: &Arc<Desk>, token: &str, request: &mut Request<Body>) -> Response<Body> {
-    let (status, reply) = match admitted(request, token).map(|route| answer(desk, &route, request))
-    {
+async fn respond(
+    desk: Arc<Desk>,
+    route: Option<String>,
+    request: Request<Incoming>,
+) -> hyper::http::Result<Response<Full<Bytes>>> {
+    let outcome = match route {
+        Some(route) => Some(read_and_answer(desk, route, request).await),
+        None => None,
+    };
+    let (status, reply) = match outcome {
         None => (
             StatusCode::FORBIDDEN,
             Reply::text("Open the address that `cugrade review` printed when it last started."),
@@ -108,18 +130,18 @@ fn respond(desk: &Arc<Desk>, token: &str, request: &mut Request<Body>) -> Respon
     let headers = SAFETY_HEADERS.into_iter().chain([("content-type", reply.media_type)]);
     let response =
         headers.fold(Response::builder(), |response, (name, value)| response.header(name, value));
-    response.status(status).body(reply.body.into()).expect("valid headers")
+    response.status(status).body(reply.body.into())
 }
 
 /// The path after the token, if the request has the token and comes from our own pages. Any port
 /// will do in the host's name, since a tunnel may have another.
-fn admitted(request: &Request<Body>, token: &str) -> Option<String> {
+fn admitted(request: &Request<Incoming>, token: &str) -> Option<String> {
     let header =
         |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let (given, route) = request.uri().path().strip_prefix('/')?.split_once('/')?;
     // Comparing hashes takes the same time however much of the token is right.
     let has_token = blake3::hash(given.as_bytes()) == blake3::hash(token.as_bytes());
-    let is_loopback = LOOPBACK_NAMES.contains(&request.uri().host()?);
+    let is_loopback = LOOPBACK_NAMES.contains(&header("host")?.parse::<Authority>().ok()?.host());
     let own_origin = format!("http://{}", header("host")?);
     let is_own_origin = header("origin").is_none_or(|origin| origin == own_origin);
     // A page of another origin cannot send JSON without the browser asking us first.
@@ -127,18 +149,24 @@ fn admitted(request: &Request<Body>, token: &str) -> Option<String> {
     (has_token && is_loopback && is_own_origin && is_safe).then(|| route.to_owned())
 }
 
-fn answer(desk: &Arc<Desk>, route: &str, request: &mut Request<Body>) -> Result<Reply> {
-    let pairs = request
-        .uri()
-        .query()
-        .unwrap_or_default()
-        .split('&')
-        .filter_map(|pair| pair.split_once('='));
-    let query: HashMap<String, String> = pairs
-        .map(|(name, value)| {
-            (name.to_owned(), percent_decode_str(value).decode_utf8_lossy().into_owned())
-        })
-        .collect();
+/// The answer is worked out on a thread of its own, so that a save ends even if its page has gone.
+async fn read_and_answer(
+    desk: Arc<Desk>,
+    route: String,
+    request: Request<Incoming>,
+) -> Result<Reply> {
+    let (head, body) = request.into_parts();
+    let body = Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|_| {
+        Invalid(format!("this is larger than {} MiB, or was cut short", MAX_BODY_BYTES >> 20))
+    })?;
+    let request = Request::from_parts(head, body.to_bytes());
+    tokio::task::spawn_blocking(move || answer(&desk, &route, &request)).await?
+}
+
+fn answer(desk: &Arc<Desk>, route: &str, request: &Request<Bytes>) -> Result<Reply> {
+    let query = request.uri().query().unwrap_or_default();
+    let query: HashMap<String, String> =
+        form_urlencoded::parse(query.as_bytes()).into_owned().collect();
     let asked = |name: &str| query.get(name).map(String::as_str);
     let needed =
         |name: &str| asked(name).ok_or_else(|| Invalid(format!("the address lacks `{name}`")));
@@ -159,13 +187,7 @@ fn answer(desk: &Arc<Desk>, route: &str, request: &mut Request<Body>) -> Result<
     }
 }
 
-fn body<T: DeserializeOwned>(request: &mut Request<Body>) -> Result<T> {
-    let mut bytes = Vec::new();
-    if request.body_mut().take(LARGEST_REQUEST + 1).read_to_end(&mut bytes)? as u64
-        > LARGEST_REQUEST
-    {
-        bail!(Invalid(format!("this is larger than {} MiB", LARGEST_REQUEST >> 20)));
-    }
-    Ok(serde_json::from_slice(&bytes)
-        .map_err(|error| Invalid(format!("this is not a mark: {error}")))?)
+fn body<T: DeserializeOwned>(request: &Request<Bytes>) -> Result<T, Invalid> {
+    serde_json::from_slice(request.body())
+        .map_err(|error| Invalid(format!("this is not a mark: {error}")))
 }
