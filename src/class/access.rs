@@ -77,8 +77,27 @@ pub fn make_folder(path: &Path) -> Result<()> {
 
 /// Like [`files::write`].
 pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, contents.as_ref(), |_| Ok(()))
+}
+
+/// Like [`write`], for what cannot be made again after a power cut.
+pub fn write_durably(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, contents.as_ref(), File::sync_all)?;
+    sync_folder(parent(path))
+}
+
+/// Puts the names in a folder on the disk.
+pub fn sync_folder(path: &Path) -> Result<()> {
+    match File::open(path).and_then(|folder| folder.sync_all()) {
+        // Some network file systems cannot, since their server does it.
+        Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
+        synced => synced.with_context(|| format!("cannot write in {}", path.display())),
+    }
+}
+
+fn replace(path: &Path, contents: &[u8], finish: fn(&File) -> io::Result<()>) -> Result<()> {
     make_folder(parent(path))?;
-    files::write_prepared(path, contents.as_ref(), PRIVATE_FILE, |new| share_file(new, path))
+    files::write_prepared(path, contents, PRIVATE_FILE, |new| share_file(new, path), finish)
 }
 
 /// Opens an empty file, such as a lock, and makes it if need be.

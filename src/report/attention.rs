@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AdjustmentKind, Report, RubricStatus, Status};
+use super::{Adjustment, AdjustmentKind, Report, RubricStatus, Status};
 use crate::rules;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +28,13 @@ pub enum AttentionKind {
     Provisional,
 }
 
+impl Attention {
+    /// What a report needs, whatever the class's files last said of it.
+    pub fn of(report: &Report) -> Option<Attention> {
+        attention(report)
+    }
+}
+
 pub(super) fn attention(report: &Report) -> Option<Attention> {
     let finding = |id: &str| {
         let found = report.findings.iter().find(|finding| finding.rule == id);
@@ -37,10 +44,17 @@ pub(super) fn attention(report: &Report) -> Option<Attention> {
         let rubric = report.rubrics.iter().find(|rubric| rubric.status == status)?;
         Some(format!("{}: {}", rubric.name, rubric.message.as_deref().unwrap_or_default()))
     };
-    let was_looked_at = report.adjustments.iter().any(|made| made.kind != AdjustmentKind::Late)
-        || report.comment.is_some()
-        || report.rubrics.iter().any(|rubric| rubric.overridden && !rubric.manual);
-    let compile_failure = finding(rules::compile_error::RULE.id).filter(|_| !was_looked_at);
+    // Words and deductions do not decide what work that does not build is worth.
+    let gives_points =
+        |made: &Adjustment| made.kind == AdjustmentKind::Total || made.points.value() > 0.0;
+    let was_scored = report.adjustments.iter().any(gives_points)
+        || report
+            .rubrics
+            .iter()
+            .any(|rubric| rubric.overridden && report.cause_of(rubric).is_some());
+    let despite = if report.patches.is_empty() { "" } else { "even with its patch, " };
+    let compile_failure = (finding(rules::compile_error::RULE.id).filter(|_| !was_scored))
+        .map(|reason| format!("{despite}{reason}"));
     // Another version matters only if it might have done better.
     let doubt = finding(rules::ambiguous_file::RULE.id)
         .filter(|_| report.status == Status::Incomplete || report.has_faults());

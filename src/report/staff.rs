@@ -15,8 +15,11 @@ pub struct Remark {
     pub location: Option<Location>,
     /// The rubric that a deduction comes off. Without one, it comes off the total.
     pub rubric: Option<String>,
-    /// A deduction on several lines has its points on the first.
+    /// What it took, which is no more than there was. On several lines, the first has the points.
     pub points_lost: Option<Points>,
+    /// The deduction's number, which means nothing to a student.
+    #[serde(skip)]
+    pub deduction: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -27,9 +27,12 @@ const TEMPLATES: [(&str, &str); 7] = [
     ("review_similar.html", include_str!("templates/similar.html")),
     ("review_pair.html", include_str!("templates/pair.html")),
 ];
-const SCRIPTS: [(&str, &str); 6] = [
+const SCRIPTS: [(&str, &str); 9] = [
     ("table.js", html::TABLE_SCRIPT),
     ("page.js", include_str!("assets/page.js")),
+    ("morph.js", include_str!("assets/morph.js")),
+    ("state.js", include_str!("assets/state.js")),
+    ("forms.js", include_str!("assets/forms.js")),
     ("saving.js", include_str!("assets/saving.js")),
     ("lines.js", include_str!("assets/lines.js")),
     ("marking.js", include_str!("assets/marking.js")),

@@ -1,5 +1,6 @@
 //! The requests that change something.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -9,7 +10,9 @@ use serde::Deserialize;
 use super::server::Reply;
 use super::{Desk, listed};
 use crate::class::batch::OutputFolder;
-use crate::class::marking::{Conflict, Deduction, Edit, Note, Signature, Swap, patch};
+use crate::class::marking::{
+    Conflict, Deduction, Edit, Note, Signature, Swap, has_same_sources, patch,
+};
 use crate::report::Points;
 use crate::report::staff::Patch;
 use crate::util::invalid::Invalid;
@@ -33,6 +36,15 @@ pub(super) struct EditedFile {
     penalty: Points,
 }
 
+#[derive(Deserialize)]
+pub(super) struct DeductionChange {
+    #[serde(flatten)]
+    swap: Swap<Deduction, Option<u32>>,
+    /// The students whom the page lists as having it.
+    #[serde(default)]
+    holders: BTreeSet<String>,
+}
+
 impl Desk {
     pub(super) fn save_marks(self: &Arc<Desk>, seen: Seen<Vec<Edit>>) -> Result<Reply> {
         listed(&self.class()?, &seen.student)?;
@@ -40,13 +52,17 @@ impl Desk {
         self.publish(Some(seen.student))
     }
 
-    /// Those who have an excuse with another reason keep it.
+    /// It reaches those with no excuse, and those with the reason that the marker saw.
     pub(super) fn excuse_all(self: &Arc<Desk>, seen: Seen<Swap<String>>) -> Result<Reply> {
         let (mut changed, mut kept) = (0, 0);
         for student in
             self.class()?.students.iter().filter(|student| student.made(&seen.change.key))
         {
-            match self.edit(&student.id, None, vec![Edit::Excuse(seen.change.clone())]) {
+            let mut swap = seen.change.clone();
+            if !self.marks.sheet(&student.id)?.excused.contains_key(&swap.key) {
+                swap.was = None;
+            }
+            match self.edit(&student.id, None, vec![Edit::Excuse(swap)]) {
                 Ok(()) => changed += 1,
                 Err(error) => kept += error.downcast::<Conflict>().map(|_| 1)?,
             }
@@ -61,13 +77,11 @@ impl Desk {
     }
 
     /// A new deduction is given to the student on the page.
-    pub(super) fn save_deduction(
-        self: &Arc<Desk>,
-        seen: Seen<Swap<Deduction, Option<u32>>>,
-    ) -> Result<Reply> {
-        let (class, is_new) = (self.class()?, seen.change.key.is_none());
+    pub(super) fn save_deduction(self: &Arc<Desk>, seen: Seen<DeductionChange>) -> Result<Reply> {
+        let DeductionChange { swap, holders } = seen.change;
+        let (class, is_new) = (self.class()?, swap.key.is_none());
         listed(&class, &seen.student)?;
-        let number = self.marks.change_deduction(seen.change, &class)?;
+        let number = self.marks.change_deduction(swap, &holders, &class)?;
         if is_new {
             self.edit(&seen.student, Some(&seen.files), vec![giving(number)])?;
         }
@@ -85,9 +99,9 @@ impl Desk {
         let mut sources = basis.received.unpatched.iter().chain(&basis.report.sources);
         let Some(source) = sources
             .find(|source| source.name == file)
-            .filter(|_| basis.received.files == seen.files)
+            .filter(|_| has_same_sources(&seen.files, &basis.received.files))
         else {
-            bail!(Invalid("the submission has changed; reload this page".to_owned()));
+            bail!(Invalid("the code has changed; discard this, and patch the new code".to_owned()));
         };
         let now = Some(Patch { reason, penalty, hunks: patch::between(&source.text, &text)? });
         let was = was.map(serde_json::from_value).transpose()?;
@@ -122,10 +136,20 @@ impl Desk {
         let signature =
             Signature { by: &self.marker, files: files.unwrap_or(&basis.received.files) };
         self.marks.change_sheet(student, |sheet, deductions| {
-            edits.into_iter().try_for_each(|edit| {
+            let confirms = edits.iter().any(|edit| matches!(edit, Edit::Confirm));
+            for edit in edits {
                 edit.check(&basis.report, deductions)?;
-                edit.make(sheet, &signature)
-            })
+                edit.make(sheet, &signature)?;
+            }
+            if confirms
+                && let Some(doubt) = sheet.doubt(&basis.report, &basis.received.files, deductions)
+            {
+                let reason = doubt.reason;
+                bail!(Invalid(format!(
+                    "this was graded again, and {reason}; look at it once more"
+                )));
+            }
+            Ok(())
         })
     }
 

@@ -8,7 +8,7 @@ use crate::report::render::html::{Highlighter, Piece};
 use crate::rules::given::{CourseCode, GivenLines};
 
 /// For each file. A longer one is a library's.
-const MOST_LINES: usize = 5000;
+pub(super) const MAX_LINES: usize = 5000;
 
 #[derive(Serialize)]
 pub(super) struct FileView<'a, T> {
@@ -40,7 +40,7 @@ pub(super) fn files<'a, T>(
     let given = GivenLines::new(course, sources);
     let view = |(index, source): (usize, &'a SourceFile)| {
         let mut highlighter = Highlighter::default();
-        let lines = source.text.lines().take(MOST_LINES).zip(1..).map(|(text, line)| LineView {
+        let lines = source.text.lines().take(MAX_LINES).zip(1..).map(|(text, line)| LineView {
             text: text.trim(),
             code: highlighter.line(text),
             is_given: !given.is_own(&Location { file: source.name.clone(), line }),

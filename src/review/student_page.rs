@@ -1,6 +1,6 @@
 //! What the page for marking one student shows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
@@ -14,13 +14,13 @@ use super::source_view::{self, FileView};
 use super::{Desk, listed, prose};
 use crate::class::batch::{Basis, WriteUp};
 use crate::class::marking::{
-    Deduction, Deductions, Edit, Note, Sheet, Swap, can_be_excused, patch,
+    Deduction, Deductions, Doubt, Edit, Note, Sheet, can_be_excused, has_same_sources, patch,
 };
 use crate::cuda::source::normalize;
 use crate::intake::DocumentKind;
 use crate::report::class::{Attention, Class, Student};
 use crate::report::staff::{Patch, mistake_title};
-use crate::report::{Points, Report, ReportedFinding, RubricResult};
+use crate::report::{Points, Report, ReportedFinding, RubricResult, RubricStatus};
 use crate::rules::Severity;
 
 #[derive(Serialize)]
@@ -30,11 +30,13 @@ struct StudentPage<'a> {
     progress: Progress,
     tour: Tour<'a>,
     attention: Option<Attention>,
+    doubt: Option<Doubt>,
     sources: Vec<FileView<'a, FindingMark<'a>>>,
     write_ups: Vec<WriteUpView<'a>>,
     rubrics: Vec<RubricView<'a>>,
     comment: Option<&'a str>,
-    notes: Vec<NoteView<'a>>,
+    /// By the id of their line on the page, which is empty for those on no line.
+    notes: BTreeMap<String, Vec<NoteView<'a>>>,
     deductions: Vec<DeductionView<'a>>,
     mistakes: Vec<MistakeView<'a>>,
     patches: Vec<PatchView<'a>>,
@@ -92,8 +94,8 @@ struct NoteView<'a> {
     note: &'a Note,
     by: &'a str,
     deduction: Option<&'a Deduction>,
-    /// The index of its file, and its line.
-    place: Option<(usize, u32)>,
+    /// The index of its file, if its line is there.
+    file: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -101,9 +103,18 @@ struct DeductionView<'a> {
     number: u32,
     deduction: &'a Deduction,
     is_given: bool,
-    holders: usize,
+    /// What it takes from this student.
+    taken: Points,
+    holders: Vec<Holder<'a>>,
     /// The edits that give it, or else take it off.
     toggle: Vec<Edit>,
+}
+
+#[derive(Serialize)]
+struct Holder<'a> {
+    id: &'a str,
+    name: Option<&'a str>,
+    has_left: bool,
 }
 
 #[derive(Serialize)]
@@ -120,6 +131,8 @@ struct MistakeView<'a> {
 struct PatchView<'a> {
     file: &'a str,
     patch: Option<&'a Patch>,
+    /// The patch was made on other code.
+    is_stale: bool,
     /// The file with that patch, to edit further. There is none if the file is gone.
     text: Option<String>,
 }
@@ -133,12 +146,15 @@ impl Desk {
         let starter = source_view::starter(self.bases.grading());
         let documents =
             basis.received.write_ups.iter().filter(|document| document.kind != DocumentKind::Image);
+        let enrolled: BTreeSet<&str> = class.students.iter().map(|each| &*each.id).collect();
+        let departed = self.marks.sheets_except(|id| enrolled.contains(id))?;
         let page = StudentPage {
             report: &report,
             files: &basis.received.files,
             progress: self.progress(&class),
             tour: tour(&class, id, mistake),
-            attention: basis.attention(&sheet, &deductions).or(student.attention.clone()),
+            attention: Attention::of(&report),
+            doubt: sheet.doubt(&basis.report, &basis.received.files, &deductions),
             sources: source_view::files(&report.sources, &starter, |file, line| {
                 findings_at(&report, file, line)
             }),
@@ -146,7 +162,7 @@ impl Desk {
             rubrics: rubrics(&report, &basis, &sheet),
             comment: sheet.comment.as_ref().map(|comment| comment.mark.as_str()),
             notes: notes(&report, &sheet, &deductions),
-            deductions: deduction_views(&class, &sheet, &deductions),
+            deductions: deduction_views(&class, &departed, &report, &sheet, &deductions),
             mistakes: mistakes(&class, student, &report, &sheet),
             patches: patches(&basis, &sheet),
             has_total_override: basis.ruling.total.is_some(),
@@ -233,7 +249,7 @@ fn rubrics<'a>(report: &'a Report, basis: &'a Basis, sheet: &'a Sheet) -> Vec<Ru
             report.remarks.iter().filter(|remark| remark.rubric.as_ref() == Some(&result.name));
         RubricView {
             result,
-            checked: checked.score,
+            checked: checked.score.filter(|_| result.status != RubricStatus::NotChecked),
             score: sheet.scores.get(&result.name).map(|score| score.mark),
             comment: sheet.rubric_comments.get(&result.name).map(|comment| comment.mark.as_str()),
             deducted: own.filter_map(|remark| remark.points_lost).sum(),
@@ -244,50 +260,60 @@ fn rubrics<'a>(report: &'a Report, basis: &'a Basis, sheet: &'a Sheet) -> Vec<Ru
     views.collect()
 }
 
-fn notes<'a>(report: &Report, sheet: &'a Sheet, deductions: &'a Deductions) -> Vec<NoteView<'a>> {
+fn notes<'a>(
+    report: &Report,
+    sheet: &'a Sheet,
+    deductions: &'a Deductions,
+) -> BTreeMap<String, Vec<NoteView<'a>>> {
     let place = |note: &Note| {
         let at = note.at.as_ref()?.find(&report.sources)?;
-        Some((report.sources.iter().position(|source| source.name == at.file)?, at.line))
+        let file = report.sources.iter().position(|source| source.name == at.file)?;
+        (at.line as usize <= source_view::MAX_LINES).then_some((file, at.line))
     };
-    let views = sheet.notes.iter().map(|(key, signed)| NoteView {
-        key,
-        note: &signed.mark,
-        by: &signed.by,
-        deduction: signed.mark.deduction.and_then(|number| deductions.by_number.get(&number)),
-        place: place(&signed.mark),
-    });
-    // A deduction on no line shows in the list of deductions.
-    views
-        .filter(|view| {
-            view.note.at.is_some() || view.note.text.is_some() || view.deduction.is_none()
-        })
-        .collect()
+    let mut by_line: BTreeMap<String, Vec<NoteView>> = BTreeMap::new();
+    for (key, signed) in &sheet.notes {
+        let (note, place) = (&signed.mark, place(&signed.mark));
+        let deduction = note.deduction.and_then(|number| deductions.by_number.get(&number));
+        // A deduction on no line shows in the list of deductions.
+        if note.at.is_some() || note.text.is_some() || deduction.is_none() {
+            let line = place.map(|(file, line)| format!("f{file}-L{line}")).unwrap_or_default();
+            let file = place.map(|(file, _)| file);
+            let view = NoteView { key, note, by: &signed.by, deduction, file };
+            by_line.entry(line).or_default().push(view);
+        }
+    }
+    by_line
 }
 
 fn deduction_views<'a>(
-    class: &Class,
+    class: &'a Class,
+    departed: &'a BTreeMap<String, Sheet>,
+    report: &Report,
     sheet: &Sheet,
     deductions: &'a Deductions,
 ) -> Vec<DeductionView<'a>> {
     let views = deductions.by_number.iter().map(|(&number, deduction)| {
-        let holding = sheet.notes.iter().filter(|(_, note)| note.mark.deduction == Some(number));
-        // The marker's own words stay when the deduction beside them goes.
-        let removals = holding.map(|(key, note)| {
-            let now =
-                note.mark.text.is_some().then(|| Note { deduction: None, ..note.mark.clone() });
-            Edit::Note(Swap { key: key.clone(), was: Some(note.mark.clone()), now })
+        let removals = sheet.taking_off(number);
+        let is_given = !removals.is_empty();
+        let holds = |student: &&Student| match student.id == report.student {
+            true => is_given,
+            false => student.deductions.contains(&number),
+        };
+        let enrolled = class.students.iter().filter(holds).map(|student| Holder {
+            id: &student.id,
+            name: student.name.as_deref(),
+            has_left: false,
         });
-        let removals: Vec<Edit> = removals.collect();
+        let gone = (departed.iter().filter(|(_, sheet)| sheet.deductions().contains(&number)))
+            .map(|(id, _)| Holder { id, name: None, has_left: true });
+        let own = report.remarks.iter().filter(|remark| remark.deduction == Some(number));
         DeductionView {
             number,
             deduction,
-            is_given: !removals.is_empty(),
-            holders: class
-                .students
-                .iter()
-                .filter(|student| student.deductions.contains(&number))
-                .count(),
-            toggle: if removals.is_empty() { vec![giving(number)] } else { removals },
+            is_given,
+            taken: own.filter_map(|remark| remark.points_lost).sum(),
+            holders: enrolled.chain(gone).collect(),
+            toggle: if is_given { removals } else { vec![giving(number)] },
         }
     });
     views.collect()
@@ -327,13 +353,15 @@ fn patches<'a>(basis: &'a Basis, sheet: &'a Sheet) -> Vec<PatchView<'a>> {
     let files =
         sheet.patches.keys().chain(at_fault).chain(others).filter(|&file| seen.insert(file));
     let views = files.map(|file| {
-        let patch = sheet.patches.get(file).map(|patch| &patch.mark);
+        let signed = sheet.patches.get(file);
+        let is_stale = signed.is_some_and(|it| !has_same_sources(&it.files, &basis.received.files));
+        let patch = signed.map(|patch| &patch.mark);
         let mut sources = basis.received.unpatched.iter().chain(&basis.report.sources);
         let text = sources.find(|source| source.name == *file).map(|source| {
             let patched = patch.and_then(|patch| patch::apply(&source.text, &patch.hunks));
             patched.unwrap_or_else(|| source.text.clone())
         });
-        PatchView { file, patch, text }
+        PatchView { file, patch, is_stale, text }
     });
     views.filter(|view| view.patch.is_some() || view.text.is_some()).collect()
 }

@@ -59,15 +59,17 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
 }
 
 pub fn write_with_mode(path: &Path, contents: &[u8], mode: u32) -> Result<()> {
-    write_prepared(path, contents, mode, |_| ())
+    write_prepared(path, contents, mode, |_| (), |_| Ok(()))
 }
 
-/// `prepare` gets the file while it is still empty, as to change who can read it.
+/// `prepare` gets the file while it is still empty, as to change who can read it. `finish` gets
+/// it when it is full, and before it takes the old one's place.
 pub fn write_prepared(
     path: &Path,
     contents: &[u8],
     mode: u32,
     prepare: impl FnOnce(&fs::File),
+    finish: impl FnOnce(&fs::File) -> std::io::Result<()>,
 ) -> Result<()> {
     let replace = || -> std::io::Result<()> {
         let parent = path.parent().unwrap_or(Path::new("."));
@@ -78,6 +80,7 @@ pub fn write_prepared(
             .tempfile_in(parent)?;
         prepare(file.as_file());
         file.write_all(contents)?;
+        finish(file.as_file())?;
         file.persist(path)?;
         Ok(())
     };

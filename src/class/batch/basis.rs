@@ -115,7 +115,7 @@ impl Basis {
             reason: format!("a change to {what} is saved, and applies when you grade again"),
         });
         unapplied.or_else(|| {
-            let reason = sheet.doubt(&self.report, files, deductions)?;
+            let reason = sheet.doubt(&self.report, files, deductions)?.reason;
             Some(Attention { kind: AttentionKind::OutdatedMarks, reason })
         })
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{Batch, Received, WriteUp, basis};
+use super::{Basis, Batch, Received, WriteUp, basis};
 use crate::class::marking::patch;
 use crate::intake::{Handin, Submission};
 use crate::util::invalid::Invalid;
@@ -23,7 +23,18 @@ impl Batch<'_> {
         let copies = received.write_ups.iter().flat_map(|write_up| &write_up.copy);
         received.files =
             format!("{}-{}", basis::digest(sources), basis::digest(copies.map(String::as_bytes)));
-        received.patched = self.marks.sheet(&handin.id)?.hunks_for(&received.files);
+        let sheet = self.marks.sheet(&handin.id)?;
+        received.patched = sheet.hunks_for(&received.files);
+        // This is the last sight of the lines around a comment that was stored without them.
+        if sheet.has_bare_anchors()
+            && let Ok(Basis { report, received: old, .. }) = self.folder.bases().basis(&handin.id)
+            && (&old.files, &old.patched) != (&received.files, &received.patched)
+        {
+            self.marks.change_sheet(&handin.id, |sheet, _| {
+                sheet.complete_anchors(&report.sources, &old.files);
+                Ok(())
+            })?;
+        }
         for (name, hunks) in &received.patched {
             let mut sources = submission.files.iter_mut().map(|file| &mut file.source);
             let source = sources.find(|source| source.name == *name);

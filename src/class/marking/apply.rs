@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Deductions, Note, Sheet, is_same_submission};
+use super::{Deductions, Note, Sheet, Signed, has_same_sources};
 use crate::report::class::STAFF_DEDUCTION;
-use crate::report::staff::{Excuse, Hunk, Remark, mistake_of_rubric};
+use crate::report::staff::{Excuse, Hunk, Patch, Remark, mistake_of_rubric};
 use crate::report::{AdjustmentKind, Points, Report, RubricResult, RubricStatus};
-use crate::rules::{self, Rule};
+use crate::rules::{self, Rule, compile_error};
 
 /// After some mistakes nothing ran, so there is no score to give back.
 pub fn can_be_excused(mistake: &str) -> bool {
-    use rules::{ambiguous_file, compile_error, unreadable_file};
+    use rules::{ambiguous_file, unreadable_file};
     let fatal = [&compile_error::RULE, &ambiguous_file::RULE, &unreadable_file::RULE];
     mistake != STAFF_DEDUCTION && fatal.iter().all(|rule| rule.id != mistake)
 }
@@ -25,10 +25,10 @@ impl Sheet {
         self.excused.keys().filter(|mistake| can_be_waived(mistake)).cloned().collect()
     }
 
-    /// The hunks of each patch that was made for this version of the submission.
+    /// The hunks of each patch that was made for this version of the sources.
     pub fn hunks_for(&self, files: &str) -> BTreeMap<String, Vec<Hunk>> {
         let fitting =
-            self.patches.iter().filter(|(_, patch)| is_same_submission(&patch.files, files));
+            self.patches.iter().filter(|(_, patch)| has_same_sources(&patch.files, files));
         fitting.map(|(file, patch)| (file.clone(), patch.mark.hunks.clone())).collect()
     }
 
@@ -39,6 +39,12 @@ impl Sheet {
         deductions: &Deductions,
         patched: &BTreeMap<String, Vec<Hunk>>,
     ) {
+        let is_kept = |(file, hunks): (&String, &Vec<Hunk>)| {
+            self.patches.get(file).is_some_and(|patch| patch.mark.hunks == *hunks)
+        };
+        if !patched.iter().all(is_kept) {
+            withhold_checks(report);
+        }
         report.comment = self.comment.as_ref().map(|comment| comment.mark.clone());
         report.remarks = self.remarks(report, deductions);
         report.excused = (self.excused.iter())
@@ -47,49 +53,50 @@ impl Sheet {
                 reason: reason.mark.clone(),
             })
             .collect();
-        let scores: Vec<_> =
-            report.rubrics.iter().map(|rubric| self.score(rubric, report)).collect();
-        for (rubric, score) in report.rubrics.iter_mut().zip(scores) {
+        let starts: Vec<_> =
+            report.rubrics.iter().map(|rubric| self.given_score(rubric, report)).collect();
+        for (rubric, given) in report.rubrics.iter_mut().zip(starts) {
             rubric.comment = self.rubric_comments.get(&rubric.name).map(|text| text.mark.clone());
-            score.inspect(|&score| rubric.set_by_staff(score));
+            deduct(rubric, given, &mut report.remarks);
         }
         report.add_up();
-        for (file, patch) in &self.patches {
-            if patched.get(file) == Some(&patch.mark.hunks) {
-                let reason = format!("{file} was patched");
-                report.adjust(AdjustmentKind::Staff, -patch.mark.penalty.value(), reason);
-                report.patches.insert(file.clone(), patch.mark.clone());
+        // A patch that did not mend the build has earned nothing to pay for.
+        let builds = report.findings.iter().all(|found| found.rule != compile_error::RULE.id);
+        for (file, Signed { mark: patch, .. }) in &self.patches {
+            if patched.get(file) == Some(&patch.hunks) {
+                let penalty = if builds { patch.penalty } else { Points::default() };
+                if builds {
+                    let reason = format!("{file} was patched");
+                    report.adjust(AdjustmentKind::Staff, -penalty.value(), reason);
+                }
+                report.patches.insert(file.clone(), Patch { penalty, ..patch.clone() });
             }
         }
-        for number in self.deductions() {
-            let found = deductions.by_number.get(&number);
-            if let Some(deduction) = found.filter(|deduction| deduction.rubric.is_none()) {
-                report.adjust(
-                    AdjustmentKind::Staff,
-                    -deduction.points.value(),
-                    deduction.text.clone(),
-                );
+        for index in 0..report.remarks.len() {
+            let remark = &report.remarks[index];
+            let found = remark.deduction.and_then(|number| deductions.by_number.get(&number));
+            if let (Some(deduction), Some(points), None) =
+                (found, remark.points_lost, &remark.rubric)
+            {
+                report.adjust(AdjustmentKind::Staff, -points.value(), deduction.text.clone());
+                let taken = report.adjustments.last().map(|made| -made.points.value());
+                report.remarks[index].points_lost = taken.and_then(loss);
             }
         }
     }
 
-    /// The rubric's score, if the marks give it one.
-    fn score(&self, rubric: &RubricResult, report: &Report) -> Option<Points> {
-        let own =
-            report.remarks.iter().filter(|remark| remark.rubric.as_ref() == Some(&rubric.name));
-        let lost: Vec<Points> = own.filter_map(|remark| remark.points_lost).collect();
-        let start = match self.scores.get(&rubric.name) {
-            Some(score) => score.mark,
-            None if self.gives_back(rubric, report) => rubric.max_score,
-            None if lost.is_empty() => return None,
-            None if rubric.manual => rubric.max_score,
-            None => rubric.score?,
-        };
-        let lost: Points = lost.into_iter().sum();
-        Some(Points::new((start.value().min(rubric.max_score.value()) - lost.value()).max(0.0)))
+    /// The score that the marks give a rubric before its deductions, if they give it one.
+    fn given_score(&self, rubric: &RubricResult, report: &Report) -> Option<Points> {
+        let has_deduction =
+            report.remarks.iter().any(|remark| remark.rubric.as_ref() == Some(&rubric.name));
+        match self.scores.get(&rubric.name) {
+            Some(score) => Some(Points::new(score.mark.value().min(rubric.max_score.value()))),
+            None => (self.gives_back(rubric, report) || (rubric.manual && has_deduction))
+                .then_some(rubric.max_score),
+        }
     }
 
-    /// Whether the rubric failed through an excused mistake that the checks cannot do without.
+    /// Whether the rubric failed, or was skipped, through an excused mistake that the checks cannot do without.
     fn gives_back(&self, rubric: &RubricResult, report: &Report) -> bool {
         let cause = report.cause_of(rubric);
         let findings = report.findings.iter().enumerate().filter(|&(index, finding)| {
@@ -98,7 +105,7 @@ impl Sheet {
         let mut rules =
             findings.map(|(_, finding)| &finding.rule).filter(|rule| !can_be_waived(rule));
         (rubric.points_lost() > 0.0 && self.excused.contains_key(&mistake_of_rubric(&rubric.name)))
-            || (rubric.status == RubricStatus::Failed
+            || (matches!(rubric.status, RubricStatus::Failed | RubricStatus::Skipped)
                 && rules.any(|rule| self.excused.contains_key(rule)))
     }
 
@@ -115,6 +122,7 @@ impl Sheet {
             Remark {
                 text: words.map(String::as_str).collect::<Vec<_>>().join("\n"),
                 location,
+                deduction: note.deduction,
                 rubric: deduction.and_then(|deduction| deduction.rubric.clone()),
                 points_lost: (deduction.map(|deduction| deduction.points))
                     .filter(|_| charged.insert(note.deduction)),
@@ -122,32 +130,30 @@ impl Sheet {
         });
         remarks.filter(|remark| !remark.text.is_empty()).collect()
     }
+}
 
-    /// Why a person should look at these marks again, if one should.
-    pub fn doubt(&self, report: &Report, files: &str, deductions: &Deductions) -> Option<String> {
-        if self.hunks_for(files).len() < self.patches.len() {
-            return Some(
-                "the submission has changed, so its patch is not applied; remove the patch".into(),
-            );
-        }
-        if self.clone().files_seen().any(|seen| !is_same_submission(seen, files)) {
-            return Some("the submission has changed since it was marked".to_owned());
-        }
-        let used: Vec<_> =
-            self.deductions().iter().map(|number| deductions.by_number.get(number)).collect();
-        if used.contains(&None) {
-            return Some("it has a deduction that `deductions.yaml` no longer lists".to_owned());
-        }
-        let rubric = |name: &String| report.rubrics.iter().find(|rubric| rubric.name == *name);
-        let mut named = (self.scores.keys().chain(self.rubric_comments.keys()))
-            .chain(used.into_iter().flatten().flat_map(|deduction| &deduction.rubric));
-        if let Some(name) = named.find(|name| rubric(name).is_none()) {
-            return Some(format!("it has a mark for `{name}`, which the assignment no longer has"));
-        }
-        self.scores.iter().find_map(|(name, score)| {
-            let most = rubric(name)?.max_score;
-            (score.mark > most)
-                .then(|| format!("`{name}` has {}, and is now worth only {most}", score.mark))
-        })
+/// The checks ran on a patch that has since been changed or removed, so their scores are nobody's.
+fn withhold_checks(report: &mut Report) {
+    for rubric in report.rubrics.iter_mut().filter(|rubric| !rubric.manual) {
+        rubric.status = RubricStatus::NotChecked;
+        (rubric.score, rubric.cause, rubric.hint) = (None, None, None);
+        rubric.message = Some("the staff's patch has changed since this was graded".to_owned());
     }
+}
+
+/// Takes a rubric's deductions off it, and leaves in each remark the points that it really took.
+fn deduct(rubric: &mut RubricResult, given: Option<Points>, remarks: &mut [Remark]) {
+    let start = given.or(rubric.score).unwrap_or_default();
+    let mut left = start;
+    for remark in remarks.iter_mut().filter(|remark| remark.rubric.as_ref() == Some(&rubric.name)) {
+        let taken = remark.points_lost.unwrap_or_default().value().min(left.value());
+        (remark.points_lost, left) = (loss(taken), Points::new(left.value() - taken));
+    }
+    if given.is_some() || left != start {
+        rubric.set_by_staff(left);
+    }
+}
+
+fn loss(points: f64) -> Option<Points> {
+    (points > 0.0).then(|| Points::new(points))
 }

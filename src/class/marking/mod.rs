@@ -3,8 +3,11 @@
 //!
 //! Serialised, these are the files in `marking`, which later versions must open.
 
+mod anchor;
 mod apply;
+mod doubt;
 mod edit;
+mod file;
 pub mod import;
 pub mod patch;
 mod store;
@@ -13,12 +16,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use self::anchor::Anchor;
 pub use self::apply::can_be_excused;
+pub use self::doubt::Doubt;
 pub use self::edit::{Conflict, Edit, Signature, Swap};
 pub use self::store::Store;
-use crate::evidence::{Location, SourceFile};
+use crate::evidence::SourceFile;
 use crate::report::Points;
 use crate::report::staff::Patch;
+
+/// Raise this when the same marks come to give another report, so that stored reports follow.
+const APPLY_VERSION: u32 = 2;
 
 /// One student's marks.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -66,20 +74,13 @@ pub struct Note {
     pub text: Option<String>,
 }
 
-/// A line, with the code by which it is found again if it moves.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Anchor {
-    pub file: String,
-    pub line: u32,
-    pub code: String,
-}
-
 /// The class's reusable deductions. Notes hold only their numbers, so a change reaches everyone.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Deductions {
     format: Format,
+    /// The highest number ever given. None is given twice, since an open page may still show it.
+    last_number: u32,
     #[serde(rename = "deductions")]
     pub by_number: BTreeMap<u32, Deduction>,
 }
@@ -108,13 +109,34 @@ impl Sheet {
         self.notes.values().filter_map(|note| note.mark.deduction).collect()
     }
 
+    /// The edits that take a deduction off this student.
+    pub fn taking_off(&self, number: u32) -> Vec<Edit> {
+        let holding = self.notes.iter().filter(|(_, note)| note.mark.deduction == Some(number));
+        let removals = holding.map(|(key, Signed { mark, .. })| {
+            let now = mark.without_deduction();
+            Edit::Note(Swap { key: key.clone(), was: Some(mark.clone()), now })
+        });
+        removals.collect()
+    }
+
+    pub fn has_bare_anchors(&self) -> bool {
+        self.notes.values().flat_map(|note| &note.mark.at).any(|at| !at.has_neighbours())
+    }
+
+    /// Gives neighbours to the comments that were made on these files and stored without any.
+    pub fn complete_anchors(&mut self, sources: &[SourceFile], files: &str) {
+        let made_here = self.notes.values_mut().filter(|note| has_same_sources(&note.files, files));
+        let anchors = made_here.flat_map(|note| &mut note.mark.at);
+        anchors.filter(|at| !at.has_neighbours()).for_each(|at| at.learn_neighbours(sources));
+    }
+
     /// This changes whenever the student's report would. It is empty if there are no marks.
     pub fn digest(&self, deductions: &Deductions) -> String {
         if *self == Sheet::default() {
             return String::new();
         }
         let used = self.deductions().into_iter().map(|number| deductions.by_number.get(&number));
-        let all = serde_json::to_string(&(self, used.collect::<Vec<_>>()));
+        let all = serde_json::to_string(&(APPLY_VERSION, self, used.collect::<Vec<_>>()));
         super::overrides::digest(&all.expect("marks are plain data"))
     }
 
@@ -132,15 +154,14 @@ fn is_same_submission(seen: &str, files: &str) -> bool {
     files.starts_with(seen)
 }
 
-impl Anchor {
-    /// The nearest line that still has this code.
-    pub fn find(&self, sources: &[SourceFile]) -> Option<Location> {
-        let lines = sources.iter().flat_map(|source| {
-            let same = source.text.lines().zip(1..).filter(|(code, _)| code.trim() == self.code);
-            same.map(move |(_, line): (_, u32)| (source.name != self.file, line, source))
-        });
-        let (_, line, source) = lines
-            .min_by_key(|&(is_elsewhere, line, _)| (is_elsewhere, line.abs_diff(self.line)))?;
-        Some(Location { file: source.name.clone(), line })
+/// Whether two versions of a submission differ at most in their write-ups.
+pub fn has_same_sources(seen: &str, files: &str) -> bool {
+    is_same_submission(seen.split_once('-').map_or(seen, |(sources, _)| sources), files)
+}
+
+impl Note {
+    /// The marker's own words stay when the deduction beside them goes.
+    fn without_deduction(&self) -> Option<Note> {
+        self.text.is_some().then(|| Note { deduction: None, ..self.clone() })
     }
 }

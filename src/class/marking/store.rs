@@ -1,22 +1,20 @@
 //! The files in `marking`. Each change reads, checks and replaces one file under a lock, so two
 //! markers cannot undo each other's work, and a kill leaves the old file or the new.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::edit::{Swap, require_points, require_text};
+use super::file::{read, write};
 use super::{Conflict, Deduction, Deductions, Sheet};
 use crate::class::access;
 use crate::report::class::Class;
 use crate::util::invalid::Invalid;
 use crate::util::words::counted;
-use crate::util::yaml::Document;
 
 const DEDUCTIONS: &str = "deductions.yaml";
 
@@ -57,21 +55,48 @@ impl Store {
         let before = self.sheet(student)?;
         let mut sheet = before.clone();
         change(&mut sheet, &self.deductions()?)?;
-        if sheet == before { Ok(()) } else { write(&self.sheet_path(student), &sheet) }
+        if sheet == before { Ok(()) } else { self.save(&self.sheet_path(student), &sheet) }
     }
 
-    /// Adds, changes or removes a deduction, and gives its number. A new one has no key.
+    fn save(&self, path: &Path, value: &impl serde::Serialize) -> Result<()> {
+        let is_new = !path.exists();
+        write(path, value)?;
+        // The folders that lead to it may be new too.
+        if is_new {
+            access::sync_folder(&self.path)?;
+            access::sync_folder(&self.path.join(".."))?;
+        }
+        Ok(())
+    }
+
+    /// The sheets of all who have one, whether or not they are still in the class.
+    pub fn sheets_except(&self, skips: impl Fn(&str) -> bool) -> Result<BTreeMap<String, Sheet>> {
+        let mut sheets = BTreeMap::new();
+        for entry in fs::read_dir(self.path.join("students")).into_iter().flatten() {
+            let name = entry?.file_name();
+            let id = name.to_str().and_then(|name| name.strip_suffix(".yaml"));
+            if let Some(id) = id.filter(|id| !skips(id)) {
+                sheets.insert(id.to_owned(), self.sheet(id)?);
+            }
+        }
+        Ok(sheets)
+    }
+
+    /// Adds, changes or removes a deduction, and gives its number. A new one has no key. One that
+    /// is removed comes off its holders, all of whom must be among `holders_seen`.
     pub fn change_deduction(
         &self,
         swap: Swap<Deduction, Option<u32>>,
+        holders_seen: &BTreeSet<String>,
         class: &Class,
     ) -> Result<u32> {
         let _lock = self.lock()?;
         let mut deductions = self.deductions()?;
         let all = &mut deductions.by_number;
         let twin = all.iter().find(|(_, other)| swap.now.as_ref() == Some(other));
-        let next = all.keys().last().map_or(1, |last| last + 1);
-        let number = swap.key.or(twin.map(|(&number, _)| number)).unwrap_or(next);
+        let last = deductions.last_number.max(all.keys().last().copied().unwrap_or(0));
+        let number = swap.key.or(twin.map(|(&number, _)| number)).unwrap_or(last + 1);
+        deductions.last_number = last.max(number);
         let stored = all.get(&number);
         if stored != swap.was.as_ref() && stored != swap.now.as_ref() {
             bail!(Conflict::new(stored, None));
@@ -82,33 +107,35 @@ impl Store {
                 all.insert(number, deduction)
             }
             None => {
-                self.require_unused(number)?;
+                self.take_off_everyone(number, holders_seen)?;
                 all.remove(&number)
             }
         };
-        write(&self.path.join(DEDUCTIONS), &deductions)?;
+        self.save(&self.path.join(DEDUCTIONS), &deductions)?;
         Ok(number)
     }
 
-    /// Students who have left the class count too, since they may come back to it.
-    fn require_unused(&self, number: u32) -> Result<()> {
-        let mut holders = 0;
-        for entry in fs::read_dir(self.path.join("students")).into_iter().flatten() {
-            let path = entry?.path();
-            if crate::util::yaml::has_extension(&path) {
-                holders += u64::from(read::<Sheet>(&path)?.deductions().contains(&number));
-            }
-        }
-        if holders > 0 {
-            let holders = counted(holders, "student");
+    fn take_off_everyone(&self, number: u32, holders_seen: &BTreeSet<String>) -> Result<()> {
+        let mut holders = self.sheets_except(|_| false)?;
+        holders.retain(|_, sheet| sheet.deductions().contains(&number));
+        let unseen = holders.keys().filter(|id| !holders_seen.contains(*id)).count();
+        if unseen > 0 {
             bail!(Invalid(format!(
-                "this deduction is given to {holders}; take it off first, or set its points to 0"
+                "this deduction is given to {} whom the page did not list; look at the list again",
+                counted(unseen as u64, "student")
             )));
+        }
+        for (student, mut sheet) in holders {
+            sheet.notes.retain(|_, note| {
+                note.mark.deduction != Some(number)
+                    || note.mark.without_deduction().map(|rest| note.mark = rest).is_some()
+            });
+            self.save(&self.sheet_path(&student), &sheet)?;
         }
         Ok(())
     }
 
-    /// Grading does not take this lock, so marking can go on meanwhile.
+    /// Grading does not hold this lock, so marking can go on meanwhile.
     fn lock(&self) -> Result<File> {
         let lock = access::create(&self.path.join(".lock"))?;
         lock.lock().with_context(|| {
@@ -130,17 +157,4 @@ fn check(deduction: &Deduction, class: &Class) -> Result<(), Invalid> {
         None => class.max_score,
     };
     require_points(deduction.points, most, "this deduction")
-}
-
-fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
-    match path.try_exists().with_context(|| format!("cannot read {}", path.display()))? {
-        true => Ok(Document::read(path)?.parse()?),
-        false => Ok(T::default()),
-    }
-}
-
-fn write(path: &Path, value: &impl Serialize) -> Result<()> {
-    access::write(path, serde_yaml::to_string(value)?)?;
-    // Unlike a report, a mark cannot be made again after a power cut.
-    Ok(File::open(path)?.sync_all()?)
 }

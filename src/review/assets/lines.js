@@ -1,11 +1,13 @@
 // The source: a cursor on its lines, and comments under them.
 
-import { all, around, keys, one } from "./page.js";
-import { inTurn, refresh, save } from "./saving.js";
+import { draftOf } from "./forms.js";
+import { all, around, keys } from "./page.js";
+import { drafts, draw, noteForm } from "./state.js";
 
-const lines = all("#source .line", HTMLElement);
-const form = one("#note-form", HTMLFormElement);
-const text = one("textarea", HTMLTextAreaElement, form);
+/** How many lines on each side a comment keeps, to find its line again. `anchor.rs` keeps as many. */
+const MAX_NEIGHBOURS = 6;
+
+let lines = all("#source .line", HTMLElement);
 let cursor = -1;
 
 /** @param {number} index @param {ScrollLogicalPosition} block */
@@ -41,66 +43,47 @@ function showFinding(button) {
   if (line instanceof HTMLElement) moveTo(lines.indexOf(line), "center");
 }
 
-/** Opens the form under a line, or under the comment that it is to change. @param {HTMLElement} under */
-function compose(under) {
-  const note = JSON.parse(under.dataset.was ?? "null");
-  const at = note?.at ?? {
-    file: JSON.parse(under.closest("details")?.dataset.file ?? ""),
-    line: Number(under.firstElementChild?.textContent),
-    code: JSON.parse(under.dataset.code ?? ""),
+/** @param {HTMLElement} line */
+function anchorOf(line) {
+  const file = line.closest("details") ?? line;
+  const code = all(".line", HTMLElement, file).map((each) => JSON.parse(each.dataset.code ?? ""));
+  const index = Number(line.firstElementChild?.textContent) - 1;
+  return {
+    file: JSON.parse(file.dataset.file ?? ""),
+    line: index + 1,
+    code: code[index],
+    above: code.slice(0, index).reverse().slice(0, MAX_NEIGHBOURS),
+    below: code.slice(index + 1).slice(0, MAX_NEIGHBOURS),
   };
-  form.dataset.swap = JSON.stringify({
-    key: under.dataset.key ?? crypto.randomUUID().slice(0, 8),
-    was: note,
-    now: { at },
-  });
-  // Words that were typed for another line are moved, and not dropped.
-  if (note) text.value = note.text ?? "";
-  one("select", HTMLSelectElement, form).value = String(note?.deduction ?? "");
-  under.after(form);
-  form.hidden = false;
-  text.focus();
 }
 
-function placeNotes() {
-  for (const old of all("#source div.remark", HTMLElement)) old.remove();
-  for (const note of all("#notes [data-line]", HTMLElement).reverse()) {
-    const line = document.getElementById(note.dataset.line ?? "");
-    line?.after(note);
-    line?.closest("details")?.setAttribute("open", "");
-  }
+/** @param {HTMLElement} under A line, or the comment that is to be changed. */
+function startNote(under) {
+  const { key = JSON.stringify(crypto.randomUUID().slice(0, 8)), was = "null" } = under.dataset;
+  const form = noteForm();
+  form.id = `form-note-${JSON.parse(key)}`;
+  Object.assign(form.dataset, { key, was });
+  if (drafts.has(form.id)) return draftOf(form);
+  const note = JSON.parse(was);
+  return Object.assign(draftOf(form), {
+    under: under.id,
+    at: note ? note.at : anchorOf(under),
+    values: { text: note?.text ?? "", deduction: String(note?.deduction ?? "") },
+  });
 }
 
-export const hasDraftNote = () => !form.hidden && text.value !== "";
+/** Each comment has a form of its own, so that none takes another's words. @param {HTMLElement} under */
+function compose(under) {
+  for (const [id, draft] of drafts)
+    if (draft.under && draft.stage === "untouched") drafts.delete(id);
+  const unsent = [...drafts.values()].find(
+    (draft) => draft.under === under.id && ["typed", "refused"].includes(draft.stage),
+  );
+  const { form } = unsent ?? startNote(under);
+  draw();
+  document.getElementById(form.id)?.querySelector("textarea")?.focus();
+}
 
-form.addEventListener("submit", (event) => {
-  event.preventDefault();
-  const note = JSON.parse(form.dataset.swap ?? "");
-  note.now.text = text.value.trim() || undefined;
-  note.now.deduction = Number(one("select", HTMLSelectElement, form).value) || undefined;
-  const words = text.value;
-  // The form closes at once, so that the next key is a command again.
-  form.reset();
-  inTurn(async () => {
-    await save("marks", [{ note }], note).catch((error) => {
-      form.hidden = false;
-      text.value = words + text.value;
-      throw error;
-    });
-    await refresh();
-  });
-});
-form.addEventListener("reset", () => {
-  form.hidden = true;
-  one("#source", HTMLElement).focus({ preventScroll: true });
-});
-form.addEventListener("keydown", (event) => {
-  if (event.key === "Escape" && text.value === "") form.reset();
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing || around(event, "button"))
-    return;
-  event.preventDefault();
-  form.requestSubmit();
-});
 document.addEventListener("click", (event) => {
   const line = around(event, "#source .line");
   const note = around(event, "[data-reword]") && around(event, ".remark");
@@ -110,14 +93,17 @@ document.addEventListener("click", (event) => {
   const finding = around(event, "[data-place]");
   if (finding) showFinding(finding);
 });
-document.addEventListener("refreshed", placeNotes);
+document.addEventListener("drawn", () => {
+  lines = all("#source .line", HTMLElement);
+  cursor = Math.min(cursor, lines.length - 1);
+  lines[cursor]?.classList.add("cursor");
+});
 keys.set("j", () => moveTo(cursor + 1));
 keys.set("k", () => moveTo(cursor - 1));
 keys.set("]", () => jump(1));
 keys.set("[", () => jump(-1));
 keys.set("c", () => lines[cursor] && compose(lines[cursor]));
 
-placeNotes();
 const first =
   document.querySelector(".mistake[aria-current] [data-place]") ??
   document.querySelector(".mistake:has(.error) [data-place]");

@@ -1,164 +1,88 @@
-// The marks beside a student's code: fields that save themselves, buttons, and small forms.
+// The keys and buttons of the marks beside a student's code.
 
-import { hasDraftNote } from "./lines.js";
-import { all, around, keys, one } from "./page.js";
-import { inTurn, refresh, save } from "./saving.js";
+import "./lines.js";
+import { draftOf, send } from "./forms.js";
+import { all, around, keys } from "./page.js";
+import { inTurn, post } from "./saving.js";
+import { shownFiles, showState, student } from "./state.js";
 
-/** @typedef {HTMLInputElement | HTMLTextAreaElement} Field */
-
-const PAUSE_MS = 700;
-
-/** @param {string} selector @returns {Field[]} */
-const fields = (selector) => [
-  ...all(selector, HTMLInputElement),
-  ...all(selector, HTMLTextAreaElement),
-];
-const marks = fields("[data-kind]");
-const scores = all("[data-kind=score]:enabled", HTMLInputElement);
-/** What each field held when it was last in step with the server. @type {Map<Field, string>} */
-const settled = new Map();
-
-/** @param {unknown} text */
-function points(text) {
-  const number = Number(String(text).replace(",", "."));
-  if (!Number.isFinite(number)) throw new Error(`“${text}” is not a number`);
-  return Math.round(number * 100) / 100;
-}
+const scores = () => all("[data-kind=score] input:enabled", HTMLInputElement);
 
 /** Whether this is the field of a manual rubric that has no mark. @param {HTMLInputElement} score */
-const awaitsMark = (score) =>
-  "full" in score.dataset &&
-  score.value === "" &&
-  score.nextElementSibling?.hasAttribute("data-unmarked");
+const awaitsMark = (score) => "full" in score.dataset && score.value === "";
 
-/** @param {Field} field */
-function showStored(field) {
-  field.value = String(JSON.parse(field.dataset.was ?? "") ?? "");
-  settled.set(field, field.value);
-}
+/** The last press of each deduction that is still waiting, by id. @type {Map<string, { gives: boolean }>} */
+const presses = new Map();
 
-/** @param {Field} field */
-function saveField(field) {
+/** A press means what it meant when it was made, whatever is saved before its turn. @param {HTMLElement} button */
+function toggleDeduction(button) {
+  const [id, files] = [button.id, shownFiles()];
+  const press = { gives: !(presses.get(id)?.gives ?? button.ariaPressed === "true") };
+  presses.set(id, press);
   inTurn(async () => {
-    const { kind = "", key, was = "" } = field.dataset;
-    const typed = field.value;
-    field.ariaInvalid = typed === settled.get(field) ? null : "true";
-    if (!field.ariaInvalid) return;
-    const now = typed.trim() === "" ? null : kind === "score" ? points(typed) : typed.trim();
-    const swap = { key, was: JSON.parse(was), now };
-    const stands = await save("marks", [{ [kind]: swap }], swap);
-    field.dataset.was = JSON.stringify(stands ? now : swap.was);
-    field.ariaInvalid = null;
-    if (stands) settled.set(field, typed);
-    else showStored(field);
-    await refresh();
-  });
+    const current = document.getElementById(id);
+    if (!current) throw new Error("someone has removed this deduction");
+    if (current.ariaPressed !== String(press.gives))
+      await post("marks", JSON.parse(current.dataset.edits ?? ""), files);
+  }).then(() => presses.get(id) === press && presses.delete(id));
 }
 
-/** @param {HTMLFormElement} form @param {string} choice The value of the button that was pressed. */
-async function saveForm(form, choice) {
-  const { route = "", key = "", was = "" } = form.dataset;
-  const given = Object.fromEntries(new FormData(form));
-  /** @type {Record<string, () => unknown>} */
-  const readers = {
-    excuse: () => given.reason,
-    deduction: () => ({
-      text: given.text,
-      points: Math.abs(points(given.points)),
-      rubric: given.rubric || null,
-    }),
-    patch: () => ({
-      text: given.text,
-      reason: given.reason,
-      penalty: Math.abs(points(given.penalty)),
-    }),
-  };
-  const swap = {
-    key: JSON.parse(key),
-    was: JSON.parse(was),
-    now: choice.includes("remove") ? null : readers[route](),
-  };
-  if (choice.includes("all"))
-    await save("excuse-all", { ...swap, was: swap.now ? null : swap.was });
-  else if (route === "excuse") await save("marks", [{ excuse: swap }], swap);
-  else await save(route, swap, swap);
-  delete form.dataset.draft;
-  form.reset();
-  form.closest("details")?.removeAttribute("open");
-  await refresh();
-}
-
-/** Text reaches a form as JSON, since the page's own text has its control characters replaced. */
-function fillForms() {
-  for (const field of fields("form [data-value]")) {
-    field.defaultValue = JSON.parse(field.dataset.value ?? "");
-    delete field.dataset.value;
+function giveFullMarks() {
+  for (const score of scores().filter(awaitsMark)) {
+    if (!score.form) continue;
+    const draft = draftOf(score.form);
+    draft.values = { text: score.dataset.full ?? "" };
+    send(draft);
   }
 }
 
 /** @param {string} key */
 function focusOn(key) {
   const [place] = all(`[data-focus=${key}]`, HTMLElement);
-  place?.closest("details")?.setAttribute("open", "");
-  (place?.querySelector("input") ?? place)?.focus();
+  if (place instanceof HTMLDetailsElement) place.open = true;
+  const input = place?.querySelector("input");
+  (input ?? place)?.focus();
+  input?.select();
 }
 
-for (const field of marks) {
-  showStored(field);
-  let pause = 0;
-  field.addEventListener("input", () => {
-    clearTimeout(pause);
-    pause = setTimeout(() => saveField(field), PAUSE_MS);
-  });
-  field.addEventListener("blur", () => field.value !== settled.get(field) && saveField(field));
+/** @type {WeakSet<Element>} */
+const filledFrames = new WeakSet();
+
+/** A PDF can read its own address, so it is shown from one that lacks the token. */
+function showPdfs() {
+  for (const frame of all("[data-pdf]", HTMLIFrameElement)) {
+    if (filledFrames.has(frame)) continue;
+    filledFrames.add(frame);
+    fetch(frame.dataset.pdf ?? "").then(async (response) => {
+      const pdf = new Blob([await response.arrayBuffer()], { type: "application/pdf" });
+      frame.src = `${URL.createObjectURL(pdf)}#navpanes=0&view=FitH`;
+    });
+  }
 }
-scores.forEach((score, index) => {
-  score.addEventListener("focus", () => score.select());
-  score.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter") return;
-    const next = scores.slice(index + 1).find(awaitsMark);
-    if (next) next.focus();
-    else score.blur();
-  });
-});
-document.addEventListener("input", (event) =>
-  around(event, "form[data-route]")?.setAttribute("data-draft", ""),
-);
-document.addEventListener("keydown", (event) => {
-  // Enter sends a form from its other fields, but a browser would open the list here.
-  const list = around(event, "form[data-route] select");
-  if (event.key !== "Enter" || !(list instanceof HTMLSelectElement)) return;
-  event.preventDefault();
-  list.form?.requestSubmit();
+
+document.addEventListener("focusin", (event) => {
+  scores()
+    .find((score) => score === event.target)
+    ?.select();
 });
 document.addEventListener("submit", (event) => {
-  const form = around(event, "form[data-route]");
-  if (!(form instanceof HTMLFormElement)) return;
-  event.preventDefault();
-  const choice = event.submitter?.getAttribute("value") ?? "";
-  one("#source", HTMLElement).focus({ preventScroll: true });
-  inTurn(() => saveForm(form, choice));
+  const index = scores().findIndex((score) => score.form === event.target);
+  if (index < 0) return;
+  const next = scores()
+    .slice(index + 1)
+    .find(awaitsMark);
+  if (next) next.focus();
+  else scores()[index].blur();
 });
 document.addEventListener("click", (event) => {
   const button = around(event, "[data-edits]");
-  if (button) {
-    inTurn(async () => {
-      // An earlier save may have replaced the button, and what it would do.
-      const current = document.getElementById(button.id) ?? button;
-      await save("marks", JSON.parse(current.dataset.edits ?? ""));
-      await refresh();
-    });
+  if (button?.ariaPressed) toggleDeduction(button);
+  else if (button) {
+    const [edits, files] = [JSON.parse(button.dataset.edits ?? ""), shownFiles()];
+    inTurn(() => post("marks", edits, files));
   }
-  if (around(event, "#full-marks")) {
-    inTurn(async () => {
-      for (const score of scores.filter(awaitsMark)) {
-        score.value = score.dataset.full ?? "";
-        saveField(score);
-      }
-    });
-  }
+  if (around(event, "#full-marks")) giveFullMarks();
 });
-document.addEventListener("refreshed", fillForms);
 document.addEventListener(
   "toggle",
   (event) => {
@@ -169,25 +93,13 @@ document.addEventListener(
   },
   true,
 );
-window.addEventListener("beforeunload", (event) => {
-  const isUnsaved = marks.some((field) => field.value !== settled.get(field));
-  if (isUnsaved || hasDraftNote() || document.querySelector("form[data-draft]"))
-    event.preventDefault();
-});
-keys.set("s", () => (scores.find(awaitsMark) ?? scores[0])?.focus());
+document.addEventListener("drawn", showPdfs);
+keys.set("s", () => (scores().find(awaitsMark) ?? scores()[0])?.focus());
 for (const key of "deow") keys.set(key, () => focusOn(key));
 
-fillForms();
-document.querySelector(".mistake[aria-current]")?.scrollIntoView({ block: "nearest" });
 // "Next unmarked" has an address that would lead to someone else the next time.
-if (!location.pathname.endsWith("student")) {
-  const student = one("#desk", HTMLElement).dataset.student ?? "";
-  history.replaceState(null, "", `student?id=${encodeURIComponent(student)}`);
-}
-// A PDF can read its own address, so it is shown from one that lacks the token.
-for (const frame of all("[data-pdf]", HTMLIFrameElement)) {
-  fetch(frame.dataset.pdf ?? "").then(async (response) => {
-    const pdf = new Blob([await response.arrayBuffer()], { type: "application/pdf" });
-    frame.src = `${URL.createObjectURL(pdf)}#navpanes=0&view=FitH`;
-  });
-}
+if (!location.pathname.endsWith("student"))
+  history.replaceState(null, "", `student?id=${encodeURIComponent(student ?? "")}`);
+showState();
+showPdfs();
+document.querySelector(".mistake[aria-current]")?.scrollIntoView({ block: "nearest" });

@@ -1,66 +1,75 @@
-// Sends changes one at a time, shows what became of each, and keeps the page in step.
+// Sends changes one at a time, and draws the page anew after each, whatever became of it.
 
-import { all, around, one } from "./page.js";
+import { around, one } from "./page.js";
+import {
+  drafts,
+  firstProblem,
+  isUnsaved,
+  progress,
+  reasonOf,
+  refresh,
+  shownFiles,
+  showState,
+  student,
+} from "./state.js";
 
-/** @typedef {{ key: unknown, was: unknown, now: unknown }} Swap */
-
-const status = one("#status", HTMLOutputElement);
-const seen = document.getElementById("desk")?.dataset;
 let queue = Promise.resolve();
-let waiting = 0;
+/** The link that was followed while saves were waiting. */
+let destination = "";
 
-/** @param {string} text @param {"passed" | "failed" | "skipped"} tone */
-function say(text, tone) {
-  status.value = text;
-  status.className = `pill ${tone}`;
+/** Someone else has changed a mark since the marker saw it. */
+export class Conflict extends Error {
+  /** @param {{ theirs: unknown, by: string | null }} stored */
+  constructor({ theirs, by }) {
+    super(`${by ?? "someone else"} has changed that mark`);
+    this.theirs = theirs;
+    this.by = by;
+  }
 }
 
-/** Runs after every earlier save, so that it sees what they stored. @param {() => Promise<void>} task */
-export function inTurn(task) {
-  waiting += 1;
-  document.body.ariaBusy = "true";
+/** Runs after every earlier task. @param {() => Promise<void>} task */
+export function inTurn(task, doing = "Saving…") {
+  if (progress.waiting === 0 && doing) progress.failure = "";
+  progress.waiting += 1;
+  progress.doing = doing;
+  showState();
   queue = queue
     .then(task)
     .catch((error) => {
-      const isOffline = error instanceof TypeError;
-      say(`Not saved: ${isOffline ? "cugrade review does not answer" : error.message}`, "failed");
+      progress.failure = reasonOf(error);
     })
+    .then(refresh)
     .finally(() => {
-      waiting -= 1;
-      document.body.ariaBusy = String(waiting > 0);
+      progress.waiting -= 1;
+      showState();
+      if (progress.waiting > 0) return;
+      if (destination && !firstProblem()) location.assign(destination);
+      destination = "";
     });
+  return queue;
 }
 
-/**
- * Saves a change, and gives whether it was ours that stood. If someone else's did, `swap.was` is
- * then their mark.
- * @param {string} route
- * @param {unknown} change
- * @param {Swap} [swap] The part of `change` that the marker may insist on.
- * @returns {Promise<boolean>}
- */
-export async function save(route, change, swap) {
-  say("Saving…", "skipped");
+/** @param {string} route @param {unknown} change @param {string} files The version that was seen. */
+export async function post(route, change, files) {
+  progress.outcome = "";
   const response = await fetch(route, {
     method: "POST",
     headers: { "content-type": "application/json" },
-    body: JSON.stringify({ student: seen?.student, files: seen?.files, change }),
+    body: JSON.stringify({ student, files, change }),
   });
-  if (response.status === 409) {
-    const { theirs, by } = await response.json();
-    if (swap) swap.was = theirs;
-    if (swap && (await insists(theirs, by, swap.now))) return save(route, change, swap);
-    say("Someone else changed that; their mark stands", "skipped");
-    return false;
-  }
+  if (response.status === 409) throw new Conflict(await response.json());
   if (!response.ok) throw new Error(await response.text());
-  say(await response.text(), "passed");
-  return true;
+  progress.outcome = await response.text();
 }
 
-/** @param {unknown} theirs @param {string | null} by @param {unknown} yours */
-function insists(theirs, by, yours) {
+/**
+ * Shows both marks, and gives "theirs", "yours", or nothing if the marker chose neither.
+ * @param {string} title @param {Conflict} conflict @param {unknown} yours
+ * @returns {Promise<string>}
+ */
+export function askWhose(title, { theirs, by }, yours) {
   const dialog = one("#conflict", HTMLDialogElement);
+  one("#conflict-title", HTMLElement).textContent = title;
   one("#conflict-by", HTMLElement).textContent = by ? `Theirs (${by})` : "Theirs";
   one("#conflict-theirs", HTMLElement).textContent = describe(theirs);
   one("#conflict-yours", HTMLElement).textContent = describe(yours);
@@ -69,7 +78,7 @@ function insists(theirs, by, yours) {
   // The marker may be typing, and a key meant for the field must not choose for them.
   one("h2", HTMLElement, dialog).focus();
   return new Promise((resolve) => {
-    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yours"), { once: true });
+    dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true });
   });
 }
 
@@ -79,49 +88,33 @@ function describe(mark) {
   if (typeof mark !== "object") return String(mark);
   const isPatch = "penalty" in mark;
   const told = ([name, value] = ["", null]) =>
-    value !== null && typeof value !== "object" && !(isPatch && name === "text");
+    value != null && typeof value !== "object" && !(isPatch && name === "text");
   return Object.entries(mark)
     .filter(told)
     .map(([name, value]) => `${name}: ${value}`)
     .join("\n");
 }
 
-/** Replaces the parts of the page that show what is stored, except where the marker is typing. */
-export async function refresh() {
-  const response = await fetch(location.href);
-  if (!response.ok) return;
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  const focused = document.activeElement?.id ?? "";
-  for (const old of all("[data-live]", HTMLElement)) {
-    const part = fresh.getElementById(old.id);
-    if (!part) continue;
-    for (const draft of all("form[data-draft]", HTMLFormElement, old)) {
-      const folded = draft.closest("details");
-      if (folded) fresh.getElementById(folded.id)?.replaceWith(folded);
-    }
-    if (old instanceof HTMLSelectElement && part instanceof HTMLSelectElement)
-      part.value = old.value;
-    old.replaceWith(part);
-  }
-  document.getElementById(focused)?.focus({ preventScroll: true });
-  document.dispatchEvent(new Event("refreshed"));
-}
-
 document.addEventListener("click", (event) => {
   if (around(event, "#grade-again")) {
     inTurn(async () => {
-      const grading = save("grade", null);
-      say("Grading…", "skipped");
-      await grading;
-      location.reload();
-    });
+      await post("grade", null, shownFiles());
+      if (!student) location.reload();
+    }, "Grading…");
   }
-  // A link waits for the saves before it, so that "next unmarked" knows of them.
-  const link = around(event, "a[href]");
-  if (link instanceof HTMLAnchorElement && waiting > 0) {
+  // A link waits for every save, so that none is cut off and "next unmarked" knows of them.
+  const link = around(event, "a[href]:not([download])");
+  if (link instanceof HTMLAnchorElement && progress.waiting > 0) {
     event.preventDefault();
-    inTurn(async () => {
-      if (!status.classList.contains("failed")) location.assign(link.href);
-    });
+    destination = link.href;
   }
+});
+// A page that comes back from another tab, or from the browser's memory, may be out of date.
+document.addEventListener("visibilitychange", () => {
+  if (student && !document.hidden && progress.waiting === 0) inTurn(async () => {}, "");
+});
+window.addEventListener("pageshow", (event) => event.persisted && location.reload());
+window.addEventListener("beforeunload", (event) => {
+  const isSaving = student && progress.waiting > 0 && progress.doing;
+  if (isSaving || [...drafts.values()].some(isUnsaved)) event.preventDefault();
 });
