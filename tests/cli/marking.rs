@@ -161,7 +161,7 @@ fn a_mark_on_a_changed_submission_is_kept_and_flagged() {
     );
 
     desk.mark("bo", json!("confirm")).expect(200, "Saved");
-    desk.post("marks", &from_an_old_page).expect(200, "Saved");
+    desk.post("marks", &from_an_old_page).expect(400, "look at it once more");
     let kinds = [0, 1, 2].map(|index| attention(&project, index)["kind"].clone());
     assert_eq!(json!(kinds), json!([null, null, "outdated-marks"]));
 
