@@ -27,6 +27,8 @@ pub struct Browser {
     replies: BufReader<PipeReader>,
     session: Option<Value>,
     sent: u64,
+    /// The questions that pages have asked, as before leaving. Each is answered with yes.
+    pub questions: Vec<String>,
     _profile: TempDir,
 }
 
@@ -53,8 +55,15 @@ impl Browser {
             .spawn()
             .unwrap();
         let replies = BufReader::new(replies);
-        let mut browser =
-            Browser { process, requests, replies, session: None, sent: 0, _profile: profile };
+        let mut browser = Browser {
+            process,
+            requests,
+            replies,
+            session: None,
+            sent: 0,
+            questions: Vec::new(),
+            _profile: profile,
+        };
         let tab = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
         let tab = json!({ "targetId": tab["targetId"], "flatten": true });
         browser.session = Some(browser.call("Target.attachToTarget", tab)["sessionId"].take());
@@ -62,27 +71,54 @@ impl Browser {
             json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
         browser.call("Emulation.setDeviceMetricsOverride", screen);
         browser.call("Emulation.setFocusEmulationEnabled", json!({ "enabled": true }));
+        browser.call("Page.enable", json!({}));
         Some(browser)
     }
 
-    /// Gives null if the call fails, as it does between two pages.
-    fn call(&mut self, method: &str, params: Value) -> Value {
+    fn request(&mut self, method: &str, params: Value) -> u64 {
         self.sent += 1;
         let mut request = json!({ "id": self.sent, "method": method, "params": params });
         if let Some(session) = &self.session {
             request["sessionId"] = session.clone();
         }
         self.requests.write_all(format!("{request}\0").as_bytes()).unwrap();
-        let mut replies = (&mut self.replies)
-            .split(0)
-            .map(|bytes| serde_json::from_slice::<Value>(&bytes.unwrap()).unwrap());
-        replies.find(|reply| reply["id"] == self.sent).expect("Chromium has ended")["result"].take()
+        self.sent
+    }
+
+    /// Gives null if the call fails, as it does between two pages.
+    pub fn call(&mut self, method: &str, params: Value) -> Value {
+        let id = self.request(method, params);
+        loop {
+            let bytes = (&mut self.replies).split(0).next().expect("Chromium has ended").unwrap();
+            let mut reply: Value = serde_json::from_slice(&bytes).unwrap();
+            if reply["id"] == id {
+                return reply["result"].take();
+            }
+            if reply["method"] == "Page.javascriptDialogOpening" {
+                self.questions.push(reply["params"]["type"].as_str().unwrap().to_owned());
+                self.request("Page.handleJavaScriptDialog", json!({ "accept": true }));
+            }
+        }
+    }
+
+    /// Does something that leads to another page, and waits for that.
+    #[track_caller]
+    pub fn leave(&mut self, action: impl FnOnce(&mut Browser)) {
+        self.run("window.isOld = true");
+        action(self);
+        self.wait_for("!window.isOld");
     }
 
     pub fn open(&mut self, address: &str) {
-        self.run("window.isOld = true");
-        self.call("Page.navigate", json!({ "url": address }));
-        self.wait_for("!window.isOld");
+        self.leave(|browser| _ = browser.call("Page.navigate", json!({ "url": address })));
+    }
+
+    pub fn back(&mut self) {
+        self.leave(|browser| _ = browser.run("history.back()"));
+    }
+
+    pub fn reload(&mut self) {
+        self.leave(|browser| _ = browser.run("location.reload()"));
     }
 
     fn evaluate(&mut self, script: &str) -> Value {
@@ -117,6 +153,32 @@ impl Browser {
     #[track_caller]
     pub fn click(&mut self, selector: &str) {
         self.run(&format!("one({selector:?}).click()"));
+    }
+
+    /// Presses and releases the mouse on one spot, so it misses an element that moves meanwhile.
+    #[track_caller]
+    pub fn click_with_mouse(&mut self, selector: &str) {
+        let spot = self.run(&format!(
+            "one({selector:?}).scrollIntoView({{ block: 'center' }});
+            const box = one({selector:?}).getBoundingClientRect();
+            return [box.x + box.width / 2, box.y + box.height / 2]"
+        ));
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event = json!({ "type": kind, "x": spot[0], "y": spot[1], "button": "left", "clickCount": 1 });
+            self.call("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    /// Replaces all that a field holds, in one step.
+    #[track_caller]
+    pub fn paste(&mut self, selector: &str, text: &str) {
+        self.run(&format!("one({selector:?}).focus(); one({selector:?}).select()"));
+        self.call("Input.insertText", json!({ "text": text }));
+    }
+
+    #[track_caller]
+    pub fn value(&mut self, selector: &str) -> String {
+        self.run(&format!("return one({selector:?}).value")).as_str().unwrap().to_owned()
     }
 
     /// A new line is the Enter key.

@@ -6,8 +6,11 @@ use std::net::TcpStream;
 use regex::Regex;
 use serde_json::{Value, json};
 
+use crate::browser::Browser;
 use crate::classroom::{TASK, good, leaky};
 use crate::support::{Output, Project, program};
+
+pub const WIDTH: u32 = 1400;
 
 /// A slip that stops the build. Without it, the program is `good()`.
 pub const SLIP: &str = "oops";
@@ -32,10 +35,25 @@ pub struct Desk {
 }
 
 impl Project {
+    /// A student's stored marks, which are null if there are none.
+    pub fn marks(&self, student: &str) -> Value {
+        let text =
+            std::fs::read_to_string(self.path(&format!("out/marking/students/{student}.yaml")));
+        text.map_or(Value::Null, |text| serde_yaml::from_str(&text).unwrap())
+    }
+
+    /// The scores, once the reports have caught up with the marks.
+    #[track_caller]
+    pub fn settled_scores(&self) -> String {
+        drop(self.review("reader", &[]));
+        self.scores()
+    }
+
     pub fn review(&self, marker: &str, options: &[&str]) -> Desk {
         let command = self.command(&[&["review", "out"], options].concat()).env("USER", marker);
         let process = command.stderr_to_stdout().reader().unwrap();
-        let line = BufReader::new(&process).lines().next().unwrap().unwrap();
+        let mut lines = BufReader::new(&process).lines().map(Result::unwrap);
+        let line = lines.find(|line| !line.starts_with("note: waiting")).unwrap();
         let address = line.strip_prefix("Open http://").unwrap_or_else(|| panic!("{line}"));
         let (host, token) = address.trim_end_matches('/').split_once('/').unwrap();
         Desk { host: host.to_owned(), token: token.to_owned(), process }
@@ -90,6 +108,45 @@ impl Desk {
     #[track_caller]
     pub fn give_style(&self, student: &str, points: u32) {
         self.mark(student, swap("score", "style", (), points)).expect(200, "Saved");
+    }
+}
+
+impl Browser {
+    /// Waits for every save, and gives the status.
+    #[track_caller]
+    pub fn settle(&mut self) -> String {
+        self.wait_for("document.body.ariaBusy !== 'true'");
+        self.text("#status")
+    }
+
+    /// Presses the keys, and waits for what they save.
+    #[track_caller]
+    pub fn mark(&mut self, keys: &str) {
+        self.press(keys);
+        let status = self.settle();
+        assert!(status.starts_with("Saved"), "{status}");
+    }
+
+    #[track_caller]
+    pub fn go(&mut self, key: &str, student: &str) {
+        self.leave(|browser| browser.press(key));
+        assert_eq!(self.run("return one('#desk').dataset.student"), student);
+    }
+
+    /// Saves a patch of the first file that has one open to it.
+    #[track_caller]
+    pub fn patch(&mut self, text: &str, penalty: &str) {
+        self.run("one('.patching').open = true");
+        self.paste(".editor", text);
+        self.paste(".patch [name=reason]", "A stray word");
+        self.paste(".patch [name=penalty]", penalty);
+        self.mark("\n");
+    }
+
+    #[track_caller]
+    pub fn grade_again(&mut self) {
+        self.click("#grade-again");
+        assert!(self.settle().starts_with("Graded again"));
     }
 }
 

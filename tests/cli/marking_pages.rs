@@ -4,26 +4,8 @@ use serde_json::json;
 
 use crate::browser::Browser;
 use crate::classroom::{good, leaky};
-use crate::desk::{SLIP, graded_class, swap};
+use crate::desk::{SLIP, WIDTH, graded_class, swap};
 use crate::support::{BODY_LINE, Project, program};
-
-const WIDTH: u32 = 1400;
-
-impl Browser {
-    /// Presses the keys, and waits for what they save.
-    #[track_caller]
-    fn mark(&mut self, keys: &str) {
-        self.press(keys);
-        self.wait_for("document.body.ariaBusy !== 'true'");
-        assert!(self.text("#status").starts_with("Saved"), "{}", self.text("#status"));
-    }
-
-    #[track_caller]
-    fn go(&mut self, key: &str, student: &str) {
-        self.press(key);
-        self.wait_for(&format!("location.search.startsWith('?id={student}')"));
-    }
-}
 
 #[test]
 fn a_class_is_marked_from_the_keyboard_and_nothing_is_lost() {
@@ -53,22 +35,17 @@ fn a_class_is_marked_from_the_keyboard_and_nothing_is_lost() {
     assert_eq!([browser.text("#standing"), browser.text("#left")], ["12 / 15", "1"]);
 
     // A change to the deduction, and then an excuse, reach both who have them.
-    browser.run("one('#deduction-1').open = true; one('#deduction-1 [name=points]').select()");
+    browser
+        .run("one('#deduction-1 details').open = true; one('#deduction-1 [name=points]').select()");
     browser.mark("2\n");
     browser.mark("eThe starter leaks too.\t\t\n");
     assert_eq!(browser.text("#standing"), "13 / 15");
 
     browser.go("u", "dee");
     browser.mark("f");
-    browser.run(&format!(
-        "one('#patch-1').open = true;
-        one('.editor').value = one('.editor').value.replace('{SLIP}', '');
-        one('#patch-1 [name=reason]').focus()"
-    ));
-    browser.mark("A stray word\t3\n");
+    browser.patch(&good(), "3");
     project.run(&["export", "out"]).expect(2, "a patch or an excuse for dee has changed");
-    browser.click("#grade-again");
-    browser.wait_for("!one('#grade-again')");
+    browser.grade_again();
     assert_eq!(browser.text("#left"), "0");
     drop(desk);
 
@@ -112,10 +89,15 @@ fn a_conflict_is_shown_and_the_marker_decides() {
         stored = Some(their_score);
         browser.press("s5\n");
         browser.wait_for("one('#conflict').open");
+        assert_eq!(browser.text("#conflict h2"), "Someone else has changed the score for style");
         assert_eq!(browser.text("#conflict dl"), format!("Theirs (second) {their_score} Yours 5"));
         browser.click(&format!("#conflict [value={choice}]"));
         browser.wait_for("document.body.ariaBusy === 'false'");
-        assert!(project.scores().starts_with(wanted), "{}", project.scores());
+        assert!(project.settled_scores().starts_with(wanted), "{}", project.scores());
+        assert_eq!(
+            browser.value("#score-style"),
+            project.marks("ada")["scores"]["style"]["mark"].to_string()
+        );
     }
 }
 

@@ -71,3 +71,54 @@ fn an_output_folder_is_marked_without_a_regrade_and_the_marks_outlast_one() {
     assert_eq!(project.scores(), marked);
     desk.get("").expect(200, "Nobody is left to mark");
 }
+
+/// The class of `marked`, whose output folder is moved to `out`.
+fn marked() -> Project {
+    let project = stored();
+    std::fs::remove_dir_all(project.path("out")).unwrap();
+    std::fs::rename(project.path("marked/out"), project.path("out")).unwrap();
+    project
+}
+
+#[test]
+fn marks_of_every_kind_open_whole_and_give_the_same_scores_after_a_regrade() {
+    let project = marked();
+    let students = ["commented", "excused", "patched"];
+    let state = || {
+        let from_the_staff = students.map(|id| {
+            let report = project.graded(id).0;
+            ["rubrics", "adjustments", "comment", "remarks", "excused", "patches"]
+                .map(|key| report[key].clone())
+        });
+        let sheets = students.map(|id| project.read(&format!("out/marking/students/{id}.yaml")));
+        (project.read("out/grades.csv"), from_the_staff, sheets)
+    };
+    let before = state();
+    assert_eq!(project.scores(), "commented=9 excused=9 patched=8");
+    let desk = project.review("first", &[]);
+    for _ in 0..2 {
+        assert_eq!(state(), before);
+        desk.get("").expect(200, "Nobody is left to mark");
+        for (student, words) in [
+            ("commented", "Clear names."),
+            ("commented", "Well done."),
+            ("commented", "<p>This loop runs once.</p>"),
+            ("excused", "Excused: The starter leaks too."),
+            ("excused", "−1: No write-up"),
+            ("patched", "−2: double.cu was patched"),
+        ] {
+            desk.get(&format!("student?id={student}")).expect(200, words);
+        }
+        project.run(&["export", "out"]).expect(0, "");
+        project.run(&["grade", "lab", "marked/submissions", "--out", "out"]).expect(0, "");
+    }
+}
+
+#[test]
+fn a_stored_comment_on_a_brace_follows_it() {
+    let (project, name) = (marked(), "marked/submissions/commented/double.cu");
+    let longer = "void a() {\n}\n".repeat(4) + &project.read(name);
+    let project = project.file(name, longer);
+    project.run(&["grade", "lab", "marked/submissions", "--out", "out"]).expect(0, "");
+    assert_eq!(project.graded("commented").0["remarks"][1]["location"]["line"], 14 + 8);
+}
