@@ -78,10 +78,18 @@ impl Ta {
     }
 
     /// Makes one change, maybe with a kill during its save, and gives what must be stored after it.
-    fn edit(&mut self, project: &Project, stored: &Marks, dice: &mut Dice, words: &str) -> Marks {
+    fn edit(
+        &mut self,
+        project: &Project,
+        stored: &Marks,
+        dice: &mut Dice,
+        kind: usize,
+        step: usize,
+    ) -> Marks {
+        let words = &format!("w{step}");
         let (seen, mut wanted) = (Marks::on_page(&mut self.browser), stored.clone());
         let (mut is_valid, mut must_ask) = (true, false);
-        match dice.below(5) {
+        match kind {
             0 | 1 => {
                 let points = dice.below(8) as u64;
                 (wanted.style, is_valid) = (points.to_string(), points <= MAX_STYLE);
@@ -150,12 +158,20 @@ fn pages_files_and_grades_agree_after_random_marking_by_two() {
         let succeeded = grading.is_none_or(|it| it.wait().unwrap().status.success());
         assert!(succeeded, "{}", project.read("log"));
     };
+    let mut kind = 0;
     for step in 0..STEPS {
-        let ta = &mut tas[dice.below(2)];
+        // They stay together and mostly take turns at one kind of mark, so that conflicts are common.
+        if dice.below(3) == 0 {
+            kind = dice.below(5);
+        }
+        let ta = &mut tas[(step + usize::from(dice.below(5) == 0)) % 2];
         let (student, other) = (ta.student, dice.below(STUDENTS.len()));
         match dice.below(12) {
             0 => ta.browser.reload(),
-            1 => ta.open(&project, other),
+            1 => {
+                tas.iter_mut().for_each(|ta| ta.open(&project, other));
+                continue;
+            }
             2 => {
                 ta.open(&project, 1 - student);
                 ta.browser.back();
@@ -171,9 +187,7 @@ fn pages_files_and_grades_agree_after_random_marking_by_two() {
                 grading = Some(project.start_grading(&[]));
                 continue;
             }
-            _ => {
-                model[student] = ta.edit(&project, &model[student], &mut dice, &format!("w{step}"))
-            }
+            _ => model[student] = ta.edit(&project, &model[student], &mut dice, kind, step),
         }
         let (id, wanted) = (STUDENTS[ta.student].0, &model[ta.student]);
         assert_eq!(Marks::in_file(&project, id), *wanted, "seed {seed}, step {step}");
