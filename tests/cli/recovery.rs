@@ -147,3 +147,14 @@ fn a_full_scratch_disk_is_not_the_students_fault() {
         assert_eq!(project.scores(), SCORES);
     }
 }
+
+#[test]
+fn a_kill_while_marks_are_published_leaves_nothing_stale_even_if_the_mark_is_undone() {
+    let project = crate::desk::graded_class();
+    let unmarked = project.read("out/grades.csv");
+    // The mark reached `grades.csv` but not `class.json`, and was then taken back.
+    let project = project.file("out/grades.csv", "stale").file("out/.publishing", "");
+    drop(project.review("first", &[]));
+    assert_eq!(project.read("out/grades.csv"), unmarked);
+    assert!(!project.path("out/.publishing").exists());
+}

@@ -12,12 +12,15 @@ use rayon::prelude::*;
 use super::OutputFolder;
 use super::basis::{self, Basis, Received};
 use crate::assignment::{self, Assignment};
+use crate::class::access;
 use crate::class::marking::{Deductions, Sheet, Store};
 use crate::class::overrides::Ruling;
 use crate::grading;
 use crate::report::class::{Attention, AttentionKind, Class, Student};
 use crate::report::{Report, RubricStatus};
 
+/// While this file exists, the reports and `grades.csv` may show marks that `class.json` does not.
+const PUBLISHING: &str = ".publishing";
 /// What the first release said of a rubric that a person marks.
 const MANUAL_MESSAGE: &str = "it is judged after you hand in";
 
@@ -27,11 +30,15 @@ impl OutputFolder {
         let (store, bases) = (Store::of(self.path()), self.bases());
         let deductions = store.deductions()?;
         let assignment = LazyLock::new(|| assignment::open(&bases.grading().assignment?).ok());
+        let unfinished = self.path().join(PUBLISHING);
+        let was_interrupted = unfinished.exists();
+        let only = only.filter(|_| !was_interrupted);
         let publish = |student: &mut Student| {
             let sheet = store.sheet(&student.id)?;
-            if sheet.digest(&deductions) == student.marks_digest {
+            if !was_interrupted && sheet.digest(&deductions) == student.marks_digest {
                 return Ok(false);
             }
+            access::create(&unfinished)?;
             let mut basis = bases.basis(&student.id)?;
             if basis.rules_to_waive(&sheet) != basis.waived
                 && let Some(assignment) = &*assignment
@@ -48,6 +55,7 @@ impl OutputFolder {
         let wanted = students.filter(|student| only.is_none_or(|id| id == student.id));
         if wanted.map(publish).collect::<Result<Vec<bool>>>()?.contains(&true) {
             self.write_class(class)?;
+            fs::remove_file(&unfinished)?;
         }
         Ok(())
     }
