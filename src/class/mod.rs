@@ -4,5 +4,6 @@ pub mod access;
 pub mod batch;
 pub mod export;
 pub mod marking;
+pub mod migrations;
 pub mod overrides;
 pub mod similar;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::output::Outputs;
 use super::selection::Selection;
@@ -10,6 +10,7 @@ use super::setup::Setup;
 use super::slurm_flags::SlurmFlags;
 use super::{FAULTS_FOUND, OUR_FAILURE, SUCCESS, activity, discovery};
 use crate::assignment::Assignment;
+use crate::class::migrations;
 use crate::cuda::source;
 use crate::evidence::Evidence;
 use crate::grading;
@@ -64,16 +65,13 @@ pub(super) fn main(mut args: Args) -> Result<u8> {
     let context =
         args.outputs.prepare(&assignment, handin.root().filter(|_| args.evidence.is_none()))?;
     let evidence = match &args.evidence {
-        Some(path) => serde_json::from_slice(&files::read(path)?)
-            .ok()
-            .filter(|evidence: &Evidence| !evidence.builds.is_empty())
-            .with_context(|| {
-                Invalid(format!("{} is not evidence saved by this cugrade", path.display()))
-            })?,
+        Some(path) => migrations::evidence::from_json(&files::read(path)?).map_err(|error| {
+            Invalid(format!("{} is not evidence saved by this cugrade: {error}", path.display()))
+        })?,
         None => gather(&args.setup, &assignment, &handin)?,
     };
     if let Some(path) = &args.save_evidence {
-        files::write(path, serde_json::to_string(&evidence)? + "\n")?;
+        files::write(path, [migrations::evidence::to_json(&evidence)?, b"\n".to_vec()].concat())?;
     }
     let report = grading::grade(&assignment, &evidence, &handin.id);
     if args.compiler_log {

@@ -33,8 +33,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn main(args: Args) -> Result<u8> {
-    let (folder, mut class) = OutputFolder::open_graded(&args.out, None)?;
-    folder.prepare_for_marking(&mut class)?;
+    let (folder, class) = OutputFolder::open_graded(&args.out, None)?;
     let marker = env::var("USER").unwrap_or_else(|_| "staff".to_owned());
     if let Some(path) = &args.import {
         return import_marks(path, &folder, class, &marker, args.replace);

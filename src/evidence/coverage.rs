@@ -67,7 +67,6 @@ pub enum Gap {
     /// Work that was still queued when the program ended did not run to its end.
     QueueNotEmptied,
     /// The program used unwritten memory, and a rerun that shows whether this matters failed.
-    #[serde(alias = "shared_read_unjudged")]
     UnwrittenUnjudged,
 }
 

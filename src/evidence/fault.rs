@@ -26,7 +26,6 @@ pub enum FaultKind {
     WarpMask,
     Divergence,
     Race,
-    #[serde(alias = "uninitialized_shared")]
     Uninitialized,
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Something that cugrade observed, or the reason why it could not.
 pub type Observed<T> = Result<T, Unobserved>;
@@ -42,6 +42,10 @@ impl Unobserved {
         }
     }
 
+    pub fn from_stored(stored: &str) -> Option<Unobserved> {
+        stored.split_once(": ").and_then(|(kind, message)| Unobserved::from_parts(kind, message))
+    }
+
     fn from_parts(kind: &str, message: &str) -> Option<Unobserved> {
         let variant = match kind {
             "unsupported" => Unobserved::Unsupported,
@@ -73,7 +77,7 @@ impl From<anyhow::Error> for Unobserved {
     }
 }
 
-/// Format 1 stores a reason as one string, so the kind is written at the start of that string.
+/// The manual promises one string, with the kind at its start.
 impl Serialize for Unobserved {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (kind, message) = self.parts();
@@ -81,13 +85,10 @@ impl Serialize for Unobserved {
     }
 }
 
-/// The first release stored no kind. Its reasons count as failed attempts, which claims the least.
 impl<'de> Deserialize<'de> for Unobserved {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Unobserved, D::Error> {
         let stored = String::deserialize(deserializer)?;
-        let parts = stored.split_once(": ");
-        let known = parts.and_then(|(kind, message)| Unobserved::from_parts(kind, message));
-        Ok(known.unwrap_or(Unobserved::Failed(stored)))
+        Unobserved::from_stored(&stored).ok_or_else(|| de::Error::custom("a reason has no kind"))
     }
 }
 
@@ -111,13 +112,6 @@ mod tests {
             assert!(stored.is_string());
             assert_eq!(serde_json::from_value::<Unobserved>(stored).unwrap(), reason);
         }
-    }
-
-    #[test]
-    fn a_reason_from_the_first_release_keeps_its_whole_message() {
-        let stored = r#"{"Err":"cannot read data: no such file"}"#;
-        let observed: Observed<()> = serde_json::from_str(stored).unwrap();
-        assert_eq!(observed, Err(Unobserved::Failed("cannot read data: no such file".into())));
     }
 
     #[test]

@@ -18,6 +18,7 @@ use crate::rules::Severity;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Class {
+    /// The shape of the whole output folder, which `class::migrations` describes.
     pub format: u32,
     pub assignment: String,
     pub max_score: Points,
@@ -32,13 +33,6 @@ pub struct Class {
     pub changes: Vec<Change>,
     /// What else the staff should know, such as files that belong to nobody.
     pub notes: Vec<String>,
-    /// Whether the folder has what marking needs. The first release did not store that.
-    #[serde(default)]
-    pub can_be_marked: bool,
-    /// Whether it lists each group's members, and each export from it was recorded. The first two
-    /// releases did neither.
-    #[serde(default)]
-    pub lists_members: bool,
     /// What the rubrics were worth in earlier gradings, where that was different.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_points: Vec<BTreeMap<String, Points>>,

@@ -29,7 +29,7 @@ fn detect(context: &RunContext) -> Vec<Finding> {
     }) {
         return Vec::new();
     }
-    // Evidence that the first release saved has the read alone, with no consequence.
+    // Evidence of format 1 may have the read alone, with no consequence.
     let mut findings = kernel_fault::findings(context, FaultKind::Uninitialized, describe_read);
     findings.extend(context.run.trace.faults.iter().filter_map(|fault| match fault {
         Fault::Unwritten(fault) => describe(context, fault),

@@ -158,7 +158,7 @@ fn an_override_that_reached_a_whole_group_in_an_earlier_release_still_does() {
     assert_eq!(project.scores(), "1=9 2=10");
 
     let mut class = project.class();
-    class.as_object_mut().unwrap().remove("lists_members");
+    class["format"] = 2.into();
     class["students"][0].as_object_mut().unwrap().remove("group");
     class["students"][0]["score"] = 9.into();
     let project = project.file("out/class.json", class.to_string());

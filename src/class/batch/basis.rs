@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::io::BufReader;
+use std::io::{Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -14,9 +14,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::OutputFolder;
-use crate::class::access;
 use crate::class::marking::{Deductions, Sheet};
 use crate::class::overrides::Ruling;
+use crate::class::{access, migrations};
 use crate::evidence::{Evidence, SourceFile};
 use crate::intake::DocumentKind;
 use crate::report::Report;
@@ -60,7 +60,7 @@ pub struct WriteUp {
     pub copy: Result<String, String>,
 }
 
-/// How the class was graded. A folder of the first release has none of it.
+/// How the class was graded. A folder that was graded in format 1 has none of it.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Grading {
     pub assignment: Option<PathBuf>,
@@ -156,7 +156,7 @@ impl Bases {
         read(&self.folder(student).join(BASIS))
     }
 
-    pub(super) fn write_basis(&self, basis: &Basis) -> Result<()> {
+    pub(in crate::class) fn write_basis(&self, basis: &Basis) -> Result<()> {
         access::write(&self.folder(&basis.report.student).join(BASIS), serde_json::to_vec(basis)?)
     }
 
@@ -172,7 +172,7 @@ impl Bases {
             .collect();
         if !(basis.waived.is_empty() && basis.costly_rules().is_empty()) {
             let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
-            serde_json::to_writer(std::io::BufWriter::new(&mut packed), evidence)?;
+            packed.write_all(&migrations::evidence::to_json(evidence)?)?;
             access::write(&folder.join(EVIDENCE), packed.finish()?)?;
             kept.push(EVIDENCE);
         }
@@ -187,7 +187,9 @@ impl Bases {
 
     pub(super) fn evidence(&self, student: &str) -> Result<Evidence> {
         let file = fs::File::open(self.folder(student).join(EVIDENCE))?;
-        Ok(serde_json::from_reader(BufReader::new(GzDecoder::new(file)))?)
+        let mut json = Vec::new();
+        GzDecoder::new(file).read_to_end(&mut json)?;
+        migrations::evidence::from_json(&json)
     }
 
     /// Keeps a copy of a write-up, and gives its name.

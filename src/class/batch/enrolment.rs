@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::Batch;
 use super::groups::{Credit, Credits, Grouping};
+use crate::class::migrations::folder::WITH_MEMBERS;
 use crate::intake::roster::{Layout, Owner, Roster};
 use crate::intake::{self, Handin};
 use crate::report::class::Class;
@@ -76,9 +77,9 @@ impl Batch<'_> {
 
     /// Tells the overrides who is in the class.
     pub(super) fn address_overrides(&mut self, absent: &[Handin]) -> Result<()> {
-        // In the first releases, the id of a group's hand-in could only mean the whole group.
+        // Before members were listed, the id of a group's hand-in could only mean the whole group.
         let layout = self.class.layout;
-        let earlier = self.earlier.iter().filter(|class| !class.lists_members);
+        let earlier = self.earlier.iter().filter(|class| class.format < WITH_MEMBERS);
         for student in earlier.flat_map(|class| &class.students) {
             let is_other =
                 |it: &Member| student.people.iter().all(|named| named.name != it.person.name);

@@ -9,10 +9,11 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::{Choices, identity};
 use crate::class::marking::Store;
+use crate::class::migrations::{self, folder::NewerFormat};
 use crate::class::{access, overrides};
+use crate::report::Report;
 use crate::report::class::{AttentionKind, Class};
 use crate::report::render::{Format, gradebook, html};
-use crate::report::{FORMAT, Report};
 use crate::util::files;
 use crate::util::invalid::Invalid;
 
@@ -75,6 +76,7 @@ impl OutputFolder {
             bail!(refuse("grading did not finish; run the same `cugrade grade` again"));
         }
         let mut class = OutputFolder::class_in(path)?.ok_or_else(never_graded)?;
+        folder.migrate(&mut class)?;
         folder.publish_marks(&mut class, marked)?;
         Ok((folder, class))
     }
@@ -134,12 +136,14 @@ impl OutputFolder {
         if !path.exists() {
             return Ok(None);
         }
-        let class: Class = serde_json::from_slice(&files::read(&path)?).map_err(|error| {
-            Invalid(format!("{} is damaged ({error}); remove it and grade again", path.display()))
+        let class = migrations::folder::class_from_json(&files::read(&path)?).map_err(|error| {
+            Invalid(match error.is::<NewerFormat>() {
+                true => format!("{} is from a newer cugrade; update yours", path.display()),
+                false => {
+                    format!("{} is damaged ({error}); remove it and grade again", path.display())
+                }
+            })
         })?;
-        if class.format > FORMAT {
-            bail!(Invalid(format!("{} is from a newer cugrade; update yours", path.display())));
-        }
         Ok(Some(class))
     }
 
@@ -160,7 +164,7 @@ impl OutputFolder {
         Ok(())
     }
 
-    pub(super) fn write_class(&self, class: &Class) -> Result<()> {
+    pub(in crate::class) fn write_class(&self, class: &Class) -> Result<()> {
         access::write(&self.path.join("grades.csv"), gradebook::render(class)?)?;
         access::write(&self.path.join("index.html"), html::class_page(class))?;
         access::write(&self.path.join(CLASS), serde_json::to_vec(class)?)

@@ -26,13 +26,14 @@ use self::groups::Credit;
 use crate::assignment::Assignment;
 use crate::class::export::Marks;
 use crate::class::marking::Store;
+use crate::class::migrations::folder::{FORMAT, WITH_MEMBERS};
 use crate::class::overrides::Overrides;
 use crate::evidence::Evidence;
 use crate::grading;
 use crate::intake::roster::Roster;
 use crate::intake::{self, Download, Handin, Pattern};
 use crate::report::class::{Class, Student};
-use crate::report::{FORMAT, Points, Report};
+use crate::report::{Points, Report};
 use crate::sandbox::{Level, Sandbox};
 
 const MOST_NAMED: usize = 10;
@@ -97,8 +98,6 @@ impl<'a> Batch<'a> {
             layout,
             overrides_file,
             overrides_digest: overrides.digest(),
-            can_be_marked: true,
-            lists_members: true,
             notes,
             ..Class::default()
         };
@@ -228,7 +227,7 @@ impl<'a> Batch<'a> {
             if points != class.points() && !class.earlier_points.contains(&points) {
                 class.earlier_points.push(points);
             }
-            if !earlier.lists_members {
+            if earlier.format < WITH_MEMBERS {
                 Marks::given(self.folder.path(), earlier).save(self.folder.path())?;
             }
         }

@@ -10,19 +10,16 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::OutputFolder;
-use super::basis::{self, Basis, Received};
+use super::basis::{self, Basis};
 use crate::assignment::{self, Assignment};
 use crate::class::access;
 use crate::class::marking::{Deductions, Sheet, Store};
-use crate::class::overrides::Ruling;
 use crate::grading;
+use crate::report::Report;
 use crate::report::class::{Attention, AttentionKind, Class, Student};
-use crate::report::{Report, RubricStatus};
 
 /// While this file exists, the reports and `grades.csv` may show marks that `class.json` does not.
 const PUBLISHING: &str = ".publishing";
-/// What the first release said of a rubric that a person marks.
-const MANUAL_MESSAGE: &str = "it is judged after you hand in";
 
 impl OutputFolder {
     /// Looks at the marks of one student, or else of all.
@@ -48,9 +45,6 @@ impl OutputFolder {
             self.publish(student, &mut basis, &sheet, &deductions)?;
             anyhow::Ok(true)
         };
-        if !class.can_be_marked {
-            return Ok(());
-        }
         let students = class.students.par_iter_mut();
         let wanted = students.filter(|student| only.is_none_or(|id| id == student.id));
         if wanted.map(publish).collect::<Result<Vec<bool>>>()?.contains(&true) {
@@ -71,7 +65,7 @@ impl OutputFolder {
     ) -> Result<Report> {
         let report = basis.finish(sheet, deductions);
         self.write_report(&student.id, &report)?;
-        *student = summary(student, &report, basis, sheet, deductions);
+        *student = basis.summary(student, &report, sheet, deductions);
         for member in student.group.iter_mut().flat_map(|group| &mut group.members) {
             // No id has a `~`. The group's own folder may be sent to all, so this one is beside it.
             let folder = format!("{}~{}", student.id, member.id);
@@ -94,9 +88,13 @@ impl OutputFolder {
     pub fn mend_pages(&self, student: &str) -> Result<()> {
         let read = |kind| fs::read(self.page(student).with_extension(kind)).unwrap_or_default();
         if !read("html").trim_ascii_end().ends_with(b"</html>") || read("md").is_empty() {
-            self.write_report(student, &basis::read(&self.page(student).with_extension("json"))?)?;
+            self.write_report(student, &self.read_report(student)?)?;
         }
         Ok(())
+    }
+
+    pub(in crate::class) fn read_report(&self, student: &str) -> Result<Report> {
+        basis::read(&self.page(student).with_extension("json"))
     }
 
     /// If the evidence is gone or the assignment has changed, the excuse waits for a grading.
@@ -118,46 +116,28 @@ impl OutputFolder {
         basis.waived = waived;
         self.bases().write_basis(basis)
     }
-
-    /// Gives each student in a folder of the first release a basis, worked out from their report.
-    pub fn prepare_for_marking(&self, class: &mut Class) -> Result<()> {
-        if class.can_be_marked {
-            return Ok(());
-        }
-        for student in &mut class.students {
-            let mut report: Report = basis::read(&self.page(&student.id).with_extension("json"))?;
-            for rubric in &mut report.rubrics {
-                rubric.manual = rubric.status == RubricStatus::Deferred
-                    && rubric.message.as_deref() == Some(MANUAL_MESSAGE);
-            }
-            let (finished, ruling) = (report.clone(), Ruling::lift_from(&mut report));
-            let received = Received { files: student.digest.clone(), ..Received::default() };
-            let basis = Basis { report, waived: Default::default(), ruling, received };
-            self.bases().write_basis(&basis)?;
-            *student =
-                summary(student, &finished, &basis, &Sheet::default(), &Deductions::default());
-        }
-        class.can_be_marked = true;
-        self.write_class(class)
-    }
 }
 
-fn summary(
-    before: &Student,
-    report: &Report,
-    basis: &Basis,
-    sheet: &Sheet,
-    deductions: &Deductions,
-) -> Student {
-    let question = before.standing.question(&before.id);
-    let question = question.map(|reason| Attention { kind: AttentionKind::AmbiguousFile, reason });
-    let own = Student::new(report, before.people.clone(), before.feedback_prefix.clone());
-    let student = Student {
-        attachments: before.attachments.clone(),
-        group: before.group.clone(),
-        standing: before.standing.clone(),
-        attention: question.or(own.attention),
-        ..own
-    };
-    basis.complete(student, sheet, deductions)
+impl Basis {
+    /// What the class's files say of this report. `before` has what no report shows.
+    pub(in crate::class) fn summary(
+        &self,
+        before: &Student,
+        report: &Report,
+        sheet: &Sheet,
+        deductions: &Deductions,
+    ) -> Student {
+        let question = before.standing.question(&before.id);
+        let question =
+            question.map(|reason| Attention { kind: AttentionKind::AmbiguousFile, reason });
+        let own = Student::new(report, before.people.clone(), before.feedback_prefix.clone());
+        let student = Student {
+            attachments: before.attachments.clone(),
+            group: before.group.clone(),
+            standing: before.standing.clone(),
+            attention: question.or(own.attention),
+            ..own
+        };
+        self.complete(student, sheet, deductions)
+    }
 }

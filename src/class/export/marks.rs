@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::UPLOAD;
 use super::comments::Comment;
 use crate::class::access;
+use crate::class::migrations::folder::WITH_MEMBERS;
 use crate::intake::roster::{Layout, Person, Roster, Table};
 use crate::report::Points;
 use crate::report::class::Class;
@@ -38,7 +39,7 @@ impl Marks {
     /// releases may have been exported too.
     pub fn given(folder: &Path, class: &Class) -> Marks {
         let mut marks = Marks::stored(folder);
-        if !class.lists_members {
+        if class.format < WITH_MEMBERS {
             marks.add_class(class);
         }
         if let Ok(upload) = Roster::read(&folder.join(UPLOAD))

@@ -149,7 +149,7 @@ impl Sheet {
     }
 }
 
-/// A digest from a folder of the first release lacks the part for the write-ups, and so matches any.
+/// A digest from a folder of format 1 lacks the part for the write-ups, and so matches any.
 fn is_same_submission(seen: &str, files: &str) -> bool {
     files.starts_with(seen)
 }

@@ -58,28 +58,4 @@ impl Ruling {
             report.adjust(AdjustmentKind::Late, points, reason.clone());
         }
     }
-
-    /// Takes back out of a report of the first release what its overrides put in.
-    pub fn lift_from(report: &mut Report) -> Ruling {
-        let mut ruling = Ruling { comment: report.comment.take(), ..Ruling::default() };
-        for rubric in &mut report.rubrics {
-            let (name, score) =
-                (|| rubric.name.clone(), rubric.score.filter(|_| rubric.overridden));
-            ruling.scores.extend(score.map(|score| (name(), score.value())));
-            ruling.comments.extend(rubric.comment.clone().map(|comment| (name(), comment)));
-        }
-        for made in std::mem::take(&mut report.adjustments) {
-            match made.kind {
-                AdjustmentKind::Total => ruling.total = report.score.map(Points::value),
-                AdjustmentKind::Staff => ruling.adjust = Some(made.points.value()),
-                // The points may have been cut short at zero, but the reason has the percentage.
-                AdjustmentKind::Late => {
-                    let mut words = made.reason.split(' ');
-                    let percent = words.find_map(|word| word.strip_suffix('%')?.parse().ok());
-                    ruling.late = percent.map(|percent| (percent, made.reason));
-                }
-            }
-        }
-        ruling
-    }
 }

@@ -1,0 +1,82 @@
+//! Evidence in a file, from `--save-evidence` or in an output folder.
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::format_of;
+use crate::evidence::{Evidence, Unobserved};
+
+/// In format 2, every reason has its kind, and output that is not text keeps its bytes.
+const FORMAT: u64 = 2;
+
+pub fn to_json(evidence: &Evidence) -> Result<Vec<u8>> {
+    #[derive(Serialize)]
+    struct Numbered<'a> {
+        format: u64,
+        #[serde(flatten)]
+        evidence: &'a Evidence,
+    }
+    Ok(serde_json::to_vec(&Numbered { format: FORMAT, evidence })?)
+}
+
+pub fn from_json(json: &[u8]) -> Result<Evidence> {
+    let mut stored: Value = serde_json::from_slice(json)?;
+    ensure!(format_of(&stored) <= FORMAT, "it is from a newer cugrade; update yours");
+    if format_of(&stored) == 1 {
+        from_format_1("", &mut stored);
+    }
+    let evidence: Evidence = serde_json::from_value(stored)?;
+    ensure!(!evidence.builds.is_empty(), "it has no build");
+    Ok(evidence)
+}
+
+/// `key` is that of the nearest field that holds the value.
+fn from_format_1(key: &str, value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.iter_mut().for_each(|(key, inner)| from_format_1(key, inner))
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| from_format_1(key, item)),
+        Value::String(text) => match (key, text.as_str()) {
+            // A reason with no kind counts as a failed attempt, which claims the least.
+            ("Err" | "not-checked", reason) if Unobserved::from_stored(reason).is_none() => {
+                text.insert_str(0, "failed: ")
+            }
+            ("gaps", "shared_read_unjudged") => *text = "unwritten_unjudged".to_owned(),
+            ("kind", "uninitialized_shared") => *text = "uninitialized".to_owned(),
+            _ => {}
+        },
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::evidence::Gap;
+
+    #[test]
+    fn format_1_opens_whole_and_a_later_format_is_refused() {
+        let recorded = include_bytes!("../../../fixtures/recorded/saxpy/no-bounds-guard.json");
+        let mut stored: Value = serde_json::from_slice(recorded).unwrap();
+        stored["cases"][0]["run"]["Ok"]["trace"]["gaps"] = json!(["shared_read_unjudged"]);
+        stored["cases"][1]["run"] = json!({ "Err": "cannot read data: no such file" });
+        let evidence = from_json(stored.to_string().as_bytes()).unwrap();
+        let [first, second] = [0, 1].map(|index| evidence.cases[index].run.as_ref());
+        assert_eq!(first.unwrap().trace.coverage.gaps, [Gap::UnwrittenUnjudged]);
+        assert_eq!(
+            second.unwrap_err(),
+            &Unobserved::Failed("cannot read data: no such file".into())
+        );
+
+        let saved = to_json(&evidence).unwrap();
+        assert_eq!(to_json(&from_json(&saved).unwrap()).unwrap(), saved);
+        stored["format"] = (FORMAT + 1).into();
+        assert!(
+            from_json(stored.to_string().as_bytes()).unwrap_err().to_string().contains("newer")
+        );
+    }
+}

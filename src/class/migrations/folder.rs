@@ -1,0 +1,78 @@
+//! An output folder. The `format` in its `class.json` says what it holds:
+//!
+//! 1. Reports and overrides.
+//! 2. Also what marking needs, in `.review`.
+//! 3. Also each group's members, and a record of each export. Only a grading can add those.
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use super::format_of;
+use crate::class::batch::{Basis, OutputFolder, Received};
+use crate::class::marking::{Deductions, Sheet};
+use crate::class::overrides::Ruling;
+use crate::report::class::Class;
+use crate::report::{AdjustmentKind, Points, Report, RubricStatus};
+
+const WITH_BASES: u32 = 2;
+pub const WITH_MEMBERS: u32 = 3;
+pub const FORMAT: u32 = WITH_MEMBERS;
+
+pub fn class_from_json(json: &[u8]) -> Result<Class> {
+    let mut stored: Value = serde_json::from_slice(json)?;
+    ensure!(format_of(&stored) <= FORMAT.into(), NewerFormat);
+    // Version 0.1.0 wrote format 2 under the number 1, with this flag.
+    if format_of(&stored) == 1 && stored["can_be_marked"] == true {
+        stored["format"] = WITH_BASES.into();
+    }
+    Ok(serde_json::from_value(stored)?)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it is from a newer cugrade")]
+pub struct NewerFormat;
+
+impl OutputFolder {
+    /// Gives each student in a folder of format 1 a basis, worked out from their report.
+    pub(in crate::class) fn migrate(&self, class: &mut Class) -> Result<()> {
+        if class.format >= WITH_BASES {
+            return Ok(());
+        }
+        for student in &mut class.students {
+            let mut report = self.read_report(&student.id)?;
+            // Whatever still waited for a score can be given one by a person.
+            for rubric in &mut report.rubrics {
+                rubric.manual = rubric.status == RubricStatus::Deferred;
+            }
+            let (finished, ruling) = (report.clone(), take_out_overrides(&mut report));
+            let received = Received { files: student.digest.clone(), ..Received::default() };
+            let basis = Basis { report, waived: Default::default(), ruling, received };
+            self.bases().write_basis(&basis)?;
+            *student = basis.summary(student, &finished, &Sheet::default(), &Deductions::default());
+        }
+        class.format = WITH_BASES;
+        self.write_class(class)
+    }
+}
+
+fn take_out_overrides(report: &mut Report) -> Ruling {
+    let mut ruling = Ruling { comment: report.comment.take(), ..Ruling::default() };
+    for rubric in &mut report.rubrics {
+        let (name, score) = (|| rubric.name.clone(), rubric.score.filter(|_| rubric.overridden));
+        ruling.scores.extend(score.map(|score| (name(), score.value())));
+        ruling.comments.extend(rubric.comment.clone().map(|comment| (name(), comment)));
+    }
+    for made in std::mem::take(&mut report.adjustments) {
+        match made.kind {
+            AdjustmentKind::Total => ruling.total = report.score.map(Points::value),
+            AdjustmentKind::Staff => ruling.adjust = Some(made.points.value()),
+            // The points may have been cut short at zero, but the reason has the percentage.
+            AdjustmentKind::Late => {
+                let mut words = made.reason.split(' ');
+                let percent = words.find_map(|word| word.strip_suffix('%')?.parse().ok());
+                ruling.late = percent.map(|percent| (percent, made.reason));
+            }
+        }
+    }
+    ruling
+}
