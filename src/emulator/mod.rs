@@ -7,18 +7,15 @@
 //! for those that run long, and `accounting` counts the time and the effort that this takes.
 //! `routines` does the work of NVIDIA's libraries.
 
-mod accounting;
-mod closures;
-mod compile;
-mod exec;
-mod library;
-mod lower;
+mod api;
+mod budget;
+pub mod compile;
+mod grid;
+mod interpret;
+mod ir;
 mod memory;
-pub mod native;
 mod numbers;
 mod routines;
-mod runtime;
-mod sampling;
 #[cfg(test)]
 mod tests;
 
@@ -31,6 +28,7 @@ use anyhow::Result;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
+pub use self::compile as native;
 use crate::cuda::ptx;
 use crate::cuda::source_map::SourceMap;
 use crate::evidence::{Filling, Kernel};
@@ -68,7 +66,7 @@ pub struct Settings {
     pub check_budget: u32,
     /// A GPU makes the same run, so this one may stop when it has used its budget.
     pub is_twin: bool,
-    pub native: native::Policy,
+    pub native: compile::Policy,
     /// What fresh memory holds, in a run that shows whether that matters.
     pub filling: Option<Filling>,
     pub map: SourceMap,
@@ -78,10 +76,10 @@ pub struct Settings {
 pub fn sample_source() -> Result<String> {
     let file = File::from(memfd_create("device", MemfdFlags::CLOEXEC)?);
     file.set_len(MEMORY_BYTES)?;
-    let module = ptx::parse(include_str!("native/sample.ptx"))?;
-    let library = library::Library::load(vec![module], &mut memory::Memory::new(&file)?)?;
-    let kernel = compile::kernel(&library, (0, 0), closures::compile);
-    Ok(native::source_of(&kernel.map_err(anyhow::Error::msg)?))
+    let module = ptx::parse(include_str!("compile/sample.ptx"))?;
+    let library = ir::library::Library::load(vec![module], &mut memory::Memory::new(&file)?)?;
+    let kernel = ir::kernel(&library, (0, 0), interpret::closures::compile);
+    Ok(compile::source_of(&kernel.map_err(anyhow::Error::msg)?))
 }
 
 pub fn main() -> Result<()> {
@@ -92,7 +90,7 @@ pub fn main() -> Result<()> {
     let settings = serde_json::from_reader(BufReader::new(File::from(settings)))?;
     let memory = memory::Memory::new(&memory.into())?;
     let socket = File::from(socket);
-    let shim = runtime::ShimConnection::new(socket.try_clone()?, socket);
-    let compiler = native::compiler::ask_over(compiler.into());
-    Ok(runtime::serve(settings, memory, shim, trace.into(), compiler)?)
+    let shim = api::ShimConnection::new(socket.try_clone()?, socket);
+    let compiler = compile::compiler::ask_over(compiler.into());
+    Ok(api::serve(settings, memory, shim, trace.into(), compiler)?)
 }

@@ -1,7 +1,7 @@
 //! Branches, calls, and the ways in which threads work together.
 
 use super::{Finished, Trial};
-use crate::emulator::exec::Stop;
+use crate::emulator::interpret::Stop;
 use crate::evidence::Status;
 
 /// What the thread of this index should output.

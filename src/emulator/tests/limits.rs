@@ -1,8 +1,8 @@
 //! The student's time limit, and our own budget.
 
 use super::{Trial, closures};
-use crate::emulator::accounting::{EmulationCost, RunBudget, Ticks};
-use crate::emulator::exec::Stop;
+use crate::emulator::budget::{EmulationCost, RunBudget, Ticks};
+use crate::emulator::interpret::Stop;
 
 const LOOP: &str = "AGAIN: add.u32 %r, %r, 1; setp.lt.u32 %q, %r, 1000; @%q bra AGAIN;";
 

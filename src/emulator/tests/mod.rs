@@ -10,15 +10,15 @@ mod native;
 use std::rc::Rc;
 use std::sync::Mutex;
 
-use super::accounting::{RunBudget, Ticks};
-use super::closures;
-use super::compile::{self, BackEnd};
-use super::exec::code::KernelCode;
-use super::exec::count::{CountPlan, Latencies};
-use super::exec::{self, GridLaunch, LaunchOutcome, SharedLayout, Watches};
-use super::library::Library;
+use super::budget::{RunBudget, Ticks};
+use super::compile::{Accelerator, Policy};
+use super::grid::{self, LaunchOutcome};
+use super::interpret::count::{CountPlan, Latencies};
+use super::interpret::{GridLaunch, SharedLayout, Watches, closures};
+use super::ir::code::KernelCode;
+use super::ir::library::Library;
+use super::ir::{self, BackEnd};
 use super::memory::{Memory, Origin};
-use super::native::{Accelerator, Policy};
 use crate::cuda::model::Card;
 use crate::cuda::ptx;
 use crate::evidence::Space;
@@ -100,7 +100,7 @@ impl<'a> Trial<'a> {
         let mut memory = new_memory();
         let library = Library::load(vec![module.unwrap()], &mut memory).unwrap();
         let entry = (0, library.modules[0].functions.len() - 1);
-        let code = Rc::new(compile::kernel(&library, entry, self.back_end).unwrap());
+        let code = Rc::new(ir::kernel(&library, entry, self.back_end).unwrap());
         if self.is_native {
             Accelerator::new(Policy::Always, Box::new(native::compile)).prepare(&code).unwrap();
         }
@@ -140,7 +140,7 @@ impl<'a> Trial<'a> {
             call_bytes: 0,
             fresh_shared: &vec![0; SharedLayout::new(&code, 0).bytes],
         };
-        let outcome = exec::run(&launch, &mut memory, &mut budget, &mut |_| {});
+        let outcome = grid::run(&launch, &mut memory, &mut budget, &mut |_| {});
         let words = memory.bytes(start..start + bytes).as_chunks().0;
         let outputs = words.chunks(4).map(|own| u64::from_le_bytes(own[3])).collect();
         Finished { outputs, outcome, code, budget }
@@ -164,6 +164,6 @@ fn no_ptx_panics_or_hangs_the_decoder_or_the_back_end() {
         let Ok(library) = Library::load(vec![module], &mut new_memory()) else { return false };
         let functions = (0..library.modules[0].functions.len()).map(|index| (0, index));
         let kernels = functions.filter(|&id| library.function(id).is_kernel);
-        kernels.filter(|&id| compile::kernel(&library, id, closures::compile).is_ok()).count() > 0
+        kernels.filter(|&id| ir::kernel(&library, id, closures::compile).is_ok()).count() > 0
     });
 }

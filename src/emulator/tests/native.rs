@@ -2,8 +2,8 @@
 
 use super::instructions::{common_instructions, edge_values};
 use super::{Finished, Trial};
-use crate::emulator::accounting::Ticks;
-use crate::emulator::native::compiler::{self, CompileRequest};
+use crate::emulator::budget::Ticks;
+use crate::emulator::compile::compiler::{self, CompileRequest};
 
 pub(super) fn compile(request: &CompileRequest) -> Option<Vec<u8>> {
     let library = tempfile::NamedTempFile::new().unwrap().into_temp_path();

@@ -1,0 +1,107 @@
+//! Works back from a fault in a kernel to the pointer, index or arguments that led to it.
+
+use super::Runtime;
+use super::kernels::QueuedKernel;
+use crate::emulator::interpret::access::{LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
+use crate::emulator::interpret::inspect::FoundFault;
+use crate::emulator::ir::registers::LANES;
+use crate::emulator::memory::Allocation;
+use crate::evidence::{FaultCause, FaultKind};
+use crate::shim::protocol::{MEMORY_BASE, MEMORY_BYTES};
+
+/// An access is taken to have come from a pointer that is at most this far before it.
+const FURTHEST_OFFSET: u64 = 1 << 28;
+/// Only the start of each buffer is searched for that pointer.
+const SEARCHED_BYTES: u64 = 1 << 20;
+/// Smaller numbers are sizes and counts. Programs are loaded above this address.
+const LEAST_POINTER: u64 = 1 << 32;
+/// No slip but an overflow gives an `int` this far below zero.
+const OVERFLOWED: std::ops::RangeInclusive<i64> = -(1 << 31)..=-(1 << 24);
+
+/// The 8-byte words of a launch's arguments, each with the index of its argument.
+fn argument_words(queued: &QueuedKernel) -> impl Iterator<Item = (usize, u64)> {
+    let places = queued.code.main().parameters.iter().enumerate();
+    places.flat_map(|(index, place)| {
+        let words = queued.parameters[place.clone()].as_chunks().0.iter();
+        words.map(move |word| (index, u64::from_ne_bytes(*word)))
+    })
+}
+
+impl Runtime {
+    pub(super) fn cause_of(&self, found: &FoundFault, queued: &QueuedKernel) -> Option<FaultCause> {
+        let Some((address, bytes)) = found.bytes else { return found.cause };
+        match found.kind {
+            FaultKind::OutOfBounds => self.origin_of(address, queued).or_else(|| {
+                self.overflowed_buffers(address, bytes, queued)
+                    .next()
+                    .map(|_| FaultCause::IndexOverflow)
+            }),
+            FaultKind::Race => self.same_buffer(address, queued).or_else(|| {
+                let (one, other) = (found.thread, found.other?);
+                (one.block == other.block && one.thread / LANES == other.thread / LANES)
+                    .then_some(FaultCause::SameWarp)
+            }),
+            _ => None,
+        }
+    }
+
+    /// The buffers among the arguments in which an overflowed `int` index leads to this address.
+    pub(super) fn overflowed_buffers(
+        &self,
+        address: u64,
+        bytes: u64,
+        queued: &QueuedKernel,
+    ) -> impl Iterator<Item = &Allocation> {
+        let is_overflow = move |pointer: &u64| {
+            OVERFLOWED.contains(&(address.wrapping_sub(*pointer) as i64 / bytes as i64))
+        };
+        let pointers = argument_words(queued).map(|(_, word)| word).filter(is_overflow);
+        // An address beside any buffer is a plain overrun of that one.
+        let is_stray = self.memory.nearest(address).is_none();
+        pointers.filter(move |_| is_stray).filter_map(|pointer| self.memory.at(pointer))
+    }
+
+    fn same_buffer(&self, address: u64, queued: &QueuedKernel) -> Option<FaultCause> {
+        let range = &self.memory.at(address)?.range;
+        let mut pointers = argument_words(queued).filter(|(_, word)| range.contains(word));
+        let (first, pointer) = pointers.next()?;
+        let (second, _) = pointers.find(|&(index, word)| word == pointer && index != first)?;
+        Some(FaultCause::SameBuffer([first, second]))
+    }
+
+    /// Looks in the arguments and in device memory for the pointer that led to a foreign address.
+    fn origin_of(&self, address: u64, queued: &QueuedKernel) -> Option<FaultCause> {
+        if (MEMORY_BASE - (WINDOW_BYTES << 4)..MEMORY_BASE + MEMORY_BYTES).contains(&address) {
+            return None;
+        }
+        let window = address - address % WINDOW_BYTES;
+        let is_on_chip = [SHARED_WINDOW, LOCAL_WINDOW].contains(&window);
+        let least = if is_on_chip { window } else { LEAST_POINTER };
+        let distance = |word: u64| {
+            address.checked_sub(word).filter(|&offset| word >= least && offset < FURTHEST_OFFSET)
+        };
+        let mut found: Vec<(u64, FaultCause)> = Vec::new();
+        for (argument, word) in argument_words(queued).filter(|_| !is_on_chip) {
+            let is_field = queued.code.main().parameters[argument].len() > 8;
+            found.extend(distance(word).zip(Some(FaultCause::HostArgument { argument, is_field })));
+        }
+        for (&id, buffer) in &self.dataflow.buffers {
+            let range = self.memory.allocation(id).range.clone();
+            let bytes = self.memory.bytes(range.start..range.end.min(range.start + SEARCHED_BYTES));
+            let words = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+            let nearest =
+                words.zip((0..).step_by(8)).filter_map(|(word, at)| Some((distance(word)?, at)));
+            found.extend(nearest.min().and_then(|(distance, offset)| {
+                let cause = match is_on_chip {
+                    true => FaultCause::ExpiredPointer {
+                        launch: buffer.widest.as_ref()?.launch,
+                        is_shared: window == SHARED_WINDOW,
+                    },
+                    false => FaultCause::CopiedHostPointer { copy: buffer.copied_in?, offset },
+                };
+                Some((distance, cause))
+            }));
+        }
+        found.into_iter().min_by_key(|(distance, _)| *distance).map(|(_, cause)| cause)
+    }
+}

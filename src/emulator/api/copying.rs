@@ -1,0 +1,302 @@
+//! Copies and fills.
+
+use std::ops::Range;
+
+use super::dataflow::Rows;
+use super::queue::QueuedWork;
+use super::{Answer, CallFailure, Handler, Runtime, require};
+use crate::cuda::model::{Place, Route};
+use crate::emulator::interpret::Watch;
+use crate::evidence::{CopyKind, Space, SpanWork, Status, User};
+use crate::shim::protocol::{
+    CopyAddress, CopyMemory, CopyRows, CopySlices, FillMemory, FillSlices, MEMORY_BASE,
+    MEMORY_BYTES, Message, SliceProgress,
+};
+
+/// The source or the destination of a copy, once it has been checked.
+#[derive(Clone, Copy)]
+struct TransferSide {
+    start: u64,
+    pitch: u64,
+    /// `None` for ordinary host memory.
+    space: Option<Space>,
+}
+
+/// A copy that has been checked and queued.
+pub(super) struct Transfer {
+    to: TransferSide,
+    from: TransferSide,
+    pub row_bytes: u64,
+    pub rows: u64,
+}
+
+impl Transfer {
+    /// The side must be in CUDA's memory, where the rows are known to fit.
+    fn rows_of(&self, side: TransferSide) -> impl Iterator<Item = Range<u64>> {
+        let starts = (0..self.rows).map(move |row| side.start + row * side.pitch);
+        starts.map(|start| start..start + self.row_bytes)
+    }
+
+    /// What it reads or writes on the device, which a kernel in another stream must not touch.
+    pub fn device_uses(&self) -> impl Iterator<Item = (Range<u64>, User)> {
+        let sides = [(self.from, User::CopyOut), (self.to, User::CopyIn)].into_iter();
+        let on_device = sides.filter(|(side, _)| side.space.is_some());
+        on_device.flat_map(|(side, user)| self.rows_of(side).map(move |range| (range, user)))
+    }
+
+    pub fn conflicts_with(&self, watch: &Watch) -> bool {
+        let touches = |side: TransferSide| {
+            let offset = watch.range.start.wrapping_sub(side.start);
+            let row = offset.checked_div(side.pitch).unwrap_or(0).min(self.rows - 1);
+            offset - row * side.pitch < self.row_bytes
+        };
+        touches(self.to) || (watch.was_written && touches(self.from))
+    }
+}
+
+fn rows_task(to: TransferSide, from: TransferSide, row_bytes: u64, rows: u64) -> CopyRows {
+    CopyRows {
+        to: to.start,
+        to_pitch: to.pitch,
+        from: from.start,
+        from_pitch: from.pitch,
+        row_bytes,
+        rows,
+    }
+}
+
+/// The distance from the start of the first row to the end of the last.
+fn extent(row_bytes: u64, rows: u64, pitch: u64) -> u64 {
+    pitch.saturating_mul(rows - 1).saturating_add(row_bytes)
+}
+
+impl Handler<CopyMemory> for Runtime {
+    fn handle(&mut self, copy: CopyMemory) -> Answer {
+        let CopyMemory { row_bytes, rows, stream, kind, is_blocking, .. } = copy;
+        if row_bytes == 0 || rows == 0 {
+            return if is_blocking { self.wait_for_stream(stream, false) } else { Ok(()) };
+        }
+        let transfer = self.check_copy(&copy)?;
+        let Transfer { to, from, .. } = transfer;
+        let host_visible = [to, from]
+            .into_iter()
+            .filter(|side| !is_blocking && side.space.is_some_and(|space| space != Space::Device))
+            .map(|side| side.start..side.start + extent(row_bytes, rows, side.pitch))
+            .collect();
+        let ticket = self.ticket(stream)?;
+        self.enqueue(ticket, stream, QueuedWork::Transfer(transfer), host_visible)?;
+
+        let tail = self.queue.order.tail(stream);
+        let space_of = |given: &CopyAddress, side: TransferSide| {
+            given.symbol_offset.map_or(side.space, |_| Some(Space::Device))
+        };
+        let lands_later =
+            !is_blocking && rows == 1 && from.space.is_some() && self.registered.holds(to.start);
+        if lands_later {
+            self.run_where(|ticket| tail.includes(ticket))?;
+            self.hide_until_waited_for(rows_task(to, from, row_bytes, rows), stream)
+        } else if kind.makes_host_wait(
+            is_blocking,
+            space_of(&copy.to, to),
+            space_of(&copy.from, from),
+        ) {
+            self.wait(&tail)
+        } else if to.space.is_none() || from.space.is_none() {
+            // The program may reuse ordinary memory as soon as the call returns.
+            self.run_where(|ticket| tail.includes(ticket))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Handler<FillMemory> for Runtime {
+    fn handle(&mut self, fill: FillMemory) -> Answer {
+        let FillMemory { to, pitch, row_bytes, rows, stream, .. } = fill;
+        if row_bytes == 0 || rows == 0 {
+            return Ok(());
+        }
+        require(rows == 1 || row_bytes <= pitch, Status::INVALID_VALUE)?;
+        let side = self.check_side(to, pitch, extent(row_bytes, rows, pitch))?;
+        let space = side.space.ok_or(Status::INVALID_VALUE)?;
+        let ticket = self.ticket(stream)?;
+        self.enqueue(ticket, stream, QueuedWork::Fill(fill), Vec::new())?;
+        // CUDA's documents disagree on whether the host may read managed or pinned memory straight
+        // after a fill, so here it may.
+        let tail = self.queue.order.tail(stream);
+        if space == Space::Device { Ok(()) } else { self.run_where(|ticket| tail.includes(ticket)) }
+    }
+}
+
+impl Handler<CopySlices> for Runtime {
+    fn handle(&mut self, message: CopySlices) -> Answer<SliceProgress> {
+        let CopySlices { first: mut next, slices, to_step, from_step } = message;
+        self.handle_slices(slices, next.row_bytes == 0 || next.rows == 0, || {
+            let slice = next.clone();
+            next.to.address = next.to.address.wrapping_add(to_step);
+            next.from.address = next.from.address.wrapping_add(from_step);
+            slice
+        })
+    }
+}
+
+impl Handler<FillSlices> for Runtime {
+    fn handle(&mut self, message: FillSlices) -> Answer<SliceProgress> {
+        let FillSlices { first: mut next, slices, step } = message;
+        self.handle_slices(slices, next.row_bytes == 0 || next.rows == 0, || {
+            let slice = next.clone();
+            next.to = next.to.wrapping_add(step);
+            slice
+        })
+    }
+}
+
+impl Runtime {
+    /// Handles each slice as a call of its own, and stops at the first that fails.
+    fn handle_slices<M: Message>(
+        &mut self,
+        slices: u64,
+        are_empty: bool,
+        mut next_slice: impl FnMut() -> M,
+    ) -> Answer<SliceProgress>
+    where
+        Runtime: Handler<M>,
+    {
+        // The budget ends a long run of other slices. Empty ones cost nothing, and are all alike.
+        let distinct = if are_empty { slices.min(1) } else { slices };
+        for succeeded in 0..distinct {
+            match self.check_health().and_then(|()| self.handle(next_slice())) {
+                Ok(_) => {}
+                Err(CallFailure::Status(Status(status))) => {
+                    return Ok(SliceProgress { succeeded, status });
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        Ok(SliceProgress { succeeded: slices, status: Status::SUCCESS.0 })
+    }
+
+    /// Makes a GPU's checks in a GPU's order, since the first that fails decides the error.
+    fn check_copy(&self, copy: &CopyMemory) -> Answer<Transfer> {
+        use CopyKind::{DeviceToDevice, DeviceToHost, HostToDevice, HostToHost, Invalid};
+        let CopyMemory { row_bytes, rows, kind, .. } = *copy;
+        let to = self.resolve_symbol(&copy.to, row_bytes)?;
+        let from = self.resolve_symbol(&copy.from, row_bytes)?;
+        let treats_symbol_as_host = (copy.to.symbol_offset.is_some()
+            && matches!(kind, HostToHost | DeviceToHost))
+            || (copy.from.symbol_offset.is_some() && matches!(kind, HostToHost | HostToDevice));
+        require(kind != Invalid && !treats_symbol_as_host, Status::INVALID_DIRECTION)?;
+        let narrowest_pitch = copy.to.pitch.min(copy.from.pitch);
+        require(rows == 1 || row_bytes <= narrowest_pitch, Status::INVALID_PITCH)?;
+
+        let check = |start, pitch| self.check_side(start, pitch, extent(row_bytes, rows, pitch));
+        let to = check(to, copy.to.pitch)?;
+        let from = check(from, copy.from.pitch)?;
+        let is_known_to_cuda =
+            |side: TransferSide| side.space.is_some() || self.registered.holds(side.start);
+        require(
+            is_known_to_cuda(to) || !matches!(kind, HostToDevice | DeviceToDevice),
+            Status::INVALID_VALUE,
+        )?;
+        require(
+            is_known_to_cuda(from) || !matches!(kind, DeviceToHost | DeviceToDevice),
+            Status::INVALID_VALUE,
+        )?;
+        Ok(Transfer { to, from, row_bytes, rows })
+    }
+
+    /// Gives the address at which this many bytes are copied.
+    fn resolve_symbol(&self, given: &CopyAddress, bytes: u64) -> Answer<u64> {
+        let Some(offset) = given.symbol_offset else { return Ok(given.address) };
+        let variable = self.registry.variable(given.address, &self.memory)?;
+        let fits = offset.saturating_add(bytes) <= variable.end - variable.start;
+        require(fits, Status::INVALID_VALUE)?;
+        Ok(variable.start + offset)
+    }
+
+    /// Fails for a null pointer, and for CUDA memory that is too small or has been freed.
+    fn check_side(&self, start: u64, pitch: u64, extent: u64) -> Answer<TransferSide> {
+        let allocation = self.memory.at(start).filter(|found| found.holds(start, extent));
+        let space = allocation.map(|allocation| allocation.space);
+        let is_device_address = (MEMORY_BASE..MEMORY_BASE + MEMORY_BYTES).contains(&start);
+        require(start != 0 && (space.is_some() || !is_device_address), Status::INVALID_VALUE)?;
+        Ok(TransferSide { start, pitch, space })
+    }
+
+    pub(super) fn run_transfer(&mut self, copy: &Transfer, site: usize, place: &Place) -> Answer {
+        let Transfer { to, from, row_bytes, rows } = *copy;
+        if self.settings.inspects && from.space.is_some() {
+            copy.rows_of(from).try_for_each(|row| self.inspect_copied_row(row, site))?;
+            if to.space != Some(Space::Device) {
+                self.report_copy_to_host(copy.rows_of(from), site)?;
+            }
+        }
+        if to.space.is_some() {
+            copy.rows_of(to).for_each(|row| self.memory.mark_written(row));
+        }
+        if to.space.is_some() && from.space.is_some() {
+            for (to, from) in copy.rows_of(to).zip(copy.rows_of(from)) {
+                self.memory.copy(from, to.start);
+            }
+        } else {
+            self.shim.send(&rows_task(to, from, row_bytes, rows))?;
+        }
+        let rows_at =
+            |TransferSide { start, pitch, .. }| Rows { start, pitch, row_bytes, count: rows };
+        self.follow_copy_from(&rows_at(from), site, to.space != Some(Space::Device));
+        self.follow_overwrite(&rows_at(to), site, true);
+        self.model_copy(copy, site, place);
+        Ok(())
+    }
+
+    fn model_copy(&mut self, copy: &Transfer, site: usize, place: &Place) {
+        let Transfer { to, from, row_bytes, rows } = *copy;
+        let bytes = row_bytes.saturating_mul(rows);
+        let is_on_card =
+            |side: TransferSide| side.space.is_some_and(|space| space != Space::Pinned);
+        let route =
+            |side: TransferSide| match side.space.is_some() || self.registered.holds(side.start) {
+                true => Route::Pinned,
+                false => Route::Pageable,
+            };
+        let (work, route) = match (is_on_card(from), is_on_card(to)) {
+            (true, true) => (SpanWork::OnDevice(bytes), Route::OnDevice),
+            (true, false) => (SpanWork::ToHost(bytes), route(to)),
+            (false, true) => (SpanWork::ToDevice(bytes), route(from)),
+            (false, false) => return,
+        };
+        let ns = self.model_transfer(place, work, route, to.start);
+        match work {
+            _ if rows > 1 || !self.settings.profiles => {}
+            SpanWork::ToHost(_) => {
+                self.round_trips.download(
+                    &self.memory,
+                    from.start..from.start + bytes,
+                    to.start,
+                    site,
+                );
+            }
+            SpanWork::ToDevice(_) => {
+                self.round_trips.upload(from.start, to.start..to.start + bytes, site, ns);
+                if from.space.is_some() {
+                    self.round_trips.compare(&self.memory);
+                }
+            }
+            SpanWork::OnDevice(_) | SpanWork::Kernel(_) => {}
+        }
+    }
+
+    pub(super) fn run_fill(&mut self, fill: &FillMemory, site: usize, place: &Place) {
+        let FillMemory { to: start, pitch, row_bytes, rows: count, .. } = *fill;
+        self.follow_overwrite(&Rows { start, pitch, row_bytes, count }, site, false);
+        let pattern = fill.pattern.to_le_bytes();
+        for start in (0..fill.rows).map(|row| fill.to + row * fill.pitch) {
+            let (words, rest) =
+                self.memory.bytes_mut(start..start + fill.row_bytes).as_chunks_mut();
+            words.fill(pattern);
+            rest.copy_from_slice(&pattern[..rest.len()]);
+            self.memory.mark_written(start..start + fill.row_bytes);
+        }
+        self.model_transfer(place, SpanWork::OnDevice(row_bytes * count), Route::Fill, start);
+    }
+}

@@ -1,0 +1,291 @@
+//! Follows each buffer from the kernels that write it to whatever reads it, and notes results that
+//! go nowhere or that a kernel puts in the wrong place.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::kernels::QueuedKernel;
+use super::novelty::Novelty;
+use super::{Answer, Runtime};
+use crate::emulator::interpret::inspect::{AllocationUse, Usage};
+use crate::emulator::memory::{Allocation, AllocationSet, Memory, Origin};
+use crate::evidence::{BufferNote, GridSlip, Oddity, Record, Space};
+
+const MOST_NOTES: usize = 32;
+const MOST_BUFFERS: usize = 4096;
+
+#[derive(Clone)]
+pub(super) struct Writer {
+    kernel: Rc<str>,
+    pub launch: usize,
+    grid: [u32; 3],
+    block: [u32; 3],
+    written: Range<u64>,
+    element_bytes: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Buffer {
+    /// The site of the latest copy into it.
+    pub copied_in: Option<usize>,
+    /// The first launch that wrote as far into it as any did.
+    pub widest: Option<Writer>,
+    /// The latest launch of each kernel whose writes nothing has read yet.
+    unread: Vec<Writer>,
+    /// The size and site of the longest copy from its start to the host, after a kernel wrote it.
+    copied_back: Option<(u64, usize)>,
+    /// The pitch, the bytes in a row and the rows, as the 2D copies of it give them.
+    rows: Option<[u64; 3]>,
+    /// The latest launch of each kernel that used it, and its furthest access in any launch.
+    furthest: BTreeMap<Rc<str>, (u64, usize, crate::evidence::Site)>,
+    /// A launch that was checked only in part may have gone further than is known.
+    is_partly_seen: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Dataflow {
+    /// They are kept by the ids of their allocations.
+    pub buffers: BTreeMap<usize, Buffer>,
+    /// The kernels that printed, or some of whose writes were read.
+    useful: HashSet<Rc<str>>,
+    /// For each kernel, the first of its results that was overwritten unread: the buffer, the
+    /// launch and the call that overwrote it.
+    overwritten: BTreeMap<Rc<str>, (usize, usize, usize)>,
+    /// There were too many buffers, or one was read in a way that is not followed.
+    pub is_lost: bool,
+}
+
+impl Dataflow {
+    fn buffer(&mut self, id: usize) -> Option<&mut Buffer> {
+        self.is_lost |= self.buffers.len() >= MOST_BUFFERS;
+        (!self.is_lost).then(|| self.buffers.entry(id).or_default())
+    }
+
+    /// Allows for whatever a launch did while the costly checks were not running.
+    pub fn lose_sight(
+        &mut self,
+        kernel: &Rc<str>,
+        used: AllocationSet,
+        novelty: Novelty,
+        memory: &Memory,
+    ) {
+        self.useful.insert(kernel.clone());
+        for Allocation { id, .. } in memory.live().filter(|live| used.may_hold(live.id)) {
+            self.read(*id);
+            let Some(buffer) = self.buffer(*id) else { return };
+            buffer.is_partly_seen |= novelty != Novelty::Repeat;
+        }
+    }
+
+    fn read(&mut self, id: usize) {
+        if let Some(buffer) = self.buffers.get_mut(&id) {
+            self.useful.extend(buffer.unread.drain(..).map(|writer| writer.kernel));
+        }
+    }
+}
+
+/// The rows that a copy or a fill uses, in one allocation.
+pub(super) struct Rows {
+    pub start: u64,
+    pub pitch: u64,
+    pub row_bytes: u64,
+    pub count: u64,
+}
+
+impl Runtime {
+    pub(super) fn follow_launch(
+        &mut self,
+        queued: &QueuedKernel,
+        site: usize,
+        usage: &Usage,
+        prints: bool,
+    ) {
+        let QueuedKernel { name, code, launch, .. } = queued;
+        let flow = &mut self.dataflow;
+        usage
+            .allocations
+            .iter()
+            .filter(|(_, used)| used.is_read)
+            .for_each(|(&id, _)| flow.read(id));
+        flow.useful.extend(prints.then(|| name.clone()));
+        for (&id, AllocationUse { furthest: (end, at), written, .. }) in &usage.allocations {
+            let allocation = self.memory.allocation(id);
+            if written.is_some()
+                && (allocation.is_host_visible() || allocation.origin == Origin::Runtime)
+            {
+                flow.useful.insert(name.clone());
+            }
+            let Some(buffer) = flow.buffer(id) else { return };
+            if buffer.furthest.get(name).is_none_or(|(known, ..)| known < end) {
+                let access = self.settings.map.site(code.source_lines(*at));
+                buffer.furthest.insert(name.clone(), (*end, site, access));
+            }
+            let Some((written, element_bytes)) = written.clone() else { continue };
+            let (kernel, grid, block) = (name.clone(), launch.grid, launch.block);
+            let writer = Writer { kernel, launch: site, grid, block, written, element_bytes };
+            if buffer.widest.as_ref().is_none_or(|widest| widest.written.end < writer.written.end) {
+                buffer.widest = Some(writer.clone());
+            }
+            buffer.unread.retain(|earlier| earlier.kernel != *name);
+            buffer.unread.push(writer);
+        }
+    }
+
+    pub(super) fn follow_copy_from(&mut self, rows: &Rows, site: usize, goes_to_host: bool) {
+        let Some((id, start)) = self.follow_rows(rows) else { return };
+        self.dataflow.read(id);
+        let buffer = self.dataflow.buffer(id).filter(|buffer| buffer.widest.is_some());
+        if let Some(buffer) =
+            buffer.filter(|_| goes_to_host && rows.start == start && rows.count == 1)
+        {
+            buffer.copied_back = buffer.copied_back.max(Some((rows.row_bytes, site)));
+        }
+    }
+
+    /// The call at this site is a copy or a fill.
+    pub(super) fn follow_overwrite(&mut self, rows: &Rows, site: usize, is_copy: bool) {
+        let Some((id, _)) = self.follow_rows(rows) else { return };
+        let Some(buffer) = self.dataflow.buffer(id) else { return };
+        buffer.copied_in = if is_copy { Some(site) } else { buffer.copied_in };
+        let is_covered = |writer: &mut Writer| {
+            rows.start <= writer.written.start && writer.written.end <= rows.start + rows.row_bytes
+        };
+        for writer in buffer.unread.extract_if(.., is_covered).collect::<Vec<_>>() {
+            self.dataflow.overwritten.entry(writer.kernel).or_insert((id, writer.launch, site));
+        }
+    }
+
+    /// Gives the id and the start of the allocation that the rows are in.
+    fn follow_rows(&mut self, rows: &Rows) -> Option<(usize, u64)> {
+        let allocation = self.memory.at(rows.start).filter(|_| self.settings.inspects)?;
+        let Range { start, end } = allocation.range;
+        let is_whole =
+            rows.start == start && rows.pitch.checked_mul(rows.count) == Some(end - start);
+        if is_whole && rows.count > 1 && rows.pitch > rows.row_bytes {
+            self.dataflow.buffer(allocation.id)?.rows =
+                Some([rows.pitch, rows.row_bytes, rows.count]);
+        }
+        Some((allocation.id, start))
+    }
+
+    pub(super) fn report_dataflow(&mut self) -> Answer {
+        let flow = std::mem::take(&mut self.dataflow);
+        // After a fault, results go missing because of that fault.
+        if flow.is_lost || self.kernel_log.has_fault() || self.sticky_error.is_some() {
+            return Ok(());
+        }
+        let note = |id: usize, kernel: &str, launch, oddity| {
+            let allocation = match self.memory.allocation(id).origin {
+                Origin::Call { site, .. } => Some(site),
+                Origin::Variable { .. } | Origin::Runtime => None,
+            };
+            BufferNote { kernel: kernel.to_owned(), launch, allocation, oddity }
+        };
+        let (mut notes, mut explained) = (Vec::new(), flow.useful);
+        for (kernel, (id, launch, by)) in flow.overwritten {
+            let oddity = Oddity::Unread { overwritten_by: Some(by) };
+            notes.extend(
+                explained.insert(kernel.clone()).then(|| note(id, &kernel, launch, oddity)),
+            );
+        }
+        for (id, buffer) in flow.buffers {
+            let allocation = self.memory.allocation(id);
+            for writer in buffer.unread.iter().filter(|one| explained.insert(one.kernel.clone())) {
+                let oddity = Oddity::Unread { overwritten_by: None };
+                notes.push(note(id, &writer.kernel, writer.launch, oddity));
+            }
+            if buffer.is_partly_seen {
+                continue;
+            }
+            if let Some((writer, oddity)) =
+                buffer.widest.as_ref().zip(short_grid(&buffer, allocation))
+            {
+                notes.push(note(id, &writer.kernel, writer.launch, oddity));
+            }
+            let Some([pitch, row_bytes, rows]) = buffer.rows else { continue };
+            for (kernel, (end, launch, furthest)) in buffer.furthest {
+                let reach = end - allocation.range.start;
+                // A kernel that rightly uses only the first rows stops at the end of a padded one.
+                if reach == row_bytes * rows && ![0, row_bytes].contains(&(reach % pitch)) {
+                    let oddity = Oddity::IgnoredPitch { furthest, pitch, row_bytes };
+                    notes.push(note(id, &kernel, launch, oddity));
+                }
+            }
+        }
+        let mut records = notes.into_iter().take(MOST_NOTES).map(Record::BufferNote);
+        Ok(records.try_for_each(|record| self.record(&record))?)
+    }
+}
+
+fn short_grid(buffer: &Buffer, allocation: &Allocation) -> Option<Oddity> {
+    let (writer, start) = (buffer.widest.as_ref()?, allocation.range.start);
+    let (bytes, copy) = match (buffer.copied_back, allocation.space) {
+        (Some((bytes, site)), _) => (bytes, Some(site)),
+        (None, Space::Managed) => (allocation.range.end - start, None),
+        (None, Space::Device | Space::Pinned) => return None,
+    };
+    let reached = writer.written.end - start;
+    if writer.written.start != start || reached >= bytes || writer.grid[2] * writer.block[2] > 1 {
+        return None;
+    }
+    let [grid, block] =
+        [writer.grid, writer.block].map(|sides| [sides[0], sides[1]].map(u64::from));
+    // A thread may write the three channels of a pixel, or the three coordinates of a point.
+    [1, 3].into_iter().map(|parts| parts * writer.element_bytes).find_map(|width| {
+        (bytes % width == 0 && reached % width == 0).then_some(())?;
+        let (slip, wanted) = intended_shape(bytes / width, reached / width, grid, block)?;
+        let covered = [0, 1].map(|side| wanted[side].min(grid[side] * block[side]));
+        Some(Oddity::ShortGrid { wanted, covered, slip, copy })
+    })
+}
+
+/// The columns and rows of an array of `elements` in which this grid would stop after `reached`,
+/// with one thread for each element.
+fn intended_shape(
+    elements: u64,
+    reached: u64,
+    grid: [u64; 2],
+    block: [u64; 2],
+) -> Option<(GridSlip, [u64; 2])> {
+    let threads = [grid[0] * block[0], grid[1] * block[1]];
+    let fits = |side: usize, length: u64| {
+        (length / block[side]..=length.div_ceil(block[side])).contains(&grid[side])
+    };
+    if threads[1] == 1 {
+        // One spare element at the end is usual, for a total or a terminator.
+        let is_rounded = fits(0, elements) && elements > reached + 1;
+        let slip = if is_rounded { GridSlip::RoundedDown } else { GridSlip::Unknown };
+        return (reached == threads[0] && reached > 1).then_some((slip, [elements, 1]));
+    }
+    let factors = (2..=elements.isqrt()).filter(|side| elements.is_multiple_of(*side));
+    let shapes = factors.flat_map(|side| [[side, elements / side], [elements / side, side]]);
+    let ends_there = |&[columns, rows]: &[u64; 2]| {
+        (threads[1].min(rows) - 1) * columns + threads[0].min(columns) == reached
+    };
+    let with_slip = |shape: [u64; 2]| match shape {
+        [columns, rows] if fits(0, columns) && fits(1, rows) => (GridSlip::RoundedDown, shape),
+        [columns, rows] if fits(0, rows) && fits(1, columns) => (GridSlip::Swapped, shape),
+        _ => (GridSlip::Unknown, shape),
+    };
+    shapes.filter(ends_there).map(with_slip).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::GridSlip::{RoundedDown, Swapped, Unknown};
+    use super::intended_shape as slip;
+
+    #[test]
+    fn a_short_result_is_put_down_to_a_slip_only_if_the_grid_fits_one() {
+        assert_eq!(slip(1000, 768, [3, 1], [256, 1]), Some((RoundedDown, [1000, 1])));
+        assert_eq!(slip(5000, 4796, [6, 3], [16, 16]), Some((RoundedDown, [100, 50])));
+        assert_eq!(slip(4096, 4000, [2, 8], [16, 16]), Some((Swapped, [128, 32])));
+        assert_eq!(slip(1024, 67, [1, 1], [3, 3]), Some((Unknown, [32, 32])));
+        // These are a step of a reduction, an array with a total, partial sums, and a stencil's interior.
+        assert_eq!(slip(512, 256, [1, 1], [256, 1]), Some((Unknown, [512, 1])));
+        assert_eq!(slip(1025, 1024, [4, 1], [256, 1]), Some((Unknown, [1025, 1])));
+        assert_eq!(slip(1000, 4, [4, 1], [256, 1]), None);
+        assert_eq!(slip(4096, 62 * 64 + 63, [4, 4], [16, 16]), None);
+    }
+}

@@ -1,0 +1,195 @@
+//! Checking and queueing launches, and questions about kernels.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::device::{MOST_BLOCK_SIDES, MOST_GRID_SIDES, MOST_THREADS, STACK_LIMIT};
+use super::queue::QueuedWork;
+use super::registered::Mirror;
+use super::rivals::Precedence;
+use super::{Answer, CallFailure, Handler, Runtime, require, unsupported};
+use crate::emulator::ir::code::KernelCode;
+use crate::emulator::memory::Allocation;
+use crate::evidence::Status;
+use crate::shim::protocol::{
+    ConfigureKernel, CountResidentBlocks, DescribeKernel, KernelAttributes, LaunchKernel,
+};
+
+pub(super) const MOST_PARAMETER_BYTES: usize = 32 << 10;
+/// With no more managed allocations than this, a kernel is assumed to reach all of them.
+const FEW_MANAGED: usize = 64;
+
+/// A launch that has been checked and queued.
+pub(super) struct QueuedKernel {
+    /// The kernel's mangled name.
+    pub name: Rc<str>,
+    pub code: Rc<KernelCode>,
+    pub launch: LaunchKernel,
+    /// The launch's arguments, each at the offset where the kernel expects it.
+    pub parameters: Vec<u8>,
+    pub precedence: Precedence,
+    pub resident_blocks: u64,
+    pub stack_bytes: u64,
+    pub mirrors: Vec<Mirror>,
+}
+
+impl QueuedKernel {
+    pub fn blocks(&self) -> u64 {
+        self.launch.grid.iter().map(|&side| u64::from(side)).product()
+    }
+}
+
+impl Handler<LaunchKernel> for Runtime {
+    fn handle(&mut self, launch: LaunchKernel) -> Answer {
+        if self.registry.lacks_ptx(launch.stub) {
+            return Err(unsupported("kernels that were built without PTX"));
+        }
+        let (resident_blocks, code) = self.prepare_kernel(&launch)?;
+        let name = self.registry.kernel(launch.stub)?.name.clone();
+        let mut parameters = place_arguments(&launch.arguments, &code.main().parameters)?;
+        let host_visible = self.reachable_by_host(&parameters);
+        let mirrors = self.point_at_mirrors(&mut parameters)?;
+        let stream = launch.stream;
+        let ticket = self.ticket(stream)?;
+        let precedence = Precedence {
+            ticket,
+            follows: self.queue.order.tail(stream),
+            already_run: self.rivals.launches_run,
+            has_rivals: false,
+        };
+        let stack_bytes = self.limit(STACK_LIMIT)?;
+        let kernel = QueuedKernel {
+            name,
+            code,
+            launch,
+            parameters,
+            precedence,
+            resident_blocks,
+            stack_bytes,
+            mirrors: mirrors.clone(),
+        };
+        self.enqueue(ticket, stream, QueuedWork::Kernel(kernel), host_visible)?;
+        // Queueing may have run an earlier kernel, whose changes must reach the host first.
+        self.fill_mirrors(&mirrors)
+    }
+}
+
+/// Whether the sides of a grid and of its blocks are within every card's limits.
+pub(super) fn is_possible_shape(grid: [u32; 3], block: [u32; 3]) -> bool {
+    let fits = |sides: [u32; 3], most: [u64; 3]| {
+        sides.iter().zip(most).all(|(&side, most)| (1..=most).contains(&side.into()))
+    };
+    fits(grid, MOST_GRID_SIDES)
+        && fits(block, MOST_BLOCK_SIDES)
+        && u64::from(block.iter().product::<u32>()) <= MOST_THREADS
+}
+
+/// Spreads the arguments that the shim packed together over the kernel's parameters.
+fn place_arguments(mut arguments: &[u8], places: &[Range<usize>]) -> Answer<Vec<u8>> {
+    let end = places.last().map_or(0, |last| last.end);
+    require(end <= MOST_PARAMETER_BYTES, Status::INVALID_VALUE)?;
+    // The end is padded, since nvcc may load a struct's last field with the bytes after it.
+    let mut parameters = vec![0; end.next_multiple_of(16)];
+    for place in places {
+        let argument = arguments.split_off(..place.len()).ok_or(Status::INVALID_VALUE)?;
+        parameters[place.clone()].copy_from_slice(argument);
+    }
+    require(arguments.is_empty(), Status::INVALID_VALUE)?;
+    Ok(parameters)
+}
+
+impl Handler<DescribeKernel> for Runtime {
+    fn handle(&mut self, DescribeKernel { stub }: DescribeKernel) -> Answer<KernelAttributes> {
+        let multiprocessor = self.multiprocessor();
+        let kernel = self.registry.kernel(stub)?;
+        let fits = |threads: &u64| multiprocessor.resident_blocks(kernel.demand(*threads, 0)) > 0;
+        let most_threads = (1..=kernel.most_threads.min(MOST_THREADS)).rev().find(fits);
+        Ok(KernelAttributes {
+            registers: kernel.resources.registers,
+            shared_bytes: kernel.resources.shared_bytes,
+            local_bytes: kernel.resources.stack_bytes,
+            most_threads: most_threads.unwrap_or(0),
+            most_dynamic_shared_bytes: kernel.dynamic_shared_limit(),
+            arch: self.settings.arch,
+        })
+    }
+}
+
+impl Handler<ConfigureKernel> for Runtime {
+    fn handle(&mut self, message: ConfigureKernel) -> Answer {
+        let available = self.multiprocessor().most_block_shared_bytes();
+        let kernel = self.registry.kernel(message.stub)?;
+        if let Some(bytes) = message.most_dynamic_shared_bytes.map(u64::from) {
+            require(bytes + kernel.resources.shared_bytes <= available, Status::INVALID_VALUE)?;
+            kernel.most_dynamic_shared = Some(bytes);
+        }
+        Ok(())
+    }
+}
+
+impl Handler<CountResidentBlocks> for Runtime {
+    fn handle(&mut self, message: CountResidentBlocks) -> Answer<u64> {
+        let CountResidentBlocks { stub, threads, shared_bytes } = message;
+        let multiprocessor = self.multiprocessor();
+        let kernel = self.registry.kernel(stub)?;
+        require(threads > 0, Status::INVALID_VALUE)?;
+        let threads = threads as u64;
+        if threads > MOST_THREADS || shared_bytes > kernel.dynamic_shared_limit() {
+            return Ok(0);
+        }
+        Ok(multiprocessor.resident_blocks(kernel.demand(threads, shared_bytes)))
+    }
+}
+
+impl Runtime {
+    /// Checks a launch and compiles its kernel. It also gives what [`Runtime::check_shape`] does.
+    pub(super) fn prepare_kernel(
+        &mut self,
+        launch: &LaunchKernel,
+    ) -> Answer<(u64, Rc<KernelCode>)> {
+        let resident_blocks = self.check_shape(launch)?;
+        let code = self.registry.code(launch.stub)?;
+        let refuse = |error| CallFailure::Unsupported(format!("native code failed: {error:#}"));
+        self.accelerator.prepare(&code).map_err(refuse)?;
+        Ok((resident_blocks, code))
+    }
+
+    /// Fails unless the modelled card could make this launch. Gives how many of its blocks the
+    /// card holds at once.
+    fn check_shape(&mut self, launch: &LaunchKernel) -> Answer<u64> {
+        let (multiprocessor, multiprocessors) = (self.multiprocessor(), self.card.multiprocessors);
+        let kernel = self.registry.kernel(launch.stub)?;
+        require(is_possible_shape(launch.grid, launch.block), Status::INVALID_VALUE)?;
+        let volume = |sides: [u32; 3]| sides.into_iter().map(u64::from).product::<u64>();
+        let threads = volume(launch.block);
+        require(threads <= kernel.most_threads, Status::INVALID_VALUE)?;
+        require(launch.shared_bytes <= kernel.dynamic_shared_limit(), Status::INVALID_VALUE)?;
+        let resident = multiprocessors
+            * multiprocessor.resident_blocks(kernel.demand(threads, launch.shared_bytes));
+        require(resident > 0, Status::OUT_OF_RESOURCES)?;
+        require(!launch.cooperative || volume(launch.grid) <= resident, Status::GRID_NOT_RESIDENT)?;
+        Ok(resident)
+    }
+
+    /// The allocations that a kernel's parameters point into.
+    pub(super) fn pointed_at(&self, parameters: &[u8]) -> impl Iterator<Item = &Allocation> {
+        let words = parameters.as_chunks().0.iter();
+        words.filter_map(|word| self.memory.at(u64::from_ne_bytes(*word)))
+    }
+
+    /// The memory that both the host and this kernel can use. That is what its parameters point
+    /// into, and all managed memory if there is little, since a struct there may point to more.
+    pub(super) fn reachable_by_host(&self, parameters: &[u8]) -> Vec<Range<u64>> {
+        let managed: Vec<_> = self.memory.managed().take(FEW_MANAGED + 1).collect();
+        let few = if managed.len() <= FEW_MANAGED { managed } else { Vec::new() };
+        let mut ranges: Vec<_> = self
+            .pointed_at(parameters)
+            .chain(few)
+            .filter(|found| found.is_host_visible())
+            .map(|found| found.range.clone())
+            .collect();
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup();
+        ranges
+    }
+}

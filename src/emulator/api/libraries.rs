@@ -1,0 +1,265 @@
+//! Calls of cuBLAS, cuFFT and cuRAND. Each is queued, checked and timed as a launch is.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::novelty::Novelty;
+use super::queue::QueuedWork;
+use super::{Answer, Handler, Runtime, require, unsupported};
+use crate::cuda::model::{Arithmetic, BufferUse, Place};
+use crate::emulator::budget::{EmulationCost, ticks};
+use crate::emulator::interpret::{SharedLayout, Watches};
+use crate::emulator::memory::{AllocationSet, Origin};
+use crate::emulator::numbers;
+use crate::emulator::routines::{MOST_POINTS, Strided, Use};
+use crate::evidence::{FaultCause, FaultKind, KernelFault, Site, Space, Status, ThreadAccess};
+use crate::shim::protocol::{Axis, CallLibrary, Element, LibraryOperand, ReserveStaging, Routine};
+
+const LONGEST_BATCH: u64 = 1 << 24;
+/// Before more than this is staged, the work that holds earlier staging is done.
+const SMALL_STAGING: u64 = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Libraries {
+    /// Where a result for the host is put.
+    result_cell: Option<u64>,
+    /// The last call, and the versions that it left its allocations with.
+    last: Option<(CallLibrary, Vec<u64>)>,
+}
+
+/// An operand that a call really uses.
+struct Used<'a> {
+    operand: &'a LibraryOperand,
+    view: Strided,
+    how: Use,
+}
+
+impl Handler<ReserveStaging> for Runtime {
+    fn handle(&mut self, ReserveStaging { bytes }: ReserveStaging) -> Answer<u64> {
+        require(bytes <= self.settings.memory_limit, Status::OUT_OF_MEMORY)?;
+        if bytes > SMALL_STAGING {
+            self.run_where(|_| true)?;
+        }
+        self.allocate(Origin::Runtime, Space::Pinned, bytes)
+    }
+}
+
+impl Handler<CallLibrary> for Runtime {
+    fn handle(&mut self, mut call: CallLibrary) -> Answer<u64> {
+        require(call.routine.accepts(&call.operands), Status::INVALID_VALUE)?;
+        let is_transform = matches!(call.routine, Routine::Forward | Routine::Inverse);
+        for operand in &call.operands {
+            let batch = operand.axes[0].length;
+            if batch > LONGEST_BATCH
+                || (is_transform && operand.elements() > MOST_POINTS * batch as f64)
+            {
+                return Err(unsupported(format!("a call of `{}` this large", call.function)));
+            } else if self.registered.holds(operand.address) {
+                return Err(unsupported(format!("`{}` on registered host memory", call.function)));
+            }
+        }
+        let mut result = None;
+        if let Some(last) = call.operands.last_mut().filter(|last| last.on_host.is_some()) {
+            let cell = self.libraries.result_cell;
+            let cell = cell.map_or_else(|| self.allocate(Origin::Runtime, Space::Device, 8), Ok)?;
+            (last.on_host, last.address) = (None, cell);
+            (result, self.libraries.result_cell) = (Some(cell), Some(cell));
+        }
+        let addresses = call.operands.iter().flat_map(|operand| operand.address.to_ne_bytes());
+        let host_visible = self.reachable_by_host(&addresses.collect::<Vec<u8>>());
+        let stream = call.stream;
+        let ticket = self.ticket(stream)?;
+        self.enqueue(ticket, stream, QueuedWork::Library(call), host_visible)?;
+        let Some(cell) = result else { return Ok(0) };
+        self.wait_for_stream(stream, false)?;
+        Ok(numbers::word(self.memory.bytes(cell..cell + 8)))
+    }
+}
+
+impl Runtime {
+    /// Gives the index of the first watch that the call touched.
+    pub(super) fn run_library(
+        &mut self,
+        call: &CallLibrary,
+        site: usize,
+        place: &Place,
+        watches: &Watches,
+    ) -> Answer<Option<usize>> {
+        let operations = call.routine.operations(&call.operands);
+        let ticks = ticks::of_library(operations);
+        let mut cost = EmulationCost::of_library(call, operations);
+        let repeats = self.libraries.last.as_ref().is_some_and(|(last, versions)| {
+            last == call && Some(versions) == self.versions(call).as_ref()
+        });
+        cost.0 *= u64::from(!repeats);
+        self.budget.spend(ticks, cost).map_err(|stop| self.stopped(stop))?;
+        let Some(operands) = self.check_operands(call, site)? else { return Ok(None) };
+        for read in operands
+            .iter()
+            .filter(|used| used.how.reads && self.settings.inspects)
+            .collect::<Vec<_>>()
+        {
+            self.inspect_library_input(&read.view, |runtime, bytes| {
+                runtime.library_fault(FaultKind::Uninitialized, (call, site), read, bytes)
+            })?;
+        }
+        let in_use = || operands.iter().filter(|used| used.how.reads || used.how.writes);
+        if !repeats {
+            let views: Vec<Strided> = operands.iter().map(|used| used.view.clone()).collect();
+            call.routine.run(&mut self.memory, &views);
+            let outputs = operands.iter().filter(|used| used.how.writes);
+            outputs
+                .flat_map(|used| used.view.pieces())
+                .for_each(|piece| self.memory.mark_written(piece));
+        }
+        let buffers: Vec<BufferUse> = in_use().filter_map(|used| self.buffer_use(used)).collect();
+        let is_written = |id| buffers.iter().any(|used| used.id == id && used.fetched[1] > 0.0);
+        let reads_own_result =
+            buffers.iter().any(|used| used.fetched[0] > 0.0 && is_written(used.id));
+        let versions = self.versions(call).filter(|_| !reads_own_result);
+        self.libraries.last = versions.map(|versions| (call.clone(), versions));
+
+        let name: Rc<str> = call.function.as_str().into();
+        let mut allocations = AllocationSet::default();
+        for &start in in_use().flat_map(|used| &used.view.starts) {
+            self.memory.at(start).inspect(|found| allocations.add(found.id));
+        }
+        self.dataflow.lose_sight(&name, allocations, Novelty::First, &self.memory);
+        let unit = match call.operands[1].element {
+            Element::Double => Arithmetic::Double,
+            Element::Float | Element::Int => Arithmetic::Float,
+            Element::Half | Element::BFloat | Element::Byte => Arithmetic::Tensor,
+        };
+        let staging = self.memory.at(call.operands[0].address).filter(|found| {
+            call.routine == Routine::Deliver
+                && found.origin == Origin::Runtime
+                && found.is_host_visible()
+        });
+        let staging = staging.map(|found| found.id);
+        let on_card: Vec<BufferUse> =
+            buffers.into_iter().filter(|used| Some(used.id) != staging).collect();
+        self.model_library(&name, place, &on_card, (unit, operations));
+        staging.map(|id| self.release(id)).transpose()?;
+        let touched = |used: &Used| {
+            let writes = used.how.writes;
+            used.view
+                .pieces()
+                .take_while(|_| watches.any(writes))
+                .find_map(|piece| watches.touched_by(piece, writes))
+        };
+        Ok(in_use().find_map(touched))
+    }
+
+    /// While these stay the same, so do the operands. The host's own writes would not show.
+    fn versions(&self, call: &CallLibrary) -> Option<Vec<u64>> {
+        let version = |operand: &LibraryOperand| {
+            let allocation = self.memory.at(operand.address).filter(|_| !operand.is_list)?;
+            (!allocation.is_host_visible()).then(|| self.memory.version(allocation.id))
+        };
+        call.operands.iter().filter(|operand| operand.on_host.is_none()).map(version).collect()
+    }
+
+    /// Gives `None` after reporting an operand that is not all in one allocation.
+    fn check_operands<'a>(
+        &mut self,
+        call: &'a CallLibrary,
+        site: usize,
+    ) -> Answer<Option<Vec<Used<'a>>>> {
+        let is_zero = |index: usize| {
+            let factor = &call.operands[index];
+            let view =
+                Strided::new(&LibraryOperand { is_list: false, ..factor.clone() }, &self.memory);
+            self.stray_part(&view).is_none() && view.number(&self.memory) == 0.0
+        };
+        let mut operands = Vec::new();
+        for (operand, how) in call.operands.iter().zip(call.routine.uses(is_zero)) {
+            if operand.is_list {
+                let axes = vec![Axis { length: 1, step: 0 }, Axis { step: 1, ..operand.axes[0] }];
+                let list = LibraryOperand {
+                    is_list: false,
+                    element: Element::Double,
+                    matrix: None,
+                    axes,
+                    ..*operand
+                };
+                let (view, how) =
+                    (Strided::new(&list, &self.memory), Use { reads: true, writes: false });
+                if !self.check_bounds((call, site), &Used { operand: &list, view, how })? {
+                    return Ok(None);
+                }
+            }
+            let used = Used { operand, view: Strided::new(operand, &self.memory), how };
+            if (how.reads || how.writes) && !self.check_bounds((call, site), &used)? {
+                return Ok(None);
+            }
+            operands.push(used);
+        }
+        Ok(Some(operands))
+    }
+
+    /// The start of an array that leaves its allocation, and that array's bytes.
+    fn stray_part(&self, view: &Strided) -> Option<(u64, Range<u64>)> {
+        let mut arrays = view.starts.iter().map(|&start| (start, view.extent(start)));
+        arrays.find(|(_, bytes)| {
+            let allocation = self.memory.at(bytes.start);
+            view.is_in_memory()
+                && !allocation
+                    .is_some_and(|found| found.holds(bytes.start, bytes.end - bytes.start))
+        })
+    }
+
+    fn check_bounds(&mut self, call: (&CallLibrary, usize), used: &Used) -> Answer<bool> {
+        let Some((start, bytes)) = self.stray_part(&used.view) else { return Ok(true) };
+        // A GPU stops only at an address that is far from every allocation.
+        if !self.memory.nearest(start).is_some_and(|found| found.is_live) {
+            self.sticky_error = Some(Status::ILLEGAL_ADDRESS);
+        }
+        if self.settings.inspects {
+            let width = used.view.element_bytes();
+            let mut fault = self.library_fault(
+                FaultKind::OutOfBounds,
+                call,
+                used,
+                start..start.saturating_add(width),
+            );
+            if let Some(target) = fault.target.as_mut().filter(|_| self.sticky_error.is_none()) {
+                let furthest = if target.offset < 0 { bytes.start } else { bytes.end - width };
+                target.offset = target.offset.wrapping_add(furthest.wrapping_sub(start) as i64);
+            }
+            self.report_fault(fault)?;
+        }
+        Ok(false)
+    }
+
+    fn library_fault(
+        &self,
+        kind: FaultKind,
+        (call, site): (&CallLibrary, usize),
+        Used { operand, how, .. }: &Used,
+        element: Range<u64>,
+    ) -> KernelFault {
+        let no_shared = SharedLayout::new(&Default::default(), 0);
+        let (argument, matrix) = (operand.argument as usize, operand.matrix);
+        KernelFault {
+            kind,
+            kernel: call.function.clone(),
+            launch: None,
+            access: ThreadAccess {
+                site: Site::default(),
+                thread: [0; 3],
+                block: [0; 3],
+                is_write: !how.reads,
+            },
+            other: None,
+            target: Some(self.target(element.start, element.end - element.start, &no_shared)),
+            cause: Some(FaultCause::LibraryArgument { call: site, argument, matrix }),
+        }
+    }
+
+    fn buffer_use(&self, Used { operand, view, how }: &Used) -> Option<BufferUse> {
+        let allocation = self.memory.at(*view.starts.first()?).filter(|_| view.is_in_memory())?;
+        let extent = operand.elements() * view.element_bytes() as f64;
+        let fetched = [how.reads, how.writes].map(|does| extent * f64::from(does));
+        Some(BufferUse { id: allocation.id, fetched, needed: fetched, extent })
+    }
+}

@@ -1,0 +1,262 @@
+//! The CUDA runtime API, with a real device's errors. Each message in `shim::protocol` has one
+//! [`Handler`], in the file for its topic.
+//!
+//! Queued work runs only when the program waits for it. A missing wait therefore reads stale
+//! data every time, and `queue` notices that it did.
+
+mod allocation;
+mod causes;
+mod check_budget;
+mod connection;
+mod copying;
+mod dataflow;
+mod device;
+mod dynamic_parallelism;
+mod execution;
+mod faults;
+mod kernel_totals;
+mod kernels;
+mod libraries;
+mod novelty;
+mod profiling;
+mod queue;
+mod registered;
+mod registry;
+mod replay;
+mod rivals;
+mod round_trips;
+mod samples;
+mod streams;
+#[cfg(test)]
+mod tests;
+mod unwritten;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::sync::Mutex;
+
+use self::check_budget::CheckBudget;
+pub use self::connection::ShimConnection;
+use self::dataflow::Dataflow;
+use self::execution::Tally;
+use self::faults::KernelLog;
+use self::libraries::Libraries;
+use self::novelty::SeenLaunches;
+use self::profiling::Profiler;
+use self::queue::WorkQueue;
+use self::registered::Registered;
+use self::registry::Registry;
+use self::replay::Replays;
+use self::rivals::RivalLog;
+use self::round_trips::RoundTrips;
+use self::streams::StreamTable;
+use self::unwritten::UnwrittenLog;
+use super::Settings;
+use super::budget::RunBudget;
+use super::compile::{Accelerator, Ask};
+use super::interpret::children::Children;
+use super::memory::Memory;
+use crate::cuda::model::Card;
+use crate::evidence::{Record, Status};
+use crate::shim::protocol::{self, LinkError, Message, Receives};
+
+/// How the device acts on one kind of message.
+trait Handler<M: Message> {
+    /// Once a kernel has failed, most calls do nothing and return its error.
+    const WORKS_AFTER_KERNEL_FAILURE: bool = false;
+
+    /// The message comes from the student's process, so its fields may hold any values.
+    fn handle(&mut self, message: M) -> Answer<M::Reply>;
+}
+
+/// Why a call gave no reply.
+enum CallFailure {
+    /// The call returns this error, and the program carries on.
+    Status(Status),
+    /// The run ends unchecked, because the program uses something that the device lacks.
+    Unsupported(String),
+    /// The run ends unchecked, because the program needs more work than the device allows.
+    OverBudget(String),
+    /// The run ends, since a GPU could not have finished in time either.
+    OutOfTime,
+    /// The run ends, since it is the twin of one on a GPU and has used its budget.
+    DoneEnough,
+    /// The socket or the trace could not be written.
+    Io(io::Error),
+}
+
+impl From<Status> for CallFailure {
+    fn from(status: Status) -> CallFailure {
+        CallFailure::Status(status)
+    }
+}
+
+impl From<io::Error> for CallFailure {
+    fn from(error: io::Error) -> CallFailure {
+        CallFailure::Io(error)
+    }
+}
+
+type Answer<T = ()> = Result<T, CallFailure>;
+
+fn require(condition: bool, otherwise: Status) -> Answer {
+    if condition { Ok(()) } else { Err(otherwise.into()) }
+}
+
+fn require_known_flags(flags: u32, known: u32) -> Answer {
+    require(flags & !known == 0, Status::INVALID_VALUE)
+}
+
+fn unsupported(what: impl std::fmt::Display) -> CallFailure {
+    CallFailure::Unsupported(format!("the CPU device does not support {what}; this needs a GPU"))
+}
+
+struct Runtime {
+    settings: Settings,
+    card: &'static Card,
+    shim: ShimConnection,
+    trace: File,
+    /// The trace's number for the call stack of the message being handled.
+    call_site: usize,
+    memory: Memory,
+    /// How much the program has allocated through CUDA and not yet freed.
+    allocated_bytes: u64,
+    registry: Registry,
+    queue: WorkQueue,
+    streams: StreamTable,
+    kernel_log: KernelLog,
+    unwritten: UnwrittenLog,
+    dataflow: Dataflow,
+    rivals: RivalLog,
+    budget: RunBudget,
+    check_budget: CheckBudget,
+    seen_launches: SeenLaunches,
+    profiler: Profiler,
+    round_trips: RoundTrips,
+    tally: Tally,
+    replays: Replays,
+    accelerator: Accelerator,
+    /// The trace has a fault, or a use of unwritten memory.
+    has_suspicion: bool,
+    registered: Registered,
+    libraries: Libraries,
+    /// The handle of each texture and surface, by its encoded view.
+    textures: HashMap<Vec<u8>, u64>,
+    /// The launches that the running kernel has made, and the memory for their arguments.
+    children: Mutex<Children>,
+    argument_memory: Option<u64>,
+    /// The values that the program gave to `cudaDeviceSetLimit`.
+    limits: HashMap<u32, u64>,
+    /// The error of a kernel that failed, which every later call returns.
+    sticky_error: Option<Status>,
+}
+
+/// Answers the shim until the socket closes, or the supervisor ends this process.
+pub(super) fn serve(
+    settings: Settings,
+    memory: Memory,
+    shim: ShimConnection,
+    trace: File,
+    compiler: Ask,
+) -> io::Result<()> {
+    let mut runtime = Runtime {
+        card: Card::named(&settings.card).map_err(io::Error::other)?,
+        budget: match settings.is_for_advice {
+            true => RunBudget::for_advice(settings.seconds),
+            false => RunBudget::for_seconds(settings.seconds),
+        },
+        seen_launches: SeenLaunches::default(),
+        profiler: Profiler::default(),
+        round_trips: RoundTrips::default(),
+        check_budget: CheckBudget::new(settings.check_budget),
+        tally: Tally::default(),
+        replays: Replays::default(),
+        accelerator: Accelerator::new(settings.native, compiler),
+        has_suspicion: false,
+        settings,
+        shim,
+        trace,
+        call_site: 0,
+        memory,
+        allocated_bytes: 0,
+        registry: Registry::default(),
+        queue: WorkQueue::default(),
+        streams: StreamTable::default(),
+        kernel_log: KernelLog::default(),
+        unwritten: UnwrittenLog::default(),
+        dataflow: Dataflow::default(),
+        rivals: RivalLog::default(),
+        registered: Registered::default(),
+        libraries: Libraries::default(),
+        textures: HashMap::new(),
+        children: Mutex::default(),
+        argument_memory: None,
+        limits: HashMap::new(),
+        sticky_error: None,
+    };
+    match runtime.handle_messages() {
+        Ok(()) => Ok(()),
+        Err(LinkError::Io(error)) => Err(error),
+        Err(malformed @ LinkError::Malformed) => {
+            runtime.end_run(&Record::Failed(malformed.to_string()))?;
+            // If this process ended before the program, the supervisor would report a crash.
+            runtime.shim.ignore_the_rest()
+        }
+    }
+}
+
+impl<M: Message> Receives<M> for Runtime
+where
+    Runtime: Handler<M>,
+{
+    fn receive(&mut self, message: M) -> Result<(), LinkError> {
+        let answer = match self.sticky_error {
+            Some(status) if !<Self as Handler<M>>::WORKS_AFTER_KERNEL_FAILURE => Err(status.into()),
+            _ => self.handle(message),
+        };
+        let result = match answer {
+            Ok(reply) => Ok(reply),
+            Err(CallFailure::Status(status)) => Err(status),
+            Err(CallFailure::Unsupported(why)) => {
+                return Ok(self.end_run(&Record::Unsupported(why))?);
+            }
+            Err(CallFailure::OverBudget(why)) => return Ok(self.end_run(&Record::OverBudget(why))?),
+            Err(CallFailure::OutOfTime) => return Ok(self.end_run(&Record::OutOfTime)?),
+            Err(CallFailure::DoneEnough) => {
+                return Ok(self.end_run(&Record::TwinStopped(self.tally.launches))?);
+            }
+            Err(CallFailure::Io(error)) => return Err(error.into()),
+        };
+        if M::IS_ANSWERED {
+            self.shim.finish_call(result)?;
+        }
+        Ok(())
+    }
+}
+
+impl Runtime {
+    fn handle_messages(&mut self) -> Result<(), LinkError> {
+        while let Some(envelope) = self.shim.next_message()? {
+            self.call_site = envelope.header.site as usize;
+            self.round_trips.compare(&self.memory);
+            protocol::deliver(&envelope, self)?;
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, record: &Record) -> io::Result<()> {
+        self.has_suspicion |= matches!(record, Record::Fault(_) | Record::UnwrittenUse(_));
+        self.trace.write_all(record.line().as_bytes())
+    }
+
+    fn end_run(&mut self, reason: &Record) -> io::Result<()> {
+        self.record(reason)?;
+        self.shim.exit_program()
+    }
+
+    /// Fails if a kernel has failed.
+    fn check_health(&self) -> Answer {
+        self.sticky_error.map_or(Ok(()), |status| Err(status.into()))
+    }
+}

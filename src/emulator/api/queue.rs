@@ -1,0 +1,354 @@
+//! Holds work until the program waits for it, and notices when its memory is used too early.
+//!
+//! While work is queued, the managed and pinned pages that it may use are closed to the host. When
+//! the host faults on such a page, the address is put on the work's watch list and the page is
+//! opened. The host's access was too early only if the work later uses the watched bytes.
+
+use std::collections::{HashSet, VecDeque};
+use std::ops::Range;
+
+use super::copying::Transfer;
+use super::kernels::QueuedKernel;
+use super::{Answer, CallFailure, Handler, Runtime, require, unsupported};
+use crate::cuda::model::Place;
+use crate::emulator::budget::{EmulationCost, ticks};
+use crate::emulator::interpret::{Watch, Watches};
+use crate::emulator::memory::page_bytes;
+use crate::evidence::ordering::{Frontier, Ordering, Ticket};
+use crate::evidence::{Counter, EarlyUse, Fault, Record, Status, User};
+use crate::shim::protocol::{
+    CallLibrary, CopyRows, FillMemory, HostPageFault, PrintText, ProgramExits, Protection,
+};
+
+/// A real launch queue is about this deep, and blocks the host when full.
+const DEEPEST_QUEUE: usize = 1024;
+const MOST_WATCHES: usize = 4096;
+/// Recording an event takes time, so that two events in a row are a positive time apart.
+const EVENT_NS: f64 = 1000.0;
+
+pub(super) enum QueuedWork {
+    Kernel(QueuedKernel),
+    Library(CallLibrary),
+    Transfer(Transfer),
+    Fill(FillMemory),
+    /// Gives the host the result of a copy that has been hidden from it.
+    Reveal(CopyRows),
+    /// Frees the allocation with this id.
+    Free(usize),
+    /// Gives the event its time, if this is still its latest recording.
+    Event {
+        event: u64,
+        recording: u64,
+    },
+}
+
+impl QueuedWork {
+    fn computes(&self) -> bool {
+        matches!(self, QueuedWork::Kernel(_) | QueuedWork::Library(_))
+    }
+}
+
+pub(super) struct QueueEntry {
+    place: Place,
+    work: QueuedWork,
+    site: usize,
+    /// For a copy, the site of the last unfinished launch that it follows.
+    follows_launch: Option<usize>,
+    /// The pages that the host must not use unnoticed.
+    closed: Vec<Range<u64>>,
+    /// The bytes that others used while this was queued, each with its user and their call site.
+    watches: Vec<(Watch, User, usize)>,
+}
+
+#[derive(Default)]
+pub(super) struct WorkQueue {
+    pub order: Ordering,
+    waiting: VecDeque<QueueEntry>,
+    /// The stream of all the work that is waiting, if there is only one.
+    only_stream: Option<u64>,
+    /// Closed pages that the host may now read. Another fault on one is a write.
+    readable: HashSet<u64>,
+    /// What kernels have printed since the last wait.
+    pub printed: Vec<u8>,
+    pub assertions: String,
+    /// The call sites of the work whose memory has been reported as used too early.
+    reported: HashSet<usize>,
+}
+
+impl WorkQueue {
+    pub fn has_any_of(&self, frontier: &Frontier) -> bool {
+        self.waiting.iter().any(|queued| frontier.includes(queued.place.ticket))
+    }
+
+    pub fn hides_a_result(&self) -> bool {
+        self.waiting.iter().any(|queued| matches!(queued.work, QueuedWork::Reveal(_)))
+    }
+
+    pub fn is_freeing(&self, allocation: usize) -> bool {
+        self.waiting
+            .iter()
+            .any(|queued| matches!(queued.work, QueuedWork::Free(id) if id == allocation))
+    }
+}
+
+impl QueueEntry {
+    fn watch(&mut self, range: Range<u64>, user: User, site: usize) {
+        let was_written = matches!(user, User::HostWrite | User::CopyIn);
+        if self.watches.len() < MOST_WATCHES {
+            self.watches.push((Watch { range, was_written }, user, site));
+        }
+    }
+
+    /// Watches the memory of a copy that could run at the same time as this kernel.
+    fn watch_copy(&mut self, copy: &Transfer, site: usize) {
+        let room = MOST_WATCHES - self.watches.len();
+        copy.device_uses().take(room).for_each(|(range, user)| self.watch(range, user, site));
+    }
+}
+
+fn overlap(left: &Range<u64>, right: &Range<u64>) -> bool {
+    left.start < right.end && right.start < left.end
+}
+
+impl Runtime {
+    /// `host_visible` is the managed and pinned memory that the work may use.
+    pub(super) fn enqueue(
+        &mut self,
+        ticket: Ticket,
+        stream: u64,
+        work: QueuedWork,
+        host_visible: Vec<Range<u64>>,
+    ) -> Answer {
+        let (row_bytes, rows) = match &work {
+            QueuedWork::Transfer(copy) => (copy.row_bytes, copy.rows),
+            QueuedWork::Fill(fill) => (fill.row_bytes, fill.rows),
+            QueuedWork::Reveal(copy) => (copy.row_bytes, copy.rows),
+            // A kernel is charged as it runs.
+            QueuedWork::Kernel(_)
+            | QueuedWork::Library(_)
+            | QueuedWork::Free(_)
+            | QueuedWork::Event { .. } => (0, 0),
+        };
+        let ticks = ticks::QUEUEING + ticks::of_copy(row_bytes, rows);
+        let cost = EmulationCost::QUEUEING + EmulationCost::of_copy(row_bytes, rows);
+        self.budget.spend(ticks, cost).map_err(|stop| self.stopped(stop))?;
+        let closed: Vec<_> = host_visible
+            .iter()
+            .map(|range| {
+                range.start / page_bytes() * page_bytes()..range.end.next_multiple_of(page_bytes())
+            })
+            .collect();
+        for pages in &closed {
+            self.close(pages.clone())?;
+        }
+        let site = self.call_site;
+        let earlier = self.queue.order.tail(stream);
+        let call_ns = match work {
+            _ if self.streams.graph_depth > 0 => 0.0,
+            QueuedWork::Event { .. } => EVENT_NS,
+            QueuedWork::Reveal(_) => 0.0,
+            _ => self.card.call_ns,
+        };
+        let place = self.profiler.timeline.ask(ticket, earlier.clone(), call_ns);
+        let mut new =
+            QueueEntry { place, work, site, follows_launch: None, closed, watches: Vec::new() };
+        // A launch has no more to do with what is before it in its own stream.
+        let is_kernel = new.work.computes();
+        if self.queue.waiting.is_empty() || self.queue.only_stream != Some(stream) {
+            self.queue.only_stream = self.queue.waiting.is_empty().then_some(stream);
+        }
+        let skipped = if is_kernel && self.queue.only_stream.is_some() { usize::MAX } else { 0 };
+        for other in self.queue.waiting.iter_mut().skip(skipped) {
+            let is_ordered = || earlier.includes(other.place.ticket);
+            if let (QueuedWork::Kernel(own), QueuedWork::Kernel(rival)) =
+                (&mut new.work, &mut other.work)
+                && !(own.precedence.has_rivals && rival.precedence.has_rivals)
+                && !is_ordered()
+            {
+                (own.precedence.has_rivals, rival.precedence.has_rivals) = (true, true);
+            }
+            match (&new.work, &other.work) {
+                (QueuedWork::Transfer(_), work) if work.computes() && is_ordered() => {
+                    new.follows_launch = Some(other.site);
+                }
+                (QueuedWork::Transfer(copy), work) if work.computes() => {
+                    other.watch_copy(copy, site)
+                }
+                (_, QueuedWork::Transfer(copy)) if is_kernel && !is_ordered() => {
+                    new.watch_copy(copy, other.site);
+                }
+                _ => {}
+            }
+        }
+        self.queue.waiting.push_back(new);
+        if self.queue.waiting.len() > DEEPEST_QUEUE {
+            let oldest = self.queue.waiting.pop_front();
+            self.run_entries(oldest.into_iter().collect())?;
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, pages: Range<u64>) -> Answer {
+        self.queue.readable.retain(|page| !pages.contains(page));
+        Ok(self.shim.protect(pages, Protection::Closed)?)
+    }
+
+    /// Runs this work, then shows what kernels have printed and whether one failed.
+    pub(super) fn wait(&mut self, frontier: &Frontier) -> Answer {
+        self.run_where(|ticket| frontier.includes(ticket))?;
+        let has_waited = self.profiler.timeline.wait_for(frontier);
+        self.profiler.host_work[Counter::Waits] += f64::from(has_waited);
+        let texts = [
+            (true, std::mem::take(&mut self.queue.assertions).into_bytes()),
+            (false, std::mem::take(&mut self.queue.printed)),
+        ];
+        for (is_error, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
+            self.shim.send(&PrintText { is_error, text })?;
+        }
+        self.check_health()
+    }
+
+    pub(super) fn run_where(&mut self, chosen: impl Fn(Ticket) -> bool) -> Answer {
+        let (due, waiting): (VecDeque<_>, _) = std::mem::take(&mut self.queue.waiting)
+            .into_iter()
+            .partition(|queued| chosen(queued.place.ticket));
+        self.queue.waiting = waiting;
+        self.run_entries(due)
+    }
+
+    /// Runs work that has left the queue, and opens the pages that no queued work still needs.
+    fn run_entries(&mut self, due: VecDeque<QueueEntry>) -> Answer {
+        let mut released: Vec<Range<u64>> =
+            due.iter().flat_map(|queued| queued.closed.clone()).collect();
+        released.sort_by_key(|pages| (pages.start, pages.end));
+        released.dedup();
+        for pages in &released {
+            self.shim.protect(pages.clone(), Protection::ReadWrite)?;
+        }
+        if !released.is_empty() {
+            let still_closed = self.queue.waiting.iter().flat_map(|queued| queued.closed.clone());
+            let still_closed: HashSet<_> = still_closed
+                .filter(|pages| released.iter().any(|other| overlap(pages, other)))
+                .collect();
+            still_closed.into_iter().try_for_each(|pages| self.close(pages))?;
+        }
+        // After a kernel fails, nothing behind it runs.
+        due.into_iter().try_for_each(|queued| {
+            if self.sticky_error.is_none() { self.perform(queued) } else { Ok(()) }
+        })?;
+        if self.queue.waiting.is_empty() {
+            self.rivals.forget();
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, queued: QueueEntry) -> Answer {
+        let watches = queued.watches.iter().map(|(watch, ..)| watch);
+        let touched = match &queued.work {
+            QueuedWork::Kernel(kernel) => {
+                self.run_family(kernel, queued.site, &queued.place, &Watches::new(watches))?
+            }
+            QueuedWork::Library(call) => {
+                self.run_library(call, queued.site, &queued.place, &Watches::new(watches))?
+            }
+            QueuedWork::Transfer(copy) => {
+                self.run_transfer(copy, queued.site, &queued.place)?;
+                watches.into_iter().position(|watch| copy.conflicts_with(watch))
+            }
+            QueuedWork::Fill(fill) => {
+                self.run_fill(fill, queued.site, &queued.place);
+                None
+            }
+            QueuedWork::Reveal(copy) => {
+                self.shim.send(copy)?;
+                None
+            }
+            QueuedWork::Free(id) => {
+                self.memory.free(*id);
+                None
+            }
+            QueuedWork::Event { event, recording } => {
+                let time = self.profiler.timeline.run(&queued.place, EVENT_NS, None);
+                self.streams.stamp(*event, *recording, time.end);
+                None
+            }
+        };
+        if let Some((_, user, site)) = touched.map(|index| &queued.watches[index])
+            && self.queue.reported.insert(queued.site)
+        {
+            let (launch, copy) = match queued.work {
+                ref work if work.computes() => (Some(queued.site), None),
+                // Overwriting a copy's source has nothing to do with any kernel before it.
+                _ => (queued.follows_launch.filter(|_| *user == User::HostRead), Some(queued.site)),
+            };
+            self.record(&Record::Fault(Fault::EarlyUse(EarlyUse {
+                launch,
+                copy,
+                user: *user,
+                site: *site,
+            })))?;
+        }
+        Ok(())
+    }
+}
+
+/// Fails if the fault is a real one, and not caused by a page that queued work has closed.
+impl Handler<HostPageFault> for Runtime {
+    const WORKS_AFTER_KERNEL_FAILURE: bool = true;
+
+    fn handle(&mut self, HostPageFault { address }: HostPageFault) -> Answer {
+        let page = address / page_bytes() * page_bytes();
+        // A write faults once more after the page has been opened for reading.
+        let (user, protection) = match self.queue.readable.insert(page) {
+            true => (User::HostRead, Protection::ReadOnly),
+            false => (User::HostWrite, Protection::ReadWrite),
+        };
+        let mut was_closed = false;
+        for queued in self
+            .queue
+            .waiting
+            .iter_mut()
+            .filter(|queued| queued.closed.iter().any(|pages| pages.contains(&address)))
+        {
+            if matches!(&queued.work, QueuedWork::Kernel(kernel) if kernel.code.signals_host) {
+                return Err(unsupported("a host that talks to a running kernel through memory"));
+            }
+            if user == User::HostWrite {
+                queued.watches.pop_if(|(watch, ..)| watch.range.start == address);
+            }
+            queued.watch(address..address + 1, user, self.call_site);
+            was_closed = true;
+        }
+        // Another thread's wait may have opened the page since the fault.
+        let is_open =
+            self.memory.at(address).is_some_and(|allocation| allocation.is_host_visible());
+        require(was_closed || is_open, Status::INVALID_VALUE)?;
+        Ok(self.shim.protect(
+            page..page + page_bytes(),
+            if was_closed { protection } else { Protection::ReadWrite },
+        )?)
+    }
+}
+
+/// Runs the work that nobody waited for, if that could reveal a fault or is profiled.
+impl Handler<ProgramExits> for Runtime {
+    const WORKS_AFTER_KERNEL_FAILURE: bool = true;
+
+    fn handle(&mut self, _: ProgramExits) -> Answer {
+        self.registered.is_abandoned = true;
+        let is_watched = self.queue.waiting.iter().any(|queued| !queued.watches.is_empty());
+        // A GPU would drop this work when the program exits, so failing to finish it is no error.
+        match (self.settings.profiles || self.settings.inspects || is_watched)
+            .then(|| self.run_where(|_| true))
+        {
+            Some(Ok(())) => {
+                self.record(&Record::QueueEmptied)?;
+                self.report_dataflow()?;
+                self.report_profile()?;
+            }
+            Some(Err(CallFailure::DoneEnough)) => return Err(CallFailure::DoneEnough),
+            Some(Err(_)) | None => {}
+        }
+        self.report_totals()
+    }
+}

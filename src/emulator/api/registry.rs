@@ -1,0 +1,216 @@
+//! The device code, kernels and variables that a program registers before `main`.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Mutex;
+
+use super::device::{DEFAULT_SHARED_BYTES, MOST_THREADS};
+use super::{Answer, Handler, Runtime, unsupported};
+use crate::cuda::fatbin;
+use crate::cuda::occupancy::Demand;
+use crate::cuda::ptx;
+use crate::emulator::interpret::{Heap, closures};
+use crate::emulator::ir;
+use crate::emulator::ir::code::KernelCode;
+use crate::emulator::ir::library::{Id, Library, Symbol};
+use crate::emulator::memory::Memory;
+use crate::evidence::{Kernel, Status};
+use crate::shim::protocol::{
+    KernelSignature, LoadedLibrary, LocateVariable, RegisterKernel, RegisterLibrary,
+    RegisterManagedVariable, RegisterVariable, VariableExtent,
+};
+
+/// A `__global__` function.
+pub(super) struct RegisteredKernel {
+    /// The mangled name.
+    pub name: Rc<str>,
+    library: usize,
+    id: Id,
+    /// A kernel is compiled when it is first launched.
+    code: Option<Rc<KernelCode>>,
+    pub resources: Kernel,
+    pub most_threads: u64,
+    /// Present once the program has set it with `cudaFuncSetAttribute`.
+    pub most_dynamic_shared: Option<u64>,
+}
+
+impl RegisteredKernel {
+    pub fn demand(&self, threads: u64, dynamic_shared: u64) -> Demand {
+        Demand::of(&self.resources, threads, dynamic_shared)
+    }
+
+    pub fn dynamic_shared_limit(&self) -> u64 {
+        self.most_dynamic_shared
+            .unwrap_or(DEFAULT_SHARED_BYTES.saturating_sub(self.resources.shared_bytes))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Registry {
+    libraries: Vec<Library>,
+    /// By the address of each kernel's host stub.
+    kernels: HashMap<u64, RegisteredKernel>,
+    /// The stubs of kernels for which the program holds only machine code.
+    without_ptx: HashSet<u64>,
+    /// Each variable's device address, by the address of its host symbol.
+    variables: HashMap<u64, u64>,
+    /// Each kernel's stub, by its library and its address on the device.
+    stubs: HashMap<(usize, u64), u64>,
+    /// No kernel's parameters take more than this.
+    pub most_parameter_bytes: u64,
+    /// The memory behind `malloc` in kernels.
+    pub heap: Mutex<Heap>,
+}
+
+impl Registry {
+    pub fn kernel(&mut self, stub: u64) -> Answer<&mut RegisteredKernel> {
+        let error = if stub == 0 { Status::INVALID_FUNCTION } else { Status::INVALID_HANDLE };
+        Ok(self.kernels.get_mut(&stub).ok_or(error)?)
+    }
+
+    /// The kernel at this address on the device, in the library of another.
+    pub fn stub_beside(&self, other: u64, address: u64) -> Option<u64> {
+        self.stubs.get(&(self.kernels.get(&other)?.library, address)).copied()
+    }
+
+    pub fn lacks_ptx(&self, stub: u64) -> bool {
+        !self.kernels.contains_key(&stub) && self.without_ptx.contains(&stub)
+    }
+
+    pub fn code(&mut self, stub: u64) -> Answer<Rc<KernelCode>> {
+        let kernel = self.kernels.get_mut(&stub).ok_or(Status::INVALID_FUNCTION)?;
+        let library = &self.libraries[kernel.library];
+        let code = match kernel.code.take() {
+            Some(code) => code,
+            None => {
+                Rc::new(ir::kernel(library, kernel.id, closures::compile).map_err(unsupported)?)
+            }
+        };
+        Ok(kernel.code.insert(code).clone())
+    }
+
+    pub fn variable(&self, symbol: u64, memory: &Memory) -> Answer<Range<u64>> {
+        let allocation = self.variables.get(&symbol).and_then(|&address| memory.nearest(address));
+        Ok(allocation.ok_or(Status::INVALID_SYMBOL)?.range.clone())
+    }
+
+    pub fn reset(&mut self, memory: &mut Memory) {
+        self.libraries.iter().for_each(|library| library.initialize(memory));
+        self.kernels.values_mut().for_each(|kernel| kernel.most_dynamic_shared = None);
+        self.heap = Mutex::default();
+    }
+
+    /// Gives a library with its index. Its handle is one more than that, so that none is null.
+    fn library(&self, handle: u64) -> Option<(usize, &Library)> {
+        let index = (handle as usize).checked_sub(1)?;
+        Some((index, self.libraries.get(index)?))
+    }
+
+    /// Gives the variable's device address.
+    fn add_variable(&mut self, library: u64, symbol: u64, name: &str) -> Answer<u64> {
+        let (_, library) = self.library(library).ok_or(Status::INVALID_HANDLE)?;
+        let address = library.address(0, name).ok_or(Status::INVALID_SYMBOL)?;
+        self.variables.insert(symbol, address);
+        Ok(address)
+    }
+}
+
+impl Handler<RegisterLibrary> for Runtime {
+    const WORKS_AFTER_KERNEL_FAILURE: bool = true;
+
+    fn handle(&mut self, RegisterLibrary { containers }: RegisterLibrary) -> Answer<LoadedLibrary> {
+        let mut modules = Vec::new();
+        for container in containers {
+            // The shim cuts a container short if it would not fit in a message.
+            if fatbin::container_size(&container) != Some(container.len()) {
+                return Err(unsupported("this program's device code"));
+            }
+            let newest = fatbin::modules(&container).into_iter().max_by_key(|module| module.arch);
+            let parsed = newest.map(|module| ptx::parse(module.text)).transpose();
+            modules.extend(
+                parsed.map_err(|error| unsupported(format!("this program's PTX ({error})")))?,
+            );
+        }
+        let library = Library::load(modules, &mut self.memory).map_err(unsupported)?;
+        let kernels = kernel_signatures(&library);
+        self.registry.libraries.push(library);
+        Ok(LoadedLibrary { handle: self.registry.libraries.len() as u64, kernels })
+    }
+}
+
+fn kernel_signatures(library: &Library) -> Vec<KernelSignature> {
+    let functions = library.modules.iter().flat_map(|module| &module.functions);
+    let kernels = functions.filter(|function| function.is_kernel);
+    let signature = |kernel: &ptx::Function| {
+        let parameters = &kernel.variables[kernel.parameters.clone()];
+        let parameter_bytes = parameters.iter().map(|parameter| parameter.bytes).collect();
+        KernelSignature { name: kernel.name.clone(), parameter_bytes }
+    };
+    kernels.map(signature).collect()
+}
+
+impl Handler<RegisterKernel> for Runtime {
+    const WORKS_AFTER_KERNEL_FAILURE: bool = true;
+
+    fn handle(&mut self, RegisterKernel { library, stub, name }: RegisterKernel) -> Answer {
+        let (index, library) = self.registry.library(library).ok_or(Status::INVALID_HANDLE)?;
+        match library.find(0, &name) {
+            Some(Symbol::Function(id)) if library.function(id).is_kernel => {
+                let kernel = RegisteredKernel {
+                    resources: self.settings.kernels.get(&name).cloned().unwrap_or_default(),
+                    name: name.into(),
+                    library: index,
+                    id,
+                    code: None,
+                    most_threads: library.function(id).max_threads.unwrap_or(MOST_THREADS),
+                    most_dynamic_shared: None,
+                };
+                let function = library.function(id);
+                let padded =
+                    |parameter: &ptx::Variable| parameter.bytes.saturating_add(parameter.align);
+                let bytes = function.variables[function.parameters.clone()].iter().map(padded);
+                let most =
+                    self.registry.most_parameter_bytes.max(bytes.fold(0, u64::saturating_add));
+                // Each file has its own copy of a kernel template, at an address of its own.
+                let copies = (0..library.modules.len())
+                    .filter_map(|module| library.address(module, &kernel.name));
+                let stubs: Vec<_> = copies.map(|address| ((index, address), stub)).collect();
+                self.registry.stubs.extend(stubs);
+                self.registry.most_parameter_bytes = most;
+                // Every file that uses a kernel template registers it, with the same stub.
+                self.registry.kernels.entry(stub).or_insert(kernel);
+            }
+            _ => _ = self.registry.without_ptx.insert(stub),
+        }
+        Ok(())
+    }
+}
+
+impl Handler<RegisterVariable> for Runtime {
+    const WORKS_AFTER_KERNEL_FAILURE: bool = true;
+
+    fn handle(&mut self, RegisterVariable { library, symbol, name }: RegisterVariable) -> Answer {
+        self.registry.add_variable(library, symbol, &name).map(drop)
+    }
+}
+
+impl Handler<RegisterManagedVariable> for Runtime {
+    const WORKS_AFTER_KERNEL_FAILURE: bool = true;
+
+    fn handle(&mut self, variable: RegisterManagedVariable) -> Answer<u64> {
+        let address =
+            self.registry.add_variable(variable.library, variable.symbol, &variable.name)?;
+        // Host code uses the variable itself, so its own address also serves as a symbol.
+        self.registry.variables.insert(address, address);
+        self.open_to_host(address)?;
+        Ok(address)
+    }
+}
+
+impl Handler<LocateVariable> for Runtime {
+    fn handle(&mut self, LocateVariable { symbol }: LocateVariable) -> Answer<VariableExtent> {
+        let variable = self.registry.variable(symbol, &self.memory)?;
+        Ok(VariableExtent { address: variable.start, bytes: variable.end - variable.start })
+    }
+}

@@ -1,0 +1,299 @@
+//! Spreads a grid's blocks over the cores, with a result that does not depend on how many there are.
+//!
+//! Blocks are assigned to a fixed number of workers. Time passes in epochs. During one, memory does
+//! not change and each worker sees only its own writes. At its end they are applied in worker order. A
+//! race between blocks thus loses updates, as on a GPU, but always the same ones. Atomics whose
+//! results are not read are applied after the writes, and lose nothing.
+//!
+//! Kernels whose blocks talk to each other run one worker at a time instead, and gain a worker
+//! whenever the others seem to be waiting.
+
+pub mod updates;
+mod worker;
+pub mod writes;
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+
+use self::worker::Worker;
+use self::writes::WriteBuffer;
+use super::budget::{EmulationCost, RunBudget, Ticks};
+use super::interpret::block::Block;
+use super::interpret::count::{Counting, Sample};
+use super::interpret::inspect::{FoundFault, GlobalShadow, UnwrittenPlace, Usage};
+use super::interpret::{Effects, GridLaunch, Stop};
+use super::memory::{AllocationSet, Memory};
+use crate::evidence::Activity;
+
+const MOST_WORKERS: u64 = 32;
+/// Bounds the registers and local memory of all the blocks in progress.
+const BLOCK_MEMORY: u64 = 48 << 20;
+const COMMUNICATING_BLOCK_MEMORY: u64 = 1 << 30;
+/// How many threads' worth of neighbouring blocks a worker takes at once.
+const THREADS_PER_BATCH: u64 = 1 << 14;
+/// Below this many threads, waking other cores costs more than it saves in the first epoch.
+const SMALL_LAUNCH: u64 = 1 << 13;
+/// A block that has run this long, and far longer than any that finished, may be endless.
+const SUSPICIOUS_TICKS: u64 = 1 << 25;
+
+/// Once a launch has cost this much, we give up if its rate shows that it cannot finish.
+const COST_BEFORE_FORECAST: EmulationCost = EmulationCost(1 << 29);
+
+#[derive(Default)]
+pub struct LaunchOutcome {
+    pub stop: Option<Stop>,
+    pub printed: Vec<u8>,
+    pub assertions: String,
+    /// The ids of the watches that the kernel touched.
+    pub touched: Vec<usize>,
+    pub activity: Activity,
+    /// The ticks of all its warps together.
+    pub ticks: Ticks,
+    pub longest_warp: Ticks,
+    /// For how many of the ticks the costly checks ran.
+    pub inspected: Ticks,
+    pub cost: EmulationCost,
+    /// The allocations that it read or wrote.
+    pub used: AllocationSet,
+    pub found: Vec<FoundFault>,
+    pub unwritten_reads: Vec<(UnwrittenPlace, FoundFault)>,
+    pub sample: Option<Sample>,
+    pub usage: Usage,
+}
+
+thread_local! {
+    /// The buffers of earlier launches, so that each launch need not fault in its own.
+    static SPARE_BUFFERS: RefCell<Vec<WriteBuffer>> = RefCell::default();
+}
+
+struct Grid<'a> {
+    launch: &'a GridLaunch<'a>,
+    memory: &'a mut Memory,
+    workers: Vec<Worker>,
+    spare: Mutex<Vec<Block>>,
+    unassigned: Range<u64>,
+    shadow: GlobalShadow,
+    outcome: LaunchOutcome,
+}
+
+/// `after_epoch` is told how many of the launch's blocks have started.
+pub fn run(
+    launch: &GridLaunch,
+    memory: &mut Memory,
+    budget: &mut RunBudget,
+    after_epoch: &mut dyn FnMut(u64),
+) -> LaunchOutcome {
+    let (workers, spare, outcome) = (Vec::new(), Mutex::default(), LaunchOutcome::default());
+    let mut grid = Grid {
+        launch,
+        memory,
+        workers,
+        spare,
+        unassigned: 0..launch.blocks(),
+        shadow: GlobalShadow::default(),
+        outcome,
+    };
+    let stop = grid.run_epochs(budget, after_epoch).err();
+
+    let Grid { workers, mut outcome, .. } = grid;
+    let (mut printed, mut counts) = (Vec::new(), Vec::new());
+    for Worker { effects, inspected, .. } in workers {
+        SPARE_BUFFERS.with_borrow_mut(|spare| spare.push(effects.writes));
+        outcome.inspected += inspected;
+        outcome.used = outcome.used.union(effects.used);
+        printed.extend(effects.printed);
+        outcome.assertions += &effects.assertions;
+        outcome.touched.extend(effects.touched);
+        outcome.activity |= effects.activity;
+        outcome.found.extend(effects.observations.found);
+        outcome.unwritten_reads.extend(effects.observations.unwritten_reads);
+        outcome.usage.merge(effects.observations.usage);
+        counts.extend(effects.counting.map(|counting| *counting));
+    }
+    printed.sort_by_key(|(block, _)| *block);
+    LaunchOutcome {
+        stop,
+        sample: Sample::of(launch, outcome.ticks, counts),
+        printed: printed.into_iter().flat_map(|(_, text)| text).collect(),
+        ..outcome
+    }
+}
+
+impl Grid<'_> {
+    fn add_worker(&mut self, share: Ticks) {
+        let writes = SPARE_BUFFERS.with_borrow_mut(Vec::pop).unwrap_or_default();
+        let counting = |plan| Counting::new(plan, self.launch, self.workers.is_empty());
+        let counting = self.launch.counts.map(counting);
+        self.workers.push(Worker::new(Effects::new(writes, counting), share));
+    }
+
+    fn run_epochs(
+        &mut self,
+        budget: &mut RunBudget,
+        after_epoch: &mut dyn FnMut(u64),
+    ) -> Result<(), Stop> {
+        let (blocks, block_bytes) = (self.launch.blocks(), Block::bytes(self.launch));
+        let count = match self.launch.kernel.communicates {
+            true => 1,
+            false => (BLOCK_MEMORY / block_bytes).clamp(1, MOST_WORKERS).min(blocks),
+        };
+        (0..count).for_each(|_| self.add_worker(Ticks(self.launch.allowance.0 / count)));
+        let batch =
+            (blocks / count).clamp(1, THREADS_PER_BATCH / self.launch.threads_per_block() as u64);
+
+        let mut has_given_up = false;
+        while !self.unassigned.is_empty() || !self.workers.iter().all(Worker::is_idle) {
+            let memory_changed = match self.launch.kernel.communicates {
+                true => self.take_turns(
+                    (COMMUNICATING_BLOCK_MEMORY / block_bytes).min(self.launch.resident_blocks),
+                ),
+                false => self.run_side_by_side(batch),
+            };
+            let mut cost = EmulationCost(0);
+            let longest_before = self.outcome.longest_warp;
+            for worker in &mut self.workers {
+                self.outcome.ticks += std::mem::take(&mut worker.ticks);
+                self.outcome.longest_warp = self.outcome.longest_warp.max(worker.longest_warp);
+                cost += std::mem::take(&mut worker.effects.cost);
+            }
+            if let Some(stop) =
+                self.workers.iter_mut().find_map(|worker| worker.effects.stop.take())
+            {
+                return Err(stop);
+            }
+            self.check_for_endless_loop(memory_changed)?;
+            budget.spend(self.outcome.longest_warp - longest_before, cost)?;
+            self.outcome.cost += cost;
+            if self.outcome.cost > COST_BEFORE_FORECAST && self.will_exceed(budget.cost) {
+                // A block that talks to others could wait for ever for one that was left out.
+                if self.launch.kernel.communicates {
+                    return Err(Stop::TooCostly);
+                }
+                has_given_up = true;
+                self.skip_to_last_block();
+            }
+            after_epoch(self.started_blocks());
+        }
+        if has_given_up { Err(Stop::TooCostly) } else { Ok(()) }
+    }
+
+    /// A launch that is given up still runs its last block, where a mistake at the end of the data
+    /// shows.
+    fn skip_to_last_block(&mut self) {
+        let last = self.launch.blocks() - 1;
+        let assigned = self.workers.iter_mut().map(|worker| &mut worker.assigned);
+        for blocks in assigned.chain([&mut self.unassigned]) {
+            *blocks = blocks.start.max(last)..blocks.end.max(last);
+        }
+    }
+
+    fn started_blocks(&self) -> u64 {
+        let waiting = self.workers.iter().map(|worker| worker.assigned.end - worker.assigned.start);
+        self.unassigned.start - waiting.sum::<u64>()
+    }
+
+    /// Whether the blocks that have not started would cost far more than is left.
+    fn will_exceed(&self, left: EmulationCost) -> bool {
+        let started = self.started_blocks();
+        let forecast =
+            (self.outcome.cost.0 / started.max(1)).saturating_mul(self.launch.blocks() - started);
+        // Until a block has finished they may all be endless, which is the student's timeout.
+        let is_progressing = self.workers.iter().any(|worker| worker.largest_finished > Ticks(0));
+        is_progressing && forecast / 2 > left.0
+    }
+
+    fn run_side_by_side(&mut self, batch: u64) -> bool {
+        for worker in self.workers.iter_mut().filter(|worker| worker.assigned.is_empty()) {
+            // A worker that is still busy must not sit on blocks that an idle one could take.
+            if worker.running.is_none() {
+                let end = self.unassigned.end.min(self.unassigned.start + batch);
+                worker.assigned = std::mem::replace(&mut self.unassigned.start, end)..end;
+            }
+        }
+        // If one block may be endless, finding that out on one is as good as on all, and quicker.
+        let largest =
+            self.workers.iter().map(|worker| worker.largest_finished.0).max().unwrap_or(0);
+        let is_suspect = |block: &Block| block.ticks.0 > SUSPICIOUS_TICKS.max(4 * largest);
+        let suspect =
+            self.workers.iter().position(|worker| worker.running.as_ref().is_some_and(is_suspect));
+        let chosen = suspect.map_or(0..self.workers.len(), |index| index..index + 1);
+
+        let (launch, memory, spare) = (self.launch, &*self.memory, &self.spare);
+        let is_small = self.outcome.ticks == Ticks(0)
+            && launch.blocks().saturating_mul(launch.threads_per_block() as u64) < SMALL_LAUNCH;
+        let run = |worker: &mut Worker| worker.run_epoch(launch, memory, spare);
+        match &mut self.workers[chosen] {
+            workers if is_small || workers.len() == 1 => workers.iter_mut().for_each(run),
+            workers => workers.par_iter_mut().with_max_len(1).for_each(run),
+        }
+        self.commit(0..self.workers.len())
+    }
+
+    /// Applies these workers' writes to memory, and says whether that changed anything.
+    fn commit(&mut self, workers: Range<usize>) -> bool {
+        let workers = &mut self.workers[workers];
+        let GridLaunch { inspects, allowance, has_rivals, .. } = *self.launch;
+        if allowance > Ticks(0) {
+            let observations = workers.iter_mut().map(|worker| &mut worker.effects.observations);
+            self.shadow.absorb(self.memory, observations);
+        }
+        for Worker { effects, .. } in workers.iter_mut().filter(|_| has_rivals) {
+            for (address, bytes) in effects.writes.changes(self.memory) {
+                let line = effects.observations.usage.lines.entry(address);
+                line.and_modify(|line| line.changed |= bytes);
+            }
+        }
+        let buffers: Vec<_> = workers.iter().map(|worker| &worker.effects.writes).collect();
+        let mut changed = writes::commit(&buffers, self.memory, inspects);
+        for Worker { effects, .. } in workers {
+            effects.writes.clear();
+            changed |= effects.updates.commit(self.memory, inspects);
+        }
+        changed
+    }
+
+    fn take_turns(&mut self, most_workers: u64) -> bool {
+        let (mut changed, mut turn) = (false, 0);
+        while let Some(worker) = self.workers.get_mut(turn) {
+            if worker.is_idle() {
+                worker.assigned = self.unassigned.next().map_or(0..0, |index| index..index + 1);
+            }
+            worker.run_epoch(self.launch, self.memory, &self.spare);
+            let may_wait_for_a_later_block = worker.is_polling && !self.unassigned.is_empty();
+            changed |= self.commit(turn..turn + 1);
+            turn += 1;
+            if may_wait_for_a_later_block
+                && turn == self.workers.len()
+                && (turn as u64) < most_workers
+            {
+                self.add_worker(Ticks(self.launch.allowance.0 / MOST_WORKERS));
+            }
+        }
+        changed
+    }
+
+    fn check_for_endless_loop(&mut self, memory_changed: bool) -> Result<(), Stop> {
+        if memory_changed {
+            self.workers
+                .iter_mut()
+                .flat_map(|worker| &mut worker.running)
+                .for_each(Block::forget_snapshots);
+        }
+        let repeats =
+            |worker: &Worker| worker.running.as_ref().is_some_and(|block| block.is_repeating);
+        if !self.workers.iter().any(repeats) {
+            return Ok(());
+        }
+        let nothing_else_can_move = self
+            .workers
+            .iter()
+            .all(|worker| repeats(worker) || (worker.is_idle() && self.unassigned.is_empty()));
+        match self.launch.kernel.communicates {
+            true if !nothing_else_can_move => Ok(()),
+            _ => Err(Stop::Endless),
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! A worker's writes to global memory, held back until the end of the epoch.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::emulator::memory::{self, Allocation, AllocationSet, Memory, Stripe};
+
+const LINE: usize = memory::LINE as usize;
+/// About 300 KiB for each worker, which stays in its core's cache.
+const MOST_LINES: usize = 2048;
+
+/// With fewer lines than this, waking other cores to commit them costs more than it saves.
+const FEW_LINES: usize = 4096;
+
+struct BufferedLine {
+    /// One bit for each byte.
+    written: u128,
+    bytes: [u8; LINE],
+}
+
+pub const BUCKETS: usize = 4096;
+/// Neighbouring lines get neighbouring buckets, and each chunk of memory starts this much later.
+pub const BUCKET_STRIDE: u64 = 1571;
+
+pub struct WriteBuffer {
+    addresses: Vec<u64>,
+    lines: Vec<BufferedLine>,
+    /// A hash table that machine code can read. For each bucket, one more than the index of its
+    /// latest line, or 0. For each line, the same of the line before it in its bucket.
+    pub buckets: Vec<u32>,
+    earlier: Vec<u32>,
+    pub allocations: AllocationSet,
+}
+
+impl Default for WriteBuffer {
+    fn default() -> WriteBuffer {
+        let (addresses, lines, earlier, allocations) = Default::default();
+        WriteBuffer { addresses, lines, buckets: vec![0; BUCKETS], earlier, allocations }
+    }
+}
+
+#[inline(always)]
+fn bucket(address: u64) -> usize {
+    (address / memory::LINE + address / memory::CHUNK * BUCKET_STRIDE) as usize % BUCKETS
+}
+
+/// Cuts an access at line ends: each piece's line, its place there, and its place in the access.
+#[inline(always)]
+fn pieces(address: u64, bytes: usize) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let (start, offset) = (done, (address as usize + done) % LINE);
+        let length = (bytes - done).min(LINE - offset);
+        done += length;
+        (length > 0).then_some((
+            address + start as u64 - offset as u64,
+            offset..offset + length,
+            start..done,
+        ))
+    })
+}
+
+#[inline(always)]
+fn bits(range: &Range<usize>) -> u128 {
+    u128::MAX >> (LINE - range.len()) << range.start
+}
+
+/// Half a warp's words, or a quarter's, are common enough to be worth copying without a call.
+#[inline(always)]
+fn copy(to: &mut [u8], from: &[u8]) {
+    match from.len() {
+        64 => to[..64].copy_from_slice(&from[..64]),
+        32 => to[..32].copy_from_slice(&from[..32]),
+        _ => to.copy_from_slice(from),
+    }
+}
+
+impl WriteBuffer {
+    pub fn is_full(&self) -> bool {
+        self.lines.len() >= MOST_LINES
+    }
+
+    #[inline(always)]
+    fn find(&self, address: u64) -> Option<usize> {
+        let mut index = (self.buckets[bucket(address)] as usize).checked_sub(1)?;
+        while self.addresses[index] != address {
+            index = (self.earlier[index] as usize).checked_sub(1)?;
+        }
+        Some(index)
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, allocation: usize, address: u64, bytes: &[u8]) {
+        self.allocations.add(allocation);
+        if bytes.len().is_multiple_of(LINE) && address.is_multiple_of(LINE as u64) {
+            for (address, bytes) in (address..).step_by(LINE).zip(bytes.as_chunks().0) {
+                *self.line(address) = BufferedLine { written: u128::MAX, bytes: *bytes };
+            }
+            return;
+        }
+        for (address, in_line, in_access) in pieces(address, bytes.len()) {
+            let line = self.line(address);
+            line.written |= bits(&in_line);
+            copy(&mut line.bytes[in_line], &bytes[in_access]);
+        }
+    }
+
+    #[inline(always)]
+    fn line(&mut self, address: u64) -> &mut BufferedLine {
+        let index = self.find(address).unwrap_or_else(|| {
+            self.addresses.push(address);
+            self.lines.push(BufferedLine { written: 0, bytes: [0; LINE] });
+            let latest = &mut self.buckets[bucket(address)];
+            self.earlier.push(std::mem::replace(latest, self.lines.len() as u32));
+            self.lines.len() - 1
+        });
+        &mut self.lines[index]
+    }
+
+    /// Lays what has been written here over bytes that were read from memory.
+    #[inline(always)]
+    pub fn overlay(&self, address: u64, bytes: &mut [u8]) {
+        for (address, in_line, in_access) in pieces(address, bytes.len()) {
+            if let Some(index) = self.find(address) {
+                self.lines[index].copy_written(in_line, &mut bytes[in_access]);
+            }
+        }
+    }
+
+    /// Whether any of an aligned element has been written here.
+    pub fn holds(&self, address: u64, bytes: usize) -> bool {
+        pieces(address, bytes).any(|(line, part, _)| {
+            self.find(line).is_some_and(|index| self.lines[index].written & bits(&part) != 0)
+        })
+    }
+
+    /// The address of each line, with one bit for each byte that differs from memory's.
+    pub fn changes(&self, memory: &Memory) -> impl Iterator<Item = (u64, u128)> {
+        self.addresses.iter().zip(&self.lines).map(|(&address, line)| {
+            let before = memory.bytes(address..address + LINE as u64);
+            let differs = |at: usize| u128::from(before[at] != line.bytes[at]) << at;
+            (address, line.written & (0..LINE).map(differs).sum::<u128>())
+        })
+    }
+
+    pub fn clear(&mut self) {
+        self.addresses.drain(..).for_each(|address| self.buckets[bucket(address)] = 0);
+        self.lines.clear();
+        self.earlier.clear();
+        self.allocations = AllocationSet::default();
+    }
+
+    /// Writes the lines that belong to the stripe, and says whether that changed anything.
+    fn apply_to(&self, stripe: &mut Stripe) -> bool {
+        let mut changed = false;
+        for (&address, line) in self.addresses.iter().zip(&self.lines) {
+            let Some(target) = stripe.line(address) else { continue };
+            if line.written == u128::MAX {
+                changed = changed || *target != line.bytes;
+                *target = line.bytes;
+            } else {
+                let before = *target;
+                line.copy_written(0..LINE, target);
+                changed = changed || before != *target;
+            }
+        }
+        changed
+    }
+}
+
+/// Applies the buffers to memory in this order, and says whether that changed anything.
+pub(super) fn commit(buffers: &[&WriteBuffer], memory: &mut Memory, tracks_written: bool) -> bool {
+    let written = buffers.iter().map(|buffer| buffer.allocations);
+    let written = written.fold(AllocationSet::default(), AllocationSet::union);
+    let is_unwritten = |found: &Allocation| written.may_hold(found.id) && !found.is_initialized();
+    let is_few = buffers.iter().map(|buffer| buffer.lines.len()).sum::<usize>() < FEW_LINES;
+    if tracks_written && (is_few || memory.live().any(is_unwritten)) {
+        for buffer in buffers {
+            for (&address, line) in buffer.addresses.iter().zip(&buffer.lines) {
+                memory.mark_line_written(address, line.written);
+            }
+        }
+    }
+    let apply = |mut stripe: Stripe| {
+        buffers.iter().fold(false, |changed, buffer| buffer.apply_to(&mut stripe) | changed)
+    };
+    let changed = if is_few {
+        memory.stripes(1).any(apply)
+    } else {
+        let stripes: Vec<_> = memory.stripes(rayon::current_num_threads()).collect();
+        stripes.into_par_iter().map(apply).reduce(|| false, |one, other| one | other)
+    };
+    if changed {
+        memory.note_changes(written);
+    }
+    changed
+}
+
+impl BufferedLine {
+    #[inline(always)]
+    fn copy_written(&self, part: Range<usize>, target: &mut [u8]) {
+        let mut written = self.written & bits(&part);
+        if written == bits(&part) {
+            return target.copy_from_slice(&self.bytes[part]);
+        }
+        while written != 0 {
+            let start = written.trailing_zeros() as usize;
+            let run = start..start + (written >> start).trailing_ones() as usize;
+            written &= !bits(&run);
+            target[run.start - part.start..run.end - part.start].copy_from_slice(&self.bytes[run]);
+        }
+    }
+}

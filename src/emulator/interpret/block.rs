@@ -1,0 +1,364 @@
+//! One thread block: its warps take turns, each running until it must wait for the others.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::inspect::{SharedShadow, check_barrier};
+use super::native::Frame;
+use super::warp::{self, Pause};
+use super::{Effects, GridLaunch, Stop, Warp, WarpContext, coordinates};
+use crate::cuda::ptx::SpecialRegister;
+use crate::emulator::budget::Ticks;
+use crate::emulator::ir::code::{KernelCode, SHARED_GAP, SharedVariable};
+use crate::emulator::ir::registers::{ALL_LANES, LANES, LaneRow, row_of};
+use crate::emulator::memory::Memory;
+
+/// Rounds in which warps only polled, after which other blocks get a turn.
+const POLLING_ROUNDS: u32 = 2;
+/// How long a block runs between checks for an endless loop.
+const BETWEEN_SNAPSHOTS: Ticks = Ticks(1 << 21);
+
+/// Machine code reads half a warp's elements at once, though some lanes may be past the end.
+const SHARED_PADDING: usize = LANES / 2 * 32;
+
+/// Where a launch's shared variables are.
+pub struct SharedLayout {
+    pub variables: Vec<SharedVariable>,
+    pub dynamic_bytes: u64,
+    pub bytes: usize,
+}
+
+impl SharedLayout {
+    pub fn new(kernel: &KernelCode, dynamic_bytes: u64) -> SharedLayout {
+        let range = kernel.dynamic_shared..kernel.dynamic_shared + dynamic_bytes;
+        let dynamic = (dynamic_bytes > 0 || kernel.uses_dynamic_shared || kernel.shared.is_empty())
+            .then(|| SharedVariable { name: String::new(), range });
+        let variables: Vec<SharedVariable> = kernel.shared.iter().cloned().chain(dynamic).collect();
+        let bytes = variables.last().map_or(0, |last| last.range.end as usize);
+        SharedLayout { variables, dynamic_bytes, bytes }
+    }
+
+    /// The variable that an offset is in, or has run off.
+    #[inline(always)]
+    pub fn variable_at(&self, offset: u64) -> &SharedVariable {
+        &self.variables[self.index_at(offset)]
+    }
+
+    #[inline(always)]
+    pub(super) fn index_at(&self, offset: u64) -> usize {
+        let is_near = |variable: &SharedVariable| variable.range.start <= offset + SHARED_GAP / 2;
+        self.variables.iter().rposition(is_near).unwrap_or(0)
+    }
+}
+
+/// The first thread of some that came to a barrier together.
+#[derive(Clone, Copy, Hash)]
+pub struct Arrival {
+    pub site: usize,
+    /// The basic block that ends in the barrier.
+    pub block: usize,
+    pub thread: usize,
+}
+
+#[derive(Clone, Copy, Default, Hash)]
+pub struct BarrierState {
+    pub arrived: u32,
+    pub expected: Option<u32>,
+    pub votes: u32,
+    pub first: Option<Arrival>,
+    /// Threads that came to another `__syncthreads` than the first did.
+    pub elsewhere: Option<Arrival>,
+}
+
+pub(super) const BARRIERS: usize = 16;
+
+#[derive(Default, Hash)]
+pub(super) struct Barriers {
+    states: [BarrierState; BARRIERS],
+    /// Those after this one have never been used. Nearly all kernels use only the first.
+    last_used: usize,
+}
+
+impl Barriers {
+    #[inline(always)]
+    pub fn enter(&mut self, id: usize) -> &mut BarrierState {
+        self.last_used = self.last_used.max(id);
+        &mut self.states[id]
+    }
+
+    fn used(&mut self) -> &mut [BarrierState] {
+        &mut self.states[..=self.last_used]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BlockProgress {
+    Finished,
+    /// It may be waiting for another block.
+    Polling,
+    /// It has had its share of ticks, or of room for writes.
+    Interrupted,
+}
+
+/// Where a block is in its round of warps. `frame.h` declares the same fields.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Turn {
+    pub warp: usize,
+    pub warps: usize,
+    /// The ticks that the warp and the block had when this slice began.
+    pub start: Ticks,
+    pub block_ticks: Ticks,
+    /// No slice begins once the block has this many ticks.
+    pub block_limit: Ticks,
+    pub polling_rounds: u32,
+}
+
+pub struct Block {
+    pub index: u64,
+    pub ticks: Ticks,
+    warps: Vec<Warp>,
+    shared: Vec<u8>,
+    shadow: Option<SharedShadow>,
+    /// The costly checks run until the block has used this many ticks.
+    pub inspected_until: Ticks,
+    /// Its work is counted until it has used this many.
+    pub counted_until: Ticks,
+    barriers: Barriers,
+    /// The warp whose turn it is, and whether any has polled in this round.
+    turn: usize,
+    round_polled: bool,
+    /// Hashes of the states that it has been in since global memory last changed.
+    snapshots: HashSet<u64>,
+    last_snapshot: Ticks,
+    pub is_repeating: bool,
+}
+
+impl Block {
+    pub fn new(launch: &GridLaunch) -> Block {
+        let new_warp = |index| {
+            let mut warp = Warp::default();
+            warp.index = index;
+            warp.registers = launch.kernel.registers.clone();
+            for &(special, slot) in &launch.kernel.specials {
+                warp.registers.set_row(slot, special_row(special, launch, index), ALL_LANES);
+            }
+            warp
+        };
+        Block {
+            index: 0,
+            ticks: Ticks(0),
+            warps: (0..launch.threads_per_block().div_ceil(LANES)).map(new_warp).collect(),
+            shared: vec![0; launch.shared.bytes + SHARED_PADDING],
+            shadow: None,
+            inspected_until: Ticks(0),
+            counted_until: Ticks(0),
+            barriers: Barriers::default(),
+            turn: 0,
+            round_polled: false,
+            snapshots: HashSet::new(),
+            last_snapshot: Ticks(0),
+            is_repeating: false,
+        }
+    }
+
+    /// Roughly how much memory one block takes.
+    pub fn bytes(launch: &GridLaunch) -> u64 {
+        let shadow = if launch.inspects { 20 * launch.shared.bytes } else { 0 };
+        let warp = launch.kernel.registers.bytes()
+            + LANES * launch.kernel.main().frame_bytes
+            + size_of::<Warp>();
+        (launch.threads_per_block().div_ceil(LANES) * warp + launch.shared.bytes + shadow) as u64
+    }
+
+    /// Becomes the block of this index, with nothing left of the one before.
+    pub fn start(&mut self, launch: &GridLaunch, index: u64, allowance: Ticks) {
+        self.inspected_until = allowance;
+        self.index = index;
+        self.ticks = Ticks(0);
+        self.last_snapshot = Ticks(0);
+        self.turn = 0;
+        self.round_polled = false;
+        self.forget_snapshots();
+        for variable in &launch.shared.variables {
+            let range = variable.range.start as usize..variable.range.end as usize;
+            self.shared[range.clone()].copy_from_slice(&launch.fresh_shared[range]);
+        }
+        if allowance > Ticks(0) {
+            let shadow = self.shadow.get_or_insert_with(|| SharedShadow::new(&launch.shared));
+            shadow.start_block(&launch.shared);
+        }
+        self.barriers.used().fill(BarrierState::default());
+        for warp in &mut self.warps {
+            let threads = (launch.threads_per_block() - warp.index * LANES).min(LANES);
+            warp.start(launch.kernel, ALL_LANES >> (LANES - threads));
+        }
+        let place = coordinates(index, launch.grid);
+        for &(special, slot) in &launch.kernel.specials {
+            let value = match special {
+                SpecialRegister::BlockIndex(axis) => place[axis].into(),
+                SpecialRegister::Multiprocessor => index % launch.multiprocessors,
+                _ => continue,
+            };
+            self.warps.iter_mut().for_each(|warp| warp.registers.fill(slot, value));
+        }
+    }
+
+    pub fn longest_warp(&self) -> Ticks {
+        self.warps.iter().map(|warp| warp.ticks).max().unwrap_or_default()
+    }
+
+    pub fn run(
+        &mut self,
+        launch: &GridLaunch,
+        memory: &Memory,
+        effects: &mut Effects,
+        allowance: Ticks,
+    ) -> BlockProgress {
+        let turn = Turn {
+            warp: self.turn,
+            warps: self.warps.len(),
+            start: Ticks(0),
+            block_ticks: self.ticks,
+            block_limit: self.ticks + allowance,
+            polling_rounds: 0,
+        };
+        let mut frame = Frame::new(launch, memory, effects, &mut self.shared, turn);
+        let progress = self.run_warps(launch, memory, effects, &mut frame);
+        self.turn = frame.turn.warp;
+        frame.finish(effects);
+        progress
+    }
+
+    fn run_warps(
+        &mut self,
+        launch: &GridLaunch,
+        memory: &Memory,
+        effects: &mut Effects,
+        frame: &mut Frame,
+    ) -> BlockProgress {
+        loop {
+            while let Some(warp) = self.warps.get_mut(frame.turn.warp) {
+                if self.ticks >= frame.turn.block_limit || effects.is_due() {
+                    return BlockProgress::Interrupted;
+                }
+                frame.turn.start = warp.ticks;
+                let mut context = WarpContext {
+                    warp,
+                    block_index: self.index,
+                    shared: &mut self.shared,
+                    shadow: self.shadow.as_mut().filter(|_| self.ticks < self.inspected_until),
+                    is_counted: self.ticks < self.counted_until,
+                    site: 0,
+                    effects,
+                    launch,
+                    memory,
+                };
+                let pause = warp::run(&mut context, &mut self.barriers, frame);
+                let slice = context.warp.ticks - frame.turn.start;
+                if context.is_counted {
+                    context.counting().add_ticks(slice);
+                }
+                frame.turn.block_ticks += slice;
+                self.ticks = frame.turn.block_ticks;
+                self.round_polled |= pause == Pause::Polling;
+                frame.turn.warp += usize::from(pause != Pause::SliceUsedUp);
+            }
+            frame.turn.warp = 0;
+            if self.warps.iter().all(|warp| warp.live == 0) {
+                return BlockProgress::Finished;
+            }
+            let live: u32 = self.warps.iter().map(|warp| warp.live.count_ones()).sum();
+            let polling_rounds = &mut frame.turn.polling_rounds;
+            match (
+                self.release_barriers(launch, live, effects),
+                std::mem::take(&mut self.round_polled),
+            ) {
+                (true, _) => *polling_rounds = 0,
+                (false, true) if *polling_rounds == POLLING_ROUNDS => {
+                    return BlockProgress::Polling;
+                }
+                (false, true) => *polling_rounds += 1,
+                // Every thread is at a barrier that can never fill.
+                (false, false) => _ = effects.stop.get_or_insert(Stop::Endless),
+            }
+        }
+    }
+
+    /// Threads that have finished count as having arrived, as they do on a GPU.
+    fn release_barriers(&mut self, launch: &GridLaunch, live: u32, effects: &mut Effects) -> bool {
+        let mut any = false;
+        for (id, state) in self.barriers.used().iter_mut().enumerate() {
+            let needed = state.expected.unwrap_or(live).min(live);
+            if state.arrived > 0 && state.arrived >= needed {
+                if let Some(shadow) =
+                    self.shadow.as_mut().filter(|_| self.ticks < self.inspected_until)
+                {
+                    check_barrier(
+                        launch.kernel,
+                        self.index,
+                        state,
+                        &self.warps,
+                        &mut effects.observations,
+                    );
+                    shadow.pass_barrier();
+                }
+                if self.ticks < self.counted_until {
+                    effects.counting.iter_mut().for_each(|counting| counting.pass_barrier());
+                }
+                let has_acquired = self.warps.iter().any(|warp| warp.has_acquired);
+                for warp in &mut self.warps {
+                    warp.release(id as u32, (state.votes, state.arrived));
+                    warp.has_acquired = has_acquired;
+                    warp.exits.clear();
+                }
+                *state = BarrierState::default();
+                any = true;
+            }
+        }
+        any
+    }
+
+    /// Records its state now and then. If a state recurs while global memory has not changed, the
+    /// block is in a loop that it cannot end by itself.
+    pub fn take_snapshot(&mut self) {
+        if self.ticks - self.last_snapshot < BETWEEN_SNAPSHOTS {
+            return;
+        }
+        self.last_snapshot = self.ticks;
+        let mut hasher = DefaultHasher::new();
+        self.warps.iter().for_each(|warp| warp.hash_state(&mut hasher));
+        (&self.shared, &self.barriers, self.turn).hash(&mut hasher);
+        self.is_repeating |= !self.snapshots.insert(hasher.finish());
+    }
+
+    pub fn forget_snapshots(&mut self) {
+        self.snapshots.clear();
+        self.is_repeating = false;
+    }
+}
+
+fn special_row(special: SpecialRegister, launch: &GridLaunch, warp: usize) -> LaneRow<u64> {
+    let same = |value: u64| [value; LANES];
+    match special {
+        SpecialRegister::ThreadIndex(axis) => {
+            row_of(|lane| coordinates((warp * LANES + lane) as u64, launch.block)[axis].into())
+        }
+        SpecialRegister::BlockSize(axis) => same(launch.block[axis].into()),
+        // `Block::start` sets these.
+        SpecialRegister::BlockIndex(_) | SpecialRegister::Multiprocessor => same(0),
+        SpecialRegister::GridSize(axis) => same(launch.grid[axis].into()),
+        SpecialRegister::Lane => row_of(|lane| lane as u64),
+        SpecialRegister::LaneMask([below, at, above]) => row_of(|lane| {
+            let own = 1_u64 << lane;
+            (u64::from(below) * (own - 1))
+                | (u64::from(at) * own)
+                | (u64::from(above) * !(2 * own - 1))
+        }),
+        SpecialRegister::Warp => same(warp as u64),
+        SpecialRegister::WarpSize => same(LANES as u64),
+        SpecialRegister::Multiprocessors => same(launch.multiprocessors),
+        SpecialRegister::DynamicSharedBytes => same(launch.shared.dynamic_bytes),
+        SpecialRegister::GridBarrier { shift } => same(launch.grid_barrier >> shift),
+    }
+}

@@ -1,0 +1,118 @@
+//! The steps in which threads exchange values: shuffles, votes, matches and reductions.
+
+use super::closure::{Closure, lane_by_lane};
+use crate::cuda::ptx::{BarrierReduction, Collective, ShuffleMode, Type, VoteMode, WarpReduction};
+use crate::emulator::interpret::{Warp, WarpContext};
+use crate::emulator::ir::registers::{LANES, Mask, lanes};
+use crate::emulator::ir::step::Step;
+
+pub(super) fn read_barrier(step: &Step, reduction: BarrierReduction) -> Closure {
+    let result = step.results[0];
+    Closure::on_rows(move |context, mask| {
+        let (votes, voters) = context.warp.barrier_votes;
+        let value = match reduction {
+            BarrierReduction::Count => votes,
+            BarrierReduction::And => u32::from(votes == voters),
+            BarrierReduction::Or => u32::from(votes > 0),
+        };
+        context.warp.registers.set_row(result, [value.into(); LANES], mask);
+    })
+}
+
+pub(super) fn offer(step: &Step, kind: Type) -> Closure {
+    let value = step.sources[0];
+    Closure::on_rows(move |context, mask| {
+        let warp = &mut *context.warp;
+        for lane in lanes(mask) {
+            warp.offered[lane] = kind.extend(warp.registers.get(value, lane));
+        }
+    })
+}
+
+pub(super) fn receive(step: &Step, collective: Collective) -> Closure {
+    match collective {
+        Collective::Shuffle(mode, _) => shuffle(step, mode),
+        Collective::Vote(mode) => over_members(step, move |warp, members, own| match mode {
+            VoteMode::All => (offering(warp, members, 0) == 0).into(),
+            VoteMode::Any => (offering(warp, members, 1) != 0).into(),
+            VoteMode::Uniform => (offering(warp, members, own) == members).into(),
+            VoteMode::Ballot => offering(warp, members, 1).into(),
+        }),
+        Collective::MatchAny(_) => {
+            over_members(step, |warp, members, own| offering(warp, members, own).into())
+        }
+        Collective::MatchAll(_) => over_members(step, |warp, members, own| {
+            if offering(warp, members, own) == members { members.into() } else { 0 }
+        }),
+        Collective::Reduce(reduction, kind) => over_members(step, move |warp, members, _| {
+            let values = lanes(members).map(|lane| kind.integer(warp.published[lane]));
+            let combine = |a: i128, b: i128| match reduction {
+                WarpReduction::Add => a + b,
+                WarpReduction::Min => a.min(b),
+                WarpReduction::Max => a.max(b),
+                WarpReduction::And => a & b,
+                WarpReduction::Or => a | b,
+                WarpReduction::Xor => a ^ b,
+            };
+            values.reduce(combine).unwrap_or(0) as u64
+        }),
+    }
+}
+
+/// The members that offered this value.
+fn offering(warp: &Warp, members: Mask, value: u64) -> Mask {
+    lanes(members)
+        .filter(|&lane| warp.published[lane] == value)
+        .fold(0, |all, lane| all | 1 << lane)
+}
+
+/// Computes each lane's result from the members that took part, and from the lane's own value.
+fn over_members(
+    step: &Step,
+    result: impl Fn(&Warp, Mask, u64) -> u64 + Send + Sync + 'static,
+) -> Closure {
+    let named = step.sources[1];
+    deliver(step, move |context, lane| {
+        let warp = &*context.warp;
+        let members = warp.registers.get(named, lane) as Mask & warp.synced;
+        let value = result(warp, members, warp.published[lane]);
+        (value, value != 0)
+    })
+}
+
+fn shuffle(step: &Step, mode: ShuffleMode) -> Closure {
+    let (distance, shape, site) = (step.sources[1], step.sources[2], step.site);
+    deliver(step, move |context, lane| {
+        let warp = &*context.warp;
+        let distance = warp.registers.get(distance, lane) as i64 & 31;
+        let shape = warp.registers.get(shape, lane) as i64;
+        let (own, segment) = (lane as i64, shape >> 8 & 31);
+        let bound = own & segment | shape & 31 & !segment;
+        let other = match mode {
+            ShuffleMode::Up => own - distance,
+            ShuffleMode::Down => own + distance,
+            ShuffleMode::Butterfly => own ^ distance,
+            ShuffleMode::Index => own & segment | distance & !segment,
+        };
+        let is_in_range = if mode == ShuffleMode::Up { other >= bound } else { other <= bound };
+        let source = if is_in_range { other as usize } else { lane };
+        match warp.synced >> source & 1 {
+            1 => (warp.published[source], is_in_range),
+            _ => (context.read_absent_lane(site, lane), is_in_range),
+        }
+    })
+}
+
+/// Writes each lane's result, and also its predicate if the destination is written `d|p`.
+fn deliver(
+    step: &Step,
+    compute: impl Fn(&mut WarpContext, usize) -> (u64, bool) + Send + Sync + 'static,
+) -> Closure {
+    let results = step.results.clone();
+    lane_by_lane(move |context, lane| {
+        let (value, predicate) = compute(context, lane);
+        for (&result, value) in results.iter().zip([value, predicate.into()]) {
+            context.warp.registers.set(result, lane, value);
+        }
+    })
+}

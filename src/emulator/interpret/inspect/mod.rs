@@ -1,0 +1,229 @@
+//! Watches a kernel's accesses for the faults that a GPU lets pass.
+//!
+//! It keeps the first fault of each kind. Where it cannot tell, it stays silent: see `races`.
+
+mod barriers;
+mod global;
+mod races;
+mod shared;
+mod usage;
+
+pub(super) use self::barriers::check_barrier;
+pub use self::global::GlobalShadow;
+pub(super) use self::shared::SharedShadow;
+pub use self::usage::{AllocationUse, Usage};
+
+use self::global::Log;
+use self::races::WordAccess;
+use super::access::{MemoryKind, SHARED_WINDOW};
+use super::{Effects, WarpContext};
+use crate::emulator::ir::code::AccessKind;
+use crate::emulator::ir::registers::{ALL_LANES, LANES, LaneRow, Mask, lanes, row_of};
+use crate::evidence::{FaultCause, FaultKind};
+
+const MOST_UNWRITTEN_READS: usize = 64;
+
+/// One thread at one of the kernel's sites.
+#[derive(Clone, Copy, Debug)]
+pub struct ThreadAtSite {
+    pub block: u64,
+    pub thread: usize,
+    pub site: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct FoundFault {
+    pub kind: FaultKind,
+    pub thread: ThreadAtSite,
+    pub other: Option<ThreadAtSite>,
+    /// The generic address and the size of the access.
+    pub bytes: Option<(u64, u64)>,
+    pub cause: Option<FaultCause>,
+}
+
+impl FoundFault {
+    fn new(kind: FaultKind, thread: ThreadAtSite) -> FoundFault {
+        FoundFault { kind, thread, other: None, bytes: None, cause: None }
+    }
+}
+
+/// An allocation by its id, or a shared variable by its index.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UnwrittenPlace {
+    Global(usize),
+    Shared(usize),
+    /// A lane that takes no part in a shuffle.
+    AbsentLane,
+}
+
+#[derive(Default)]
+pub struct Observations {
+    pub found: Vec<FoundFault>,
+    /// The first read of unwritten bytes in each place. Whether it is a fault is decided later.
+    pub unwritten_reads: Vec<(UnwrittenPlace, FoundFault)>,
+    pub usage: Usage,
+    pub(super) log: Log,
+}
+
+impl Observations {
+    fn has(&self, kind: FaultKind) -> bool {
+        self.found.iter().any(|found| found.kind == kind)
+    }
+
+    fn watches_for_unwritten(&self, place: UnwrittenPlace) -> bool {
+        self.unwritten_reads.len() < MOST_UNWRITTEN_READS
+            && self.unwritten_reads.iter().all(|(known, _)| *known != place)
+    }
+
+    fn add(&mut self, found: FoundFault) {
+        if !self.has(found.kind) {
+            self.found.push(found);
+        }
+    }
+}
+
+/// One warp's access to one region.
+pub(super) struct Access<'a> {
+    pub addresses: &'a LaneRow<u64>,
+    pub lanes: Mask,
+    pub bytes: u64,
+    /// Every lane takes part, each right after the one before.
+    pub is_dense: bool,
+    /// For a store, something that is equal where the values are.
+    pub values: Option<&'a LaneRow<u32>>,
+}
+
+impl WarpContext<'_> {
+    fn thread(&self, lane: usize) -> ThreadAtSite {
+        ThreadAtSite {
+            block: self.block_index,
+            thread: self.warp.index * LANES + lane,
+            site: self.site,
+        }
+    }
+
+    /// This warp's current access, as lane 0.
+    fn visit(&self, shadow: &SharedShadow) -> WordAccess {
+        let site = &self.launch.kernel.sites[self.site];
+        WordAccess {
+            block: self.block_index as u32,
+            barriers: shadow.barriers,
+            site: self.site as u32,
+            value: 0,
+            thread: (self.warp.index * LANES) as u16,
+            warp_syncs: self.warp.warp_syncs,
+            bytes: 0,
+            kind: site.kind,
+            is_volatile: site.is_volatile,
+            stores_constant: site.stores_constant,
+            has_acquired: self.warp.has_acquired && self.launch.kernel.has_fence,
+        }
+    }
+
+    #[cold]
+    pub(super) fn note_access(&mut self, kind: FaultKind, lane: usize, address: u64, bytes: usize) {
+        if self.launch.inspects {
+            let found = FoundFault::new(kind, self.thread(lane));
+            let bytes = Some((address, bytes as u64));
+            self.effects.observations.add(FoundFault { bytes, ..found });
+        }
+    }
+
+    /// Notes a fault in an instruction that uses no memory.
+    #[cold]
+    pub fn note_misuse(&mut self, kind: FaultKind, site: usize, lane: usize, why: FaultCause) {
+        if self.launch.inspects {
+            let found = FoundFault::new(kind, ThreadAtSite { site, ..self.thread(lane) });
+            self.effects.observations.add(FoundFault { cause: Some(why), ..found });
+        }
+    }
+
+    /// The value that a lane gets when it shuffles from one that is not there.
+    #[cold]
+    pub fn read_absent_lane(&mut self, site: usize, lane: usize) -> u64 {
+        let place = UnwrittenPlace::AbsentLane;
+        if self.shadow.is_some() && self.effects.observations.watches_for_unwritten(place) {
+            let thread = ThreadAtSite { site, ..self.thread(lane) };
+            let found = FoundFault::new(FaultKind::Uninitialized, thread);
+            self.effects.observations.unwritten_reads.push((place, found));
+        }
+        self.launch.absent_lane_value
+    }
+
+    #[inline(never)]
+    pub(super) fn inspect(&mut self, place: MemoryKind, access: &Access) {
+        let Some(visit) = self.shadow.as_deref().map(|shadow| self.visit(shadow)) else { return };
+        match place {
+            MemoryKind::Shared => {
+                let offsets =
+                    row_of(|lane| access.addresses[lane].wrapping_sub(SHARED_WINDOW) as u32);
+                self.inspect_shared(
+                    visit,
+                    &offsets,
+                    access.lanes,
+                    access.bytes as u32,
+                    access.values,
+                );
+            }
+            MemoryKind::Global(allocation) => {
+                if visit.kind != AccessKind::Write
+                    && !self.memory.allocation(allocation).is_initialized()
+                    && (self.effects.observations)
+                        .watches_for_unwritten(UnwrittenPlace::Global(allocation))
+                {
+                    self.check_initialized(allocation, access);
+                }
+                let Observations { log, usage, .. } = &mut self.effects.observations;
+                log.add(visit, allocation, access);
+                usage.add(allocation, visit.kind, self.site, access);
+                if self.launch.has_rivals {
+                    usage.add_bytes(&self.launch.kernel.sites[self.site], self.site, access);
+                }
+            }
+            MemoryKind::Local | MemoryKind::Param => {}
+        }
+        self.warp.has_acquired |= visit.kind != AccessKind::Write && !visit.is_plain();
+    }
+
+    /// The quick path's version of [`WarpContext::inspect`].
+    #[inline(always)]
+    pub(super) fn inspect_shared_words(&mut self, offsets: &LaneRow<u32>) {
+        if let Some(visit) = self.shadow.as_deref().map(|shadow| self.visit(shadow)) {
+            self.inspect_shared(visit, offsets, ALL_LANES, 4, None);
+            self.warp.has_acquired |= visit.is_volatile;
+        }
+    }
+
+    /// An element counts as written if any of its bytes is, since a struct may have padding.
+    fn check_initialized(&mut self, id: usize, access: &Access) {
+        let (memory, Effects { writes, updates, .. }) = (self.memory, &mut *self.effects);
+        let allocation = memory.allocation(id);
+        let is_fresh = |&lane: &usize| {
+            let address = access.addresses[lane];
+            !allocation.has_written(address, access.bytes)
+                && !memory.host_has_written(allocation, address..address + access.bytes)
+                && !writes.holds(address, access.bytes as usize)
+                && !updates.view(memory, writes).holds(address, access.bytes as usize)
+        };
+        if let Some(lane) = lanes(access.lanes).find(is_fresh) {
+            let place = UnwrittenPlace::Global(id);
+            self.note_unwritten_read(place, lane, access.addresses[lane], access.bytes);
+        }
+    }
+
+    #[cold]
+    fn note_unwritten_read(
+        &mut self,
+        place: UnwrittenPlace,
+        lane: usize,
+        address: u64,
+        bytes: u64,
+    ) {
+        let found = FoundFault::new(FaultKind::Uninitialized, self.thread(lane));
+        let found = FoundFault { bytes: Some((address, bytes)), ..found };
+        let observations = &mut self.effects.observations;
+        if observations.watches_for_unwritten(place) {
+            observations.unwritten_reads.push((place, found));
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Runs a compiled kernel: a warp at a time, all 32 lanes of an instruction at once.
+//!
+//! Every choice here, of what runs next and when writes become visible, depends on the launch and
+//! on counted ticks. None depends on the clock or the number of cores, so a run repeats exactly.
+
+pub mod access;
+pub mod block;
+pub mod builtins;
+mod calls;
+pub mod children;
+pub mod closures;
+mod copies;
+pub mod count;
+pub mod inspect;
+pub mod native;
+mod paths;
+mod printf;
+mod sampling;
+mod warp;
+mod watch;
+
+use std::sync::Mutex;
+
+pub use block::SharedLayout;
+pub use builtins::Heap;
+pub use warp::Warp;
+pub use watch::{Watch, Watches};
+
+use self::children::Children;
+use self::count::{CountPlan, Counting};
+use super::budget::{EmulationCost, Ticks};
+use super::grid::updates::UpdateList;
+use super::grid::writes::WriteBuffer;
+use super::ir::code::KernelCode;
+use super::memory::{AllocationSet, Memory};
+use crate::evidence::{Activity, Status};
+
+/// One launch, as all of its blocks see it.
+pub struct GridLaunch<'a> {
+    pub kernel: &'a KernelCode,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared: SharedLayout,
+    pub parameters: &'a [u8],
+    /// The address of the counter that `grid.sync()` uses, or 0 unless the launch is cooperative.
+    pub grid_barrier: u64,
+    /// How many blocks the modelled card would hold at once.
+    pub resident_blocks: u64,
+    pub multiprocessors: u64,
+    pub heap: &'a Mutex<Heap>,
+    pub children: &'a Mutex<Children>,
+    pub watches: &'a Watches,
+    /// Whether to note bad addresses and misused instructions, and which bytes have been written.
+    pub inspects: bool,
+    /// For how many ticks the costly checks may run, such as those for races.
+    pub allowance: Ticks,
+    /// Present if the launch's work is to be counted.
+    pub counts: Option<CountPlan>,
+    /// What shared memory holds before a block writes it.
+    pub fresh_shared: &'a [u8],
+    /// What a shuffle gets from a lane that is not there. That is undefined, and GPUs mostly give 0.
+    pub absent_lane_value: u64,
+    /// Whether a kernel in another stream could run at the same time.
+    pub has_rivals: bool,
+    /// The size of a thread's stack on a GPU, and the least that one call takes of it.
+    pub stack_bytes: u64,
+    pub call_bytes: u64,
+}
+
+impl GridLaunch<'_> {
+    pub fn threads_per_block(&self) -> usize {
+        self.block.iter().product::<u32>() as usize
+    }
+
+    pub fn blocks(&self) -> u64 {
+        self.grid.iter().map(|&side| u64::from(side)).product()
+    }
+}
+
+/// The x, y and z of the `index`th thread of a block, or block of a grid.
+pub fn coordinates(index: u64, [width, height, _]: [u32; 3]) -> [u32; 3] {
+    let (width, height) = (u64::from(width), u64::from(height));
+    [index % width, index / width % height, index / width / height].map(|side| side as u32)
+}
+
+/// Why a kernel did not finish.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stop {
+    /// It failed as it would on a GPU. The address is the one that it could not use, if any.
+    Error(Status, Option<u64>),
+    /// It could not finish in time on a GPU either.
+    Endless,
+    /// We cannot run it. This names what we lack.
+    Unsupported(String),
+    /// Emulating it costs more than we allow ourselves, and we cannot tell whether it would end.
+    TooCostly,
+}
+
+/// What a run of blocks has done that the rest of the device has not yet seen.
+pub struct Effects {
+    pub writes: WriteBuffer,
+    pub updates: UpdateList,
+    /// The allocations that were read or written.
+    pub used: AllocationSet,
+    /// What `printf` wrote, with the index of each piece's block.
+    pub printed: Vec<(u64, Vec<u8>)>,
+    pub printed_bytes: usize,
+    pub assertions: String,
+    /// The watches that an access touched.
+    pub touched: Vec<usize>,
+    pub observations: inspect::Observations,
+    pub counting: Option<Box<Counting>>,
+    pub stop: Option<Stop>,
+    pub activity: Activity,
+    /// What emulating these blocks has cost us since the budget was last charged.
+    pub cost: EmulationCost,
+}
+
+impl Effects {
+    pub fn new(writes: WriteBuffer, counting: Option<Counting>) -> Effects {
+        Effects {
+            writes,
+            updates: UpdateList::default(),
+            used: AllocationSet::default(),
+            printed: Vec::new(),
+            printed_bytes: 0,
+            assertions: String::new(),
+            touched: Vec::new(),
+            observations: inspect::Observations::default(),
+            counting: counting.map(Box::new),
+            stop: None,
+            activity: Activity::default(),
+            cost: EmulationCost(0),
+        }
+    }
+
+    /// Whether a read of this allocation may meet one of these blocks' own writes.
+    #[inline(always)]
+    fn has_written(&self, allocation: usize) -> bool {
+        self.writes.allocations.union(self.updates.allocations).may_hold(allocation)
+    }
+
+    /// Whether the epoch must end before these blocks go on.
+    #[inline(always)]
+    fn is_due(&self) -> bool {
+        self.writes.is_full()
+            || self.updates.is_full()
+            || self.observations.log.is_full()
+            || self.stop.is_some()
+    }
+}
+
+/// What one instruction can reach.
+pub struct WarpContext<'a> {
+    pub warp: &'a mut Warp,
+    pub block_index: u64,
+    pub shared: &'a mut [u8],
+    /// Present while the costly checks run.
+    shadow: Option<&'a mut inspect::SharedShadow>,
+    /// Whether this slice of the warp is counted for the profile.
+    is_counted: bool,
+    /// The site of the memory access that is being executed.
+    pub site: usize,
+    pub effects: &'a mut Effects,
+    pub launch: &'a GridLaunch<'a>,
+    pub memory: &'a Memory,
+}
+
+impl WarpContext<'_> {
+    /// Ends the kernel when this basic block does. Only the first reason is kept.
+    #[cold]
+    pub fn stop(&mut self, reason: Stop) {
+        self.effects.stop.get_or_insert(reason);
+    }
+}

@@ -1,0 +1,75 @@
+//! The divergent paths of a warp, laid out so that machine code can schedule them too.
+
+use std::ops::{Deref, DerefMut};
+
+use crate::emulator::ir::registers::{LANES, Mask};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+#[repr(u32)]
+pub(super) enum State {
+    #[default]
+    Ready = 0,
+    AtBarrier(u32) = 1,
+    Yielded,
+    /// Waiting for these lanes.
+    AtWarpSync(Mask),
+}
+
+/// Lanes that are at the same place.
+#[derive(Clone, Copy, Debug, Default, Hash)]
+#[repr(C)]
+pub(super) struct Path {
+    pub block: usize,
+    pub lanes: Mask,
+    pub state: State,
+}
+
+/// No two share a lane, so there is always room.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Paths {
+    count: usize,
+    list: [Path; LANES],
+}
+
+impl Paths {
+    pub fn clear(&mut self) {
+        self.count = 0;
+    }
+
+    /// The lanes join any that are at the same place and in the same state.
+    #[inline(always)]
+    pub fn put(&mut self, block: usize, lanes: Mask, state: State) {
+        match self.iter_mut().find(|path| path.block == block && path.state == state) {
+            Some(path) => path.lanes |= lanes,
+            None if lanes != 0 => {
+                self.list[self.count] = Path { block, lanes, state };
+                self.count += 1;
+            }
+            None => {}
+        }
+    }
+
+    #[inline(always)]
+    pub fn swap_remove(&mut self, index: usize) -> Path {
+        self.count -= 1;
+        let last = self.list[self.count];
+        std::mem::replace(&mut self.list[index], last)
+    }
+}
+
+impl Deref for Paths {
+    type Target = [Path];
+
+    #[inline(always)]
+    fn deref(&self) -> &[Path] {
+        &self.list[..self.count]
+    }
+}
+
+impl DerefMut for Paths {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [Path] {
+        &mut self.list[..self.count]
+    }
+}

@@ -1,0 +1,221 @@
+//! A kernel that is ready to run: its basic blocks, its registers and its source lines.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use super::registers::{Mask, Registers, Slot};
+use super::step::{Guard, Step};
+use crate::cuda::ptx::SpecialRegister;
+use crate::emulator::budget::machine::MachineCost;
+use crate::emulator::budget::{EmulationCost, Ticks};
+use crate::emulator::interpret::WarpContext;
+use crate::emulator::interpret::native::NativeCode;
+use crate::evidence::Activity;
+
+#[derive(Default)]
+pub struct KernelCode {
+    pub blocks: Vec<BasicBlock>,
+    /// The kernel itself is the last, after the device functions that it can call.
+    pub functions: Vec<FunctionCode>,
+    /// The registers that a new warp starts with. Constants are registers that nothing writes.
+    pub registers: Registers,
+    /// The registers that could be read before they are written. Each block starts with them zero.
+    pub cleared: Vec<Slot>,
+    pub specials: Vec<(SpecialRegister, Slot)>,
+    pub shared: Vec<SharedVariable>,
+    /// The offset at which `extern __shared__` arrays start.
+    pub dynamic_shared: u64,
+    pub uses_dynamic_shared: bool,
+    /// Its blocks may depend on each other's writes, through volatile accesses or the results of
+    /// atomics.
+    pub communicates: bool,
+    pub has_global_atomic: bool,
+    /// It may be signalling to the host while it runs.
+    pub signals_host: bool,
+    pub uses_heap: bool,
+    /// It needs the memory in which launches from the device are put together.
+    pub calls_runtime: bool,
+    pub has_fence: bool,
+    /// There is one site for each PTX instruction, and a second for the store of a `cp.async`.
+    pub sites: Vec<InstructionSite>,
+    pub lines: Vec<SourceLine>,
+    /// It arrives while the kernel runs, if that is for long enough.
+    pub native: OnceLock<NativeCode>,
+}
+
+impl KernelCode {
+    pub fn main(&self) -> &FunctionCode {
+        self.functions.last().expect("a kernel is its own last function")
+    }
+
+    /// The path and line of a site, then those of the calls that it was inlined into.
+    pub fn source_lines(&self, site: usize) -> impl Iterator<Item = (&str, u32)> + Clone {
+        self.lines_from(self.sites[site].line)
+    }
+
+    pub fn lines_from(&self, line: Option<usize>) -> impl Iterator<Item = (&str, u32)> + Clone {
+        std::iter::successors(line, |&inner| self.lines[inner].caller)
+            .filter_map(|index| Some((self.lines[index].path.as_deref()?, self.lines[index].line)))
+    }
+}
+
+#[derive(Default)]
+pub struct BasicBlock {
+    pub steps: Vec<Step>,
+    pub exit: Exit,
+    /// The site of the instruction that ends it.
+    pub exit_site: usize,
+    /// What each step is on a GPU.
+    pub machine: Vec<MachineCost>,
+    /// What the back end made of the steps.
+    pub compiled: CompiledSteps,
+    /// Among a warp's divergent paths the lowest rank runs first, which brings them together again.
+    pub rank: usize,
+    pub ticks: Ticks,
+    /// It reads something that another thread may be about to change, so a loop here may be a wait.
+    pub polls: bool,
+    pub activity: Activity,
+}
+
+/// A basic block's steps as code. There is one action for each step.
+#[derive(Default)]
+pub struct CompiledSteps {
+    pub actions: Vec<(Option<Guard>, Action)>,
+    pub cost: EmulationCost,
+}
+
+/// It is called with the lanes that are active and pass its guard, and never with none.
+pub type Action = Box<dyn Fn(&mut WarpContext, Mask) + Send + Sync>;
+
+/// How a basic block ends. Blocks are named by their indexes.
+#[derive(Default)]
+pub enum Exit {
+    Jump(usize),
+    Branch {
+        guard: Guard,
+        taken: usize,
+        next: usize,
+    },
+    Table {
+        index: Slot,
+        targets: Vec<usize>,
+    },
+    Call(FunctionCall),
+    #[default]
+    Return,
+    /// The threads end. `after` is the last block on the way here that did anything.
+    Finish {
+        after: usize,
+    },
+    /// `__syncthreads` and its relatives.
+    Barrier(Barrier),
+    /// Waits for the lanes named in `members`, as every `_sync` warp function does.
+    WarpSync {
+        members: Slot,
+        site: usize,
+        next: usize,
+    },
+}
+
+impl Exit {
+    pub fn redirect(&mut self, from: usize, to: usize) {
+        let targets = match self {
+            Exit::Jump(next) => vec![next],
+            Exit::Branch { taken, next, .. } => vec![taken, next],
+            _ => Vec::new(),
+        };
+        targets.into_iter().filter(|target| **target == from).for_each(|target| *target = to);
+    }
+
+    /// The blocks of the same function that can follow.
+    pub fn successors(&self) -> Vec<usize> {
+        match self {
+            Exit::Jump(next)
+            | Exit::WarpSync { next, .. }
+            | Exit::Call(FunctionCall { next, .. })
+            | Exit::Barrier(Barrier { next, .. }) => vec![*next],
+            Exit::Branch { taken, next, .. } => vec![*next, *taken],
+            Exit::Table { targets, .. } => targets.clone(),
+            Exit::Return | Exit::Finish { .. } => Vec::new(),
+        }
+    }
+}
+
+pub struct Barrier {
+    pub id: Slot,
+    /// How many threads it waits for, if not all.
+    pub threads: Option<Slot>,
+    /// Its site, if every thread of the block must come to this same instruction.
+    pub site: Option<usize>,
+    /// This is false for `bar.arrive`.
+    pub waits: bool,
+    /// The predicate that `__syncthreads_count` and the like count.
+    pub vote: Option<Guard>,
+    pub next: usize,
+}
+
+pub struct FunctionCall {
+    /// The register that holds the callee's address.
+    pub target: Slot,
+    pub caller: usize,
+    pub site: usize,
+    /// Where the arguments are in the caller's frame, and where the result goes.
+    pub arguments: Vec<Range<usize>>,
+    pub result: Option<Range<usize>>,
+    pub next: usize,
+}
+
+/// A function has registers of its own, and a frame in each lane's local memory.
+pub struct FunctionCode {
+    pub address: u64,
+    pub entry: usize,
+    pub frame_pointer: Slot,
+    pub frame_bytes: usize,
+    pub parameters: Vec<Range<usize>>,
+    pub result: Option<Range<usize>>,
+    /// The registers that a call must preserve, because the function may already be running.
+    pub saved: Vec<Slot>,
+}
+
+/// This much is left empty around each shared variable, so that an overrun misses the next one.
+pub const SHARED_GAP: u64 = 1024;
+
+#[derive(Clone, Debug)]
+pub struct SharedVariable {
+    pub name: String,
+    pub range: Range<u64>,
+}
+
+/// What an instruction does to memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum AccessKind {
+    /// A load, or any instruction that writes no memory.
+    #[default]
+    Read,
+    Write,
+    /// An atomic addition, increment or decrement.
+    Accumulate,
+    /// Any other atomic.
+    Replace,
+}
+
+/// What the fault checks need to know about one instruction.
+#[derive(Default)]
+pub struct InstructionSite {
+    /// An index into the kernel's lines.
+    pub line: Option<usize>,
+    pub kind: AccessKind,
+    pub is_volatile: bool,
+    /// It stores to global memory a value that is the same for the whole launch.
+    pub stores_constant: bool,
+    pub is_texture: bool,
+    /// It is an atomic that adds the number 1.
+    pub adds_one: bool,
+}
+
+pub struct SourceLine {
+    pub path: Option<Arc<str>>,
+    pub line: u32,
+    /// The index of the line that this one was inlined into.
+    pub caller: Option<usize>,
+}

@@ -1,0 +1,86 @@
+//! Turns a kernel's typed instructions into basic blocks of typed steps, for any back end.
+//!
+//! `fuse`, `slots` and `usage` are passes over one function's instructions. `builder` then makes
+//! its blocks, and `exits` and `rank` are passes over those.
+
+mod access;
+mod builder;
+mod control;
+mod exits;
+mod fuse;
+mod linker;
+mod operands;
+mod rank;
+mod slots;
+mod tiles;
+mod usage;
+
+use petgraph::algo::tarjan_scc;
+use petgraph::graphmap::DiGraphMap;
+
+use self::builder::FunctionBuilder;
+use self::linker::Linker;
+use super::code::KernelCode;
+use super::library::{Id, Library, Symbol};
+use crate::cuda::ptx::{Instruction, Operand, StateSpace};
+use crate::emulator::budget::{machine, ticks};
+
+/// This is far above what ptxas accepts, and ptxas has seen this PTX unless the program forged it.
+const MOST_VARIABLE_BYTES: u64 = 1 << 20;
+
+/// The error names what we cannot run.
+pub fn kernel(library: &Library, entry: Id) -> Result<KernelCode, String> {
+    if !library.function(entry).is_defined() {
+        return Err("a kernel that is only declared".to_owned());
+    }
+    let functions = reachable_functions(library, entry);
+    let in_functions = functions.iter().flat_map(|&(id, _)| &library.function(id).variables);
+    let in_modules = library.modules.iter().flat_map(|module| &module.variables);
+    let shared = in_modules.filter(|variable| variable.space == StateSpace::Shared);
+    if in_functions.chain(shared).any(|variable| variable.bytes > MOST_VARIABLE_BYTES) {
+        return Err("a local or shared variable this large".to_owned());
+    }
+
+    let mut linker = Linker::new(library, functions.iter().map(|&(id, _)| id));
+    for (id, is_recursive) in functions {
+        let instructions = fuse::multiply_adds(library.function(id));
+        let code = FunctionBuilder::new(&mut linker, id, &instructions).build(is_recursive);
+        exits::separate(&mut linker.kernel.blocks, code.entry);
+        rank::assign(&mut linker.kernel.blocks, code.entry);
+        linker.kernel.functions.push(code);
+    }
+    for block in &mut linker.kernel.blocks {
+        block.ticks = ticks::of_block(block);
+        block.machine = machine::of_steps(&block.steps);
+    }
+    // With a fence, an atomic may be a signal that other writes are ready.
+    linker.kernel.communicates |= linker.kernel.has_fence && linker.kernel.has_global_atomic;
+    Ok(linker.kernel)
+}
+
+/// The functions that a kernel can reach, callees first, each with whether it is recursive.
+fn reachable_functions(library: &Library, entry: Id) -> Vec<(Id, bool)> {
+    let mut calls: DiGraphMap<Id, ()> = DiGraphMap::new();
+    calls.add_node(entry);
+    let mut pending = vec![entry];
+    while let Some(caller) = pending.pop() {
+        for callee in library.function(caller).instructions.iter().filter_map(Instruction::callee) {
+            let callees: Vec<Id> = match callee {
+                Operand::Symbol(name) => match library.find(caller.0, name) {
+                    Some(Symbol::Function(id)) if !library.function(id).is_kernel => vec![id],
+                    _ => Vec::new(),
+                },
+                _ => library.device_functions().collect(),
+            };
+            for callee in callees {
+                pending.extend((!calls.contains_node(callee)).then_some(callee));
+                calls.add_edge(caller, callee, ());
+            }
+        }
+    }
+    let with_recursion = |cycle: Vec<Id>| {
+        let is_recursive = cycle.len() > 1 || calls.contains_edge(cycle[0], cycle[0]);
+        cycle.into_iter().map(move |id| (id, is_recursive))
+    };
+    tarjan_scc(&calls).into_iter().flat_map(with_recursion).collect()
+}
