@@ -28,7 +28,6 @@ use anyhow::Result;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
-pub use self::compile as native;
 use crate::cuda::ptx;
 use crate::cuda::source_map::SourceMap;
 use crate::evidence::{Filling, Kernel};

@@ -55,7 +55,7 @@ impl Device for Cpu {
             is_for_advice: request.mode == Mode::Previewed,
             check_budget: request.limits.check_budget.get(),
             is_twin: request.is_twin,
-            native: emulator::native::Policy::from_environment()?,
+            native: emulator::compile::Policy::from_environment()?,
             filling: match request.mode {
                 Mode::Filled(filling) => Some(filling.clone()),
                 _ => None,

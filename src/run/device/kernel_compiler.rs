@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Result, ensure};
 
 use super::Launcher;
-use crate::emulator::native::compiler::{self, CompileRequest};
+use crate::emulator::compile::compiler::{self, CompileRequest};
 use crate::evidence::Ending;
 use crate::sandbox::{Command, Job, Limits};
 use crate::util::cache::Key;

@@ -19,7 +19,7 @@ use crate::build::Program;
 use crate::case::{Case, InjectedCall, Limits};
 use crate::cuda::model::Card;
 use crate::cuda::toolkit::Toolkit;
-use crate::emulator::{COMPILER_FD, native};
+use crate::emulator::{COMPILER_FD, compile};
 use crate::evidence::{
     Build, Content, DeviceKind, Ending, Filling, FreshMemory, Gap, KernelCoverage, Limit, Progress,
     Run, Unobserved,
@@ -148,7 +148,7 @@ impl Launcher<'_> {
         let turn = self.device.equip(&mut job, request)?;
 
         // Only under this policy does the program stand still while its kernel is compiled.
-        let waits_for_code = native::Policy::from_environment()? == native::Policy::Always;
+        let waits_for_code = compile::Policy::from_environment()? == compile::Policy::Always;
         let compile = |asked: &_| {
             let start = Instant::now();
             let code = self.native_code(asked);
@@ -159,7 +159,7 @@ impl Launcher<'_> {
         };
 
         let (outcome, records) = thread::scope(|scope| {
-            scope.spawn(|| native::compiler::answer_over(compiler, compile));
+            scope.spawn(|| compile::compiler::answer_over(compiler, compile));
             let records = scope.spawn(|| trace_reader::read(trace, give_back, self.progress));
             (self.sandbox.run(job), records.join().expect("the reader does not panic"))
         });
