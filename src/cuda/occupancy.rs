@@ -1,13 +1,28 @@
-//! What one multiprocessor of each architecture holds, and so how many blocks run on it at once.
+//! A card's limits: the launches that it accepts, and how many blocks one multiprocessor holds.
 
 use crate::cuda::arch::Arch;
 use crate::evidence::Kernel;
 
 pub const WARP_THREADS: u64 = 32;
+pub const MAX_BLOCK_THREADS: u64 = 1024;
+pub const MAX_BLOCK_SIDES: [u64; 3] = [1024, 1024, 64];
+pub const MAX_GRID_SIDES: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
+/// A block can have this much shared memory without asking for more.
+pub const DEFAULT_SHARED_BYTES: u64 = 48 << 10;
 pub const REGISTERS: u64 = 65_536;
 const REGISTER_PARTITIONS: u64 = 4;
 /// A warp's registers are allocated in multiples of this.
 const REGISTER_UNIT: u64 = 256;
+
+/// Whether the sides of a grid and of its blocks are within every card's limits.
+pub fn is_possible_shape(grid: [u32; 3], block: [u32; 3]) -> bool {
+    let fits = |sides: [u32; 3], max: [u64; 3]| {
+        sides.iter().zip(max).all(|(&side, max)| (1..=max).contains(&side.into()))
+    };
+    fits(grid, MAX_GRID_SIDES)
+        && fits(block, MAX_BLOCK_SIDES)
+        && u64::from(block.iter().product::<u32>()) <= MAX_BLOCK_THREADS
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Multiprocessor {

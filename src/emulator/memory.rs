@@ -275,7 +275,12 @@ impl Memory {
         }
     }
 
-    /// The range must lie within one allocation, if it is ours at all.
+    /// The allocations that a kernel's parameters point into.
+    pub fn pointed_at(&self, parameters: &[u8]) -> impl Iterator<Item = &Allocation> {
+        parameters.as_chunks().0.iter().filter_map(|word| self.at(u64::from_ne_bytes(*word)))
+    }
+
+    /// The range must lie within one allocation, or else wholly outside device memory.
     pub fn mark_written(&mut self, range: Range<u64>) {
         self.note_change_at(range.start);
         let Some(id) =

@@ -2,17 +2,25 @@
 //!
 //! It runs in the sandbox beside the program, since the PTX is as untrusted as the rest.
 //!
-//! `runtime` is the CUDA API. To launch a kernel, `lower` turns its typed instructions into basic
-//! blocks, `closures` compiles those, and `exec` runs them on `memory`. `native` makes machine code
-//! for those that run long, and `accounting` counts the time and the effort that this takes.
-//! `routines` does the work of NVIDIA's libraries.
+//! | Part | Its job |
+//! |---|---|
+//! | `api` | Answers the CUDA calls, and queues their work |
+//! | `ir` | Turns a kernel's PTX into basic blocks of typed steps |
+//! | `grid` | Spreads a launch's thread blocks over the cores |
+//! | `interpret` | Runs one thread block on `memory`, and can check and count each access |
+//! | `compile` | Makes machine code for kernels that run long |
+//! | `routines` | Does the arithmetic of NVIDIA's libraries |
+//! | `analyses` | Turns what launches and copies did into faults, notes and a profile |
+//! | `budget` | Limits the student's time, our effort, and how much is checked and counted |
 
+mod analyses;
 mod api;
 mod budget;
 pub mod compile;
 mod grid;
 mod interpret;
 mod ir;
+mod launch;
 mod memory;
 mod numbers;
 mod routines;
@@ -61,9 +69,9 @@ pub struct Settings {
     pub profiles: bool,
     /// No score depends on the run, so it is given up early if it is long.
     pub is_for_advice: bool,
-    /// How many times the usual work the costly checks, and a twin, may do.
+    /// Multiplies the allowances for checking and counting, and the effort of a twin.
     pub check_budget: u32,
-    /// A GPU makes the same run, so this one may stop when it has used its budget.
+    /// A GPU makes the same run, so this one (its twin) may stop early.
     pub is_twin: bool,
     pub native: compile::Policy,
     /// What fresh memory holds, in a run that shows whether that matters.

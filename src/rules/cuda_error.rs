@@ -2,6 +2,9 @@ use std::mem::discriminant;
 
 use super::kernel_fault::{self, kernel_name, thread, verb};
 use super::{Detector, Finding, Rule, RunContext, Severity, library_call, memory_limit};
+use crate::cuda::occupancy::{
+    DEFAULT_SHARED_BYTES, MAX_BLOCK_SIDES, MAX_BLOCK_THREADS, MAX_GRID_SIDES,
+};
 use crate::evidence::{
     Call, Copy, CopyKind, FaultKind, KernelFault, Launch, Op, Space, Status, demangle,
 };
@@ -13,9 +16,6 @@ pub static RULE: Rule = Rule {
     page: include_str!("cuda_error.md"),
     detector: Detector::Trace(detect),
 };
-
-const MOST_THREADS: u64 = 1024;
-const DEFAULT_SHARED_BYTES: u64 = 48 * 1024;
 
 fn detect(context: &RunContext) -> Vec<Finding> {
     let misaligned = kernel_fault::findings(context, FaultKind::Misaligned, misaligned_access);
@@ -156,18 +156,26 @@ type Diagnosis = Option<(String, &'static str)>;
 
 fn launch_problem(call: &Call, launch: &Launch) -> Diagnosis {
     let threads = launch.threads_per_block();
+    let (max_side, max_depth) = (MAX_GRID_SIDES[1], MAX_BLOCK_SIDES[2]);
     let round_up = "use more blocks, with 256 threads in each: `<<<(n + 255) / 256, 256>>>`";
-    Some(if threads > MOST_THREADS {
-        (format!("this block has {threads} threads, but the limit is {MOST_THREADS}"), round_up)
+    Some(if threads > MAX_BLOCK_THREADS {
+        (
+            format!("this block has {threads} threads, but the limit is {MAX_BLOCK_THREADS}"),
+            round_up,
+        )
     } else if launch.grid.contains(&0) {
         let help =
             "round the division up: `(n + threads - 1) / threads`, and launch nothing if `n` is 0";
         ("the grid has 0 blocks".to_owned(), help)
     } else if threads == 0 {
         ("a block has 0 threads".to_owned(), "give each side of the block a size of at least 1")
-    } else if launch.grid[1].max(launch.grid[2]) > 65_535 || launch.block[2] > 64 {
-        let label = "a grid's y and z can be at most 65535, and a block's z at most 64";
-        (label.to_owned(), "put the largest dimension in x")
+    } else if u64::from(launch.grid[1].max(launch.grid[2])) > max_side
+        || u64::from(launch.block[2]) > max_depth
+    {
+        let label = format!(
+            "a grid's y and z can be at most {max_side}, and a block's z at most {max_depth}"
+        );
+        (label, "put the largest dimension in x")
     } else if launch.shared_bytes > DEFAULT_SHARED_BYTES {
         let label = format!(
             "this asks for {} bytes of shared memory, but a block can have {DEFAULT_SHARED_BYTES}",

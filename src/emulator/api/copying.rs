@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::dataflow::Rows;
 use super::queue::QueuedWork;
 use super::{Answer, CallFailure, Handler, Runtime, require};
 use crate::cuda::model::{Place, Route};
+use crate::emulator::analyses::Analyses;
+use crate::emulator::analyses::dataflow::Rows;
 use crate::emulator::interpret::Watch;
 use crate::evidence::{CopyKind, Space, SpanWork, Status, User};
 use crate::shim::protocol::{
@@ -226,10 +227,13 @@ impl Runtime {
     pub(super) fn run_transfer(&mut self, copy: &Transfer, site: usize, place: &Place) -> Answer {
         let Transfer { to, from, row_bytes, rows } = *copy;
         if self.settings.inspects && from.space.is_some() {
-            copy.rows_of(from).try_for_each(|row| self.inspect_copied_row(row, site))?;
-            if to.space != Some(Space::Device) {
-                self.report_copy_to_host(copy.rows_of(from), site)?;
+            let (Analyses { unwritten, faults, .. }, memory) = (&mut self.analyses, &self.memory);
+            let inspect = |row| unwritten.add_copied_row(row, site, memory, faults);
+            let mut records: Vec<_> = copy.rows_of(from).filter_map(inspect).collect();
+            if to.space != Some(Space::Device) && self.settings.filling.is_some() {
+                records.extend(unwritten.digest_copy(copy.rows_of(from), site, memory));
             }
+            self.record_all(records)?;
         }
         if to.space.is_some() {
             copy.rows_of(to).for_each(|row| self.memory.mark_written(row));
@@ -243,8 +247,11 @@ impl Runtime {
         }
         let rows_at =
             |TransferSide { start, pitch, .. }| Rows { start, pitch, row_bytes, count: rows };
-        self.follow_copy_from(&rows_at(from), site, to.space != Some(Space::Device));
-        self.follow_overwrite(&rows_at(to), site, true);
+        if self.settings.inspects {
+            let (dataflow, memory) = (&mut self.analyses.dataflow, &self.memory);
+            dataflow.add_copy_from(memory, &rows_at(from), site, to.space != Some(Space::Device));
+            dataflow.add_overwrite(memory, &rows_at(to), site, true);
+        }
         self.model_copy(copy, site, place);
         Ok(())
     }
@@ -265,21 +272,22 @@ impl Runtime {
             (false, true) => (SpanWork::ToDevice(bytes), route(from)),
             (false, false) => return,
         };
-        let ns = self.model_transfer(place, work, route, to.start);
+        let (profiler, memory) = (&mut self.analyses.profiler, &self.memory);
+        let ns = profiler.add_transfer(memory, place, work, route, to.start);
         match work {
             _ if rows > 1 || !self.settings.profiles => {}
             SpanWork::ToHost(_) => {
-                self.round_trips.download(
-                    &self.memory,
+                profiler.round_trips.download(
+                    memory,
                     from.start..from.start + bytes,
                     to.start,
                     site,
                 );
             }
             SpanWork::ToDevice(_) => {
-                self.round_trips.upload(from.start, to.start..to.start + bytes, site, ns);
+                profiler.round_trips.upload(from.start, to.start..to.start + bytes, site, ns);
                 if from.space.is_some() {
-                    self.round_trips.compare(&self.memory);
+                    profiler.round_trips.compare(memory);
                 }
             }
             SpanWork::OnDevice(_) | SpanWork::Kernel(_) => {}
@@ -288,7 +296,10 @@ impl Runtime {
 
     pub(super) fn run_fill(&mut self, fill: &FillMemory, site: usize, place: &Place) {
         let FillMemory { to: start, pitch, row_bytes, rows: count, .. } = *fill;
-        self.follow_overwrite(&Rows { start, pitch, row_bytes, count }, site, false);
+        if self.settings.inspects {
+            let rows = Rows { start, pitch, row_bytes, count };
+            self.analyses.dataflow.add_overwrite(&self.memory, &rows, site, false);
+        }
         let pattern = fill.pattern.to_le_bytes();
         for start in (0..fill.rows).map(|row| fill.to + row * fill.pitch) {
             let (words, rest) =
@@ -297,6 +308,7 @@ impl Runtime {
             rest.copy_from_slice(&pattern[..rest.len()]);
             self.memory.mark_written(start..start + fill.row_bytes);
         }
-        self.model_transfer(place, SpanWork::OnDevice(row_bytes * count), Route::Fill, start);
+        let work = SpanWork::OnDevice(row_bytes * count);
+        self.analyses.profiler.add_transfer(&self.memory, place, work, Route::Fill, start);
     }
 }

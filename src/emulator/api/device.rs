@@ -3,23 +3,22 @@
 
 use super::{Answer, CallFailure, Handler, Runtime, unsupported};
 use crate::cuda::arch::Arch;
-use crate::cuda::occupancy::{Multiprocessor, REGISTERS, WARP_THREADS};
+use crate::cuda::occupancy::{
+    DEFAULT_SHARED_BYTES, MAX_BLOCK_SIDES, MAX_BLOCK_THREADS, MAX_GRID_SIDES, Multiprocessor,
+    REGISTERS, WARP_THREADS,
+};
 use crate::evidence::Status;
 use crate::shim::protocol::{
     CallUnsupported, CheckHealth, DescribeDevice, DeviceModel, GetDeviceLimit, ResetDevice,
     SetDeviceLimit,
 };
 
-pub(super) const MOST_THREADS: u64 = 1024;
-pub(super) const MOST_BLOCK_SIDES: [u64; 3] = [1024, 1024, 64];
-pub(super) const MOST_GRID_SIDES: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
-pub(super) const DEFAULT_SHARED_BYTES: u64 = 48 << 10;
 pub(super) const CARD_MEMORY_BYTES: u64 = 16 << 30;
 
 /// The highest `cudaDeviceAttr` that the device accepts.
 const LAST_ATTRIBUTE: u32 = 160;
 
-/// The number of `cudaLimitMallocHeapSize`.
+/// The numbers of `cudaLimitStackSize` and `cudaLimitMallocHeapSize`.
 pub(super) const STACK_LIMIT: u32 = 0;
 pub(super) const HEAP_LIMIT: u32 = 2;
 /// Indexed by `cudaLimit`: the stack, the `printf` buffer, the heap, the depth of nested launches,
@@ -97,9 +96,9 @@ impl Runtime {
     fn attribute(&self, attribute: u32) -> Option<u64> {
         let multiprocessor = self.multiprocessor();
         Some(match attribute {
-            1 => MOST_THREADS,
-            2..=4 => MOST_BLOCK_SIDES[attribute as usize - 2],
-            5..=7 => MOST_GRID_SIDES[attribute as usize - 5],
+            1 => MAX_BLOCK_THREADS,
+            2..=4 => MAX_BLOCK_SIDES[attribute as usize - 2],
+            5..=7 => MAX_GRID_SIDES[attribute as usize - 5],
             8 => DEFAULT_SHARED_BYTES,
             9 => 64 << 10, // TotalConstantMemory
             10 => WARP_THREADS,

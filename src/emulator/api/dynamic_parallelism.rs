@@ -3,13 +3,16 @@
 
 use std::sync::Mutex;
 
-use super::kernels::{MOST_PARAMETER_BYTES, QueuedKernel, is_possible_shape};
-use super::rivals::Precedence;
+use super::execution::Shortfall;
+use super::kernels::MOST_PARAMETER_BYTES;
+use super::registered::Mirror;
 use super::{Answer, CallFailure, Runtime};
 use crate::cuda::model::Place;
-use crate::emulator::budget::{EmulationCost, Ticks};
+use crate::cuda::occupancy::is_possible_shape;
+use crate::emulator::budget::{Effort, Ticks};
 use crate::emulator::interpret::Watches;
 use crate::emulator::interpret::children::{ChildLaunch, Children};
+use crate::emulator::launch::QueuedKernel;
 use crate::emulator::memory::Origin;
 use crate::evidence::{Space, Status};
 use crate::shim::protocol::LaunchKernel;
@@ -17,35 +20,34 @@ use crate::shim::protocol::LaunchKernel;
 /// Only the part that a kernel uses for its children's arguments takes real memory.
 const ARGUMENT_MEMORY: u64 = 64 << 20;
 /// Setting a child up costs this much, however little it does.
-const CHILD_COST: EmulationCost = EmulationCost(30_000);
+const CHILD_COST: Effort = Effort(30_000);
 
 impl Runtime {
-    /// Gives the index of the first watch that any of them touched.
-    pub(super) fn run_family(
+    /// `touched` gets the index of the first watch that any of the kernels touched.
+    pub(super) fn run_with_children(
         &mut self,
         first: &QueuedKernel,
-        site: usize,
+        mirrors: &[Mirror],
         place: &Place,
         watches: &Watches,
-    ) -> Answer<Option<usize>> {
-        self.begin_launch()?;
-        let before = self.mirrored_bytes(&first.mirrors);
-        let (mut touched, mut waiting) = (None, Vec::new());
+        touched: &mut Option<usize>,
+    ) -> Answer {
+        if !self.budget.allows_a_launch() {
+            return Err(CallFailure::OutOfEffort(Shortfall::BeforeLaunch));
+        }
+        self.budget.launches += 1;
+        let before = self.mirrored_bytes(mirrors);
+        let mut waiting = Vec::new();
         let mut child: Option<QueuedKernel> = None;
         loop {
             let queued = child.as_ref().unwrap_or(first);
             self.expect_children(queued)?;
-            let (own, activity) = self.run_kernel(queued, site, place, watches)?;
-            touched = touched.or(own);
-            // Only the first launch is in the trace, so it answers for what the others do.
-            if child.is_some() {
-                self.report_activity(&first.name, activity)?;
-            }
+            self.run_kernel(queued, child.is_some().then_some(first), place, watches, touched)?;
             let children = self.children.get_mut().expect("workers do not panic");
             let mut launched = std::mem::take(&mut children.launched);
             launched.sort_by_key(|launch| launch.is_tail);
             for launch in launched.into_iter().rev() {
-                match self.adopt(launch, first) {
+                match self.prepare_child(launch, first) {
                     Ok(kernel) => waiting.push(kernel),
                     // A launch that a card refuses is an error only for the thread that made it.
                     Err(CallFailure::Status(_)) => {}
@@ -54,8 +56,7 @@ impl Runtime {
             }
             child = waiting.pop().filter(|_| self.sticky_error.is_none());
             if child.is_none() {
-                self.copy_changes_back(&first.mirrors, before)?;
-                return Ok(touched);
+                return self.copy_changes_back(mirrors, before);
             }
         }
     }
@@ -75,8 +76,8 @@ impl Runtime {
         Ok(())
     }
 
-    fn adopt(&mut self, child: ChildLaunch, first: &QueuedKernel) -> Answer<QueuedKernel> {
-        self.budget.spend(Ticks(0), CHILD_COST).map_err(|stop| self.stopped(stop))?;
+    fn prepare_child(&mut self, child: ChildLaunch, first: &QueuedKernel) -> Answer<QueuedKernel> {
+        self.spend(Ticks(0), CHILD_COST)?;
         let ChildLaunch { function, grid, block, shared_bytes, parameters, .. } = child;
         let stub = self
             .registry
@@ -94,13 +95,10 @@ impl Runtime {
             code,
             launch,
             parameters: self.memory.bytes(parameters..parameters + bytes).to_vec(),
-            precedence: Precedence {
-                follows: first.precedence.follows.clone(),
-                ..first.precedence
-            },
+            site: first.site,
+            precedence: first.precedence.clone(),
             resident_blocks,
             stack_bytes: first.stack_bytes,
-            mirrors: Vec::new(),
         })
     }
 }

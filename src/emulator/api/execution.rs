@@ -1,106 +1,85 @@
 //! Runs a launch that has left the queue.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::rc::Rc;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::device::HEAP_LIMIT;
-use super::kernels::QueuedKernel;
 use super::replay::Lookup;
 use super::{Answer, CallFailure, Runtime, unsupported};
 use crate::cuda::model::Place;
-use crate::emulator::budget::{EmulationCost, Ticks};
+use crate::emulator::analyses::Analyses;
+use crate::emulator::budget::Ticks;
 use crate::emulator::grid::{self, LaunchOutcome};
 use crate::emulator::interpret::count::CountPlan;
 use crate::emulator::interpret::{GridLaunch, Heap, SharedLayout, Stop, Watches};
+use crate::emulator::launch::QueuedKernel;
 use crate::emulator::memory::Origin;
-use crate::evidence::{Activity, Progress, Record, Space, demangle, unqualified};
+use crate::evidence::{Progress, Record, Space, demangle, unqualified};
 
-/// Beside a GPU, the device starts no launch after this much work or this many launches.
-const TWIN_COST: u64 = 2_000_000_000;
-const TWIN_LAUNCHES: u64 = 20_000;
 const BETWEEN_PROGRESS_RECORDS: Duration = Duration::from_millis(250);
 
-/// What the launches so far have come to.
-pub(super) struct Tally {
-    pub launches: u64,
-    cost: EmulationCost,
-    last_progress: Instant,
-}
-
-impl Default for Tally {
-    fn default() -> Tally {
-        Tally { launches: 0, cost: EmulationCost(0), last_progress: Instant::now() }
-    }
+/// Where the run had got to when our effort ran out.
+#[derive(PartialEq)]
+pub(super) enum Shortfall {
+    BeforeLaunch,
+    InKernel(Rc<str>),
+    InOtherCall,
 }
 
 impl Runtime {
-    /// Counts one of the host's launches.
-    pub(super) fn begin_launch(&mut self) -> Answer {
-        if self.has_done_enough() {
-            self.report_totals()?;
-            return Err(CallFailure::DoneEnough);
-        }
-        self.tally.launches += 1;
-        Ok(())
-    }
-
-    /// Gives the index of the first watch that the kernel touched, and what it did.
+    /// Runs one kernel and reports on it. `first` is the host's launch that it descends from, if it
+    /// is a child. An empty `touched` gets the index of the first watch that the kernel touched.
     pub(super) fn run_kernel(
         &mut self,
         queued: &QueuedKernel,
-        site: usize,
+        first: Option<&QueuedKernel>,
         place: &Place,
         watches: &Watches,
-    ) -> Answer<(Option<usize>, Activity)> {
-        let novelty = self.seen_launches.add(queued);
-        let allowance = match self.settings.inspects {
-            true => self.check_budget.offer(&queued.name, novelty),
-            false => Ticks(0),
-        };
-        let counts = self.plan_counting(queued, novelty);
-        let mut outcome = self.replay_or_execute(queued, allowance, counts, watches)?;
-        self.tally.cost += outcome.cost;
+        touched: &mut Option<usize>,
+    ) -> Answer {
+        let Analyses { launches, coverage, profiler, .. } = &mut self.analyses;
+        let kind = launches.add(queued);
+        let allowance =
+            coverage.allowance.offer(&queued.name, kind).filter(|_| self.settings.inspects);
+        // Counting slows a launch down, so it is done only if the grader or the program can see it.
+        let is_counted = self.settings.profiles || self.streams.has_timed_events;
+        let counts =
+            is_counted.then(|| profiler.plan_counting(queued, kind, &self.memory)).flatten();
+        let mut outcome =
+            self.replay_or_execute(queued, allowance.unwrap_or_default(), counts, watches)?;
+        self.budget.spent_on_kernels += outcome.cost;
         let is_too_costly = outcome.stop == Some(Stop::TooCostly);
         if self.settings.inspects && !is_too_costly {
-            self.check_budget.charge(&queued.name, novelty, &outcome);
+            self.analyses.coverage.add_launch(&queued.name, kind, &outcome);
         }
 
+        // A GPU can reach registered memory, so failing on it is our lack and no fault.
         if !matches!(outcome.stop, Some(Stop::Error(_, Some(address))) if self.registered.holds(address))
         {
-            self.report(&outcome, queued, site, novelty)?;
+            let records =
+                self.analyses.study_launch(queued, kind, &outcome, &self.memory, &self.settings);
+            self.record_all(records)?;
         }
-        self.model_launch(queued, place, novelty, (outcome.ticks, outcome.sample.take()));
+        let resources = self.settings.kernels.get(&*queued.name).cloned().unwrap_or_default();
+        let counted = (outcome.ticks, outcome.sample.take());
+        self.analyses.profiler.add_launch(queued, &resources, place, kind, counted);
         self.queue.printed.extend(outcome.printed);
         self.queue.assertions += &outcome.assertions;
+        *touched = touched.or(outcome.touched.into_iter().min());
         if is_too_costly {
-            return Err(self.give_up_launch(&queued.name)?);
+            return Err(CallFailure::OutOfEffort(Shortfall::InKernel(queued.name.clone())));
         }
         match outcome.stop.map(|stop| self.stopped(stop)) {
             Some(CallFailure::Status(status)) => self.sticky_error = Some(status),
             Some(failure) => return Err(failure),
             None => {}
         }
-        Ok((outcome.touched.into_iter().min(), outcome.activity))
-    }
-
-    /// A twin keeps what it has found, since the GPU's run can still be scored.
-    fn give_up_launch(&mut self, symbol: &str) -> Answer<CallFailure> {
-        if !self.settings.is_twin {
-            return Ok(over_budget(&format!("the kernel `{}`", unqualified(&demangle(symbol)))));
-        }
-        self.record(&Record::LaunchCutShort)?;
-        self.report_totals()?;
-        Ok(CallFailure::DoneEnough)
-    }
-
-    /// A twin that has seen something odd goes on, because judging that takes the whole run.
-    fn has_done_enough(&self) -> bool {
-        let factor = u64::from(self.settings.check_budget);
-        let Tally { launches, cost, .. } = self.tally;
-        self.settings.is_twin
-            && !self.has_suspicion
-            && (cost.0 > TWIN_COST.saturating_mul(factor) || launches >= TWIN_LAUNCHES * factor)
+        // Only the host's launch is in the trace, so it is credited with what its children do.
+        let log = &mut self.analyses.kernel_log;
+        let inherited = first.and_then(|first| log.add_activity(&first.name, outcome.activity));
+        self.record_all(inherited)
     }
 
     fn replay_or_execute(
@@ -169,19 +148,19 @@ impl Runtime {
             counts,
             fresh_shared: &fresh_shared,
             absent_lane_value: self.absent_lane_value(&queued.name),
-            has_rivals: allowance > Ticks(0) && self.rivals.wants_bytes(queued),
+            is_concurrent: allowance > Ticks(0) && self.analyses.stream_races.wants_bytes(queued),
             stack_bytes: queued.stack_bytes + resources.map_or(0, |kernel| kernel.stack_bytes),
             call_bytes: resources.map_or(0, |kernel| kernel.call_bytes),
         };
-        let mut epoch_start = Instant::now();
+        let (number, mut epoch_start) = (self.budget.launches, Instant::now());
         let mut after_epoch = |started_blocks| {
             self.accelerator.add_work(&queued.code, epoch_start.elapsed());
             epoch_start = Instant::now();
-            if self.tally.last_progress.elapsed() > BETWEEN_PROGRESS_RECORDS {
-                self.tally.last_progress = Instant::now();
+            if self.last_progress.elapsed() > BETWEEN_PROGRESS_RECORDS {
+                self.last_progress = Instant::now();
                 let record = Record::Progress(Progress {
                     kernel: queued.name.to_string(),
-                    launch: self.tally.launches,
+                    launch: number,
                     blocks: [started_blocks, launch.blocks()],
                 });
                 let _ = self.trace.write_all(record.line().as_bytes());
@@ -202,15 +181,32 @@ impl Runtime {
             Stop::Error(status, _) => CallFailure::Status(status),
             Stop::Endless => CallFailure::OutOfTime,
             Stop::Unsupported(what) => unsupported(what),
-            Stop::TooCostly => over_budget("a copy or another CUDA call"),
+            Stop::TooCostly => CallFailure::OutOfEffort(Shortfall::InOtherCall),
         }
     }
-}
 
-fn over_budget(place: &str) -> CallFailure {
-    CallFailure::OverBudget(format!(
-        "the program needs more work than the CPU device allows, which gave up in {place}; give it \
-         smaller arrays or fewer repeats, or look for a loop that never ends; to check it as it \
-         is, use a GPU or raise the assignment's `limits.seconds`"
-    ))
+    /// Whether this only stops a twin early, so that the GPU's run can still be scored.
+    pub(super) fn only_stops_twin(&self, shortfall: &Shortfall) -> bool {
+        self.settings.is_twin && *shortfall != Shortfall::InOtherCall
+    }
+
+    /// Ends the run, after writing all that the analyses still hold about its launches.
+    pub(super) fn give_up(&mut self, shortfall: Shortfall) -> io::Result<()> {
+        self.analyses.totals().iter().try_for_each(|record| self.record(record))?;
+        if self.only_stops_twin(&shortfall) {
+            if shortfall != Shortfall::BeforeLaunch {
+                self.record(&Record::LaunchCutShort)?;
+            }
+            return self.end_run(&Record::TwinStopped(self.budget.launches));
+        }
+        let place = match shortfall {
+            Shortfall::InKernel(name) => format!("the kernel `{}`", unqualified(&demangle(&name))),
+            _ => "a copy or another CUDA call".to_owned(),
+        };
+        self.end_run(&Record::OverBudget(format!(
+            "the program needs more work than the CPU device allows, which gave up in {place}; give \
+             it smaller arrays or fewer repeats, or look for a loop that never ends; to check it as \
+             it is, use a GPU or raise the assignment's `limits.seconds`"
+        )))
+    }
 }

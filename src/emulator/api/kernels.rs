@@ -3,13 +3,12 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::device::{MOST_BLOCK_SIDES, MOST_GRID_SIDES, MOST_THREADS, STACK_LIMIT};
+use super::device::STACK_LIMIT;
 use super::queue::QueuedWork;
-use super::registered::Mirror;
-use super::rivals::Precedence;
 use super::{Answer, CallFailure, Handler, Runtime, require, unsupported};
+use crate::cuda::occupancy::{MAX_BLOCK_THREADS, is_possible_shape};
 use crate::emulator::ir::code::KernelCode;
-use crate::emulator::memory::Allocation;
+use crate::emulator::launch::{Precedence, QueuedKernel};
 use crate::evidence::Status;
 use crate::shim::protocol::{
     ConfigureKernel, CountResidentBlocks, DescribeKernel, KernelAttributes, LaunchKernel,
@@ -18,26 +17,6 @@ use crate::shim::protocol::{
 pub(super) const MOST_PARAMETER_BYTES: usize = 32 << 10;
 /// With no more managed allocations than this, a kernel is assumed to reach all of them.
 const FEW_MANAGED: usize = 64;
-
-/// A launch that has been checked and queued.
-pub(super) struct QueuedKernel {
-    /// The kernel's mangled name.
-    pub name: Rc<str>,
-    pub code: Rc<KernelCode>,
-    pub launch: LaunchKernel,
-    /// The launch's arguments, each at the offset where the kernel expects it.
-    pub parameters: Vec<u8>,
-    pub precedence: Precedence,
-    pub resident_blocks: u64,
-    pub stack_bytes: u64,
-    pub mirrors: Vec<Mirror>,
-}
-
-impl QueuedKernel {
-    pub fn blocks(&self) -> u64 {
-        self.launch.grid.iter().map(|&side| u64::from(side)).product()
-    }
-}
 
 impl Handler<LaunchKernel> for Runtime {
     fn handle(&mut self, launch: LaunchKernel) -> Answer {
@@ -54,34 +33,24 @@ impl Handler<LaunchKernel> for Runtime {
         let precedence = Precedence {
             ticket,
             follows: self.queue.order.tail(stream),
-            already_run: self.rivals.launches_run,
-            has_rivals: false,
+            already_run: self.analyses.stream_races.launches_run,
+            is_concurrent: false,
         };
         let stack_bytes = self.limit(STACK_LIMIT)?;
         let kernel = QueuedKernel {
             name,
             code,
             launch,
+            site: self.call_site,
             parameters,
             precedence,
             resident_blocks,
             stack_bytes,
-            mirrors: mirrors.clone(),
         };
-        self.enqueue(ticket, stream, QueuedWork::Kernel(kernel), host_visible)?;
+        self.enqueue(ticket, stream, QueuedWork::Kernel(kernel, mirrors.clone()), host_visible)?;
         // Queueing may have run an earlier kernel, whose changes must reach the host first.
         self.fill_mirrors(&mirrors)
     }
-}
-
-/// Whether the sides of a grid and of its blocks are within every card's limits.
-pub(super) fn is_possible_shape(grid: [u32; 3], block: [u32; 3]) -> bool {
-    let fits = |sides: [u32; 3], most: [u64; 3]| {
-        sides.iter().zip(most).all(|(&side, most)| (1..=most).contains(&side.into()))
-    };
-    fits(grid, MOST_GRID_SIDES)
-        && fits(block, MOST_BLOCK_SIDES)
-        && u64::from(block.iter().product::<u32>()) <= MOST_THREADS
 }
 
 /// Spreads the arguments that the shim packed together over the kernel's parameters.
@@ -103,7 +72,7 @@ impl Handler<DescribeKernel> for Runtime {
         let multiprocessor = self.multiprocessor();
         let kernel = self.registry.kernel(stub)?;
         let fits = |threads: &u64| multiprocessor.resident_blocks(kernel.demand(*threads, 0)) > 0;
-        let most_threads = (1..=kernel.most_threads.min(MOST_THREADS)).rev().find(fits);
+        let most_threads = (1..=kernel.most_threads.min(MAX_BLOCK_THREADS)).rev().find(fits);
         Ok(KernelAttributes {
             registers: kernel.resources.registers,
             shared_bytes: kernel.resources.shared_bytes,
@@ -134,7 +103,7 @@ impl Handler<CountResidentBlocks> for Runtime {
         let kernel = self.registry.kernel(stub)?;
         require(threads > 0, Status::INVALID_VALUE)?;
         let threads = threads as u64;
-        if threads > MOST_THREADS || shared_bytes > kernel.dynamic_shared_limit() {
+        if threads > MAX_BLOCK_THREADS || shared_bytes > kernel.dynamic_shared_limit() {
             return Ok(0);
         }
         Ok(multiprocessor.resident_blocks(kernel.demand(threads, shared_bytes)))
@@ -171,18 +140,13 @@ impl Runtime {
         Ok(resident)
     }
 
-    /// The allocations that a kernel's parameters point into.
-    pub(super) fn pointed_at(&self, parameters: &[u8]) -> impl Iterator<Item = &Allocation> {
-        let words = parameters.as_chunks().0.iter();
-        words.filter_map(|word| self.memory.at(u64::from_ne_bytes(*word)))
-    }
-
     /// The memory that both the host and this kernel can use. That is what its parameters point
     /// into, and all managed memory if there is little, since a struct there may point to more.
     pub(super) fn reachable_by_host(&self, parameters: &[u8]) -> Vec<Range<u64>> {
         let managed: Vec<_> = self.memory.managed().take(FEW_MANAGED + 1).collect();
         let few = if managed.len() <= FEW_MANAGED { managed } else { Vec::new() };
         let mut ranges: Vec<_> = self
+            .memory
             .pointed_at(parameters)
             .chain(few)
             .filter(|found| found.is_host_visible())

@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::novelty::Novelty;
 use super::queue::QueuedWork;
 use super::{Answer, Handler, Runtime, require, unsupported};
 use crate::cuda::model::{Arithmetic, BufferUse, Place};
-use crate::emulator::budget::{EmulationCost, ticks};
+use crate::emulator::analyses::{Analyses, faults};
+use crate::emulator::budget::{Effort, ticks};
 use crate::emulator::interpret::{SharedLayout, Watches};
-use crate::emulator::memory::{AllocationSet, Origin};
+use crate::emulator::launch::LaunchKind;
+use crate::emulator::memory::{AllocationSet, Memory, Origin};
 use crate::emulator::numbers;
 use crate::emulator::routines::{MOST_POINTS, Strided, Use};
 use crate::evidence::{FaultCause, FaultKind, KernelFault, Site, Space, Status, ThreadAccess};
@@ -32,6 +33,39 @@ struct Used<'a> {
     operand: &'a LibraryOperand,
     view: Strided,
     how: Use,
+}
+
+impl Used<'_> {
+    fn fault(
+        &self,
+        kind: FaultKind,
+        (call, site): (&CallLibrary, usize),
+        element: Range<u64>,
+        memory: &Memory,
+    ) -> KernelFault {
+        let Used { operand, how, .. } = self;
+        let no_shared = SharedLayout::new(&Default::default(), 0);
+        let (argument, matrix) = (operand.argument as usize, operand.matrix);
+        KernelFault {
+            kind,
+            kernel: call.function.clone(),
+            launch: None,
+            access: ThreadAccess {
+                site: Site::default(),
+                thread: [0; 3],
+                block: [0; 3],
+                is_write: !how.reads,
+            },
+            other: None,
+            target: Some(faults::target(
+                memory,
+                element.start,
+                element.end - element.start,
+                &no_shared,
+            )),
+            cause: Some(FaultCause::LibraryArgument { call: site, argument, matrix }),
+        }
+    }
 }
 
 impl Handler<ReserveStaging> for Runtime {
@@ -87,22 +121,22 @@ impl Runtime {
     ) -> Answer<Option<usize>> {
         let operations = call.routine.operations(&call.operands);
         let ticks = ticks::of_library(operations);
-        let mut cost = EmulationCost::of_library(call, operations);
+        let mut cost = Effort::of_library(call, operations);
         let repeats = self.libraries.last.as_ref().is_some_and(|(last, versions)| {
             last == call && Some(versions) == self.versions(call).as_ref()
         });
         cost.0 *= u64::from(!repeats);
-        self.budget.spend(ticks, cost).map_err(|stop| self.stopped(stop))?;
+        self.spend(ticks, cost)?;
         let Some(operands) = self.check_operands(call, site)? else { return Ok(None) };
-        for read in operands
-            .iter()
-            .filter(|used| used.how.reads && self.settings.inspects)
-            .collect::<Vec<_>>()
-        {
-            self.inspect_library_input(&read.view, |runtime, bytes| {
-                runtime.library_fault(FaultKind::Uninitialized, (call, site), read, bytes)
-            })?;
-        }
+        let (Analyses { unwritten, faults, .. }, memory) = (&mut self.analyses, &self.memory);
+        let inputs = operands.iter().filter(|used| used.how.reads && self.settings.inspects);
+        let inspect = |input: &Used| {
+            let describe =
+                |bytes| input.fault(FaultKind::Uninitialized, (call, site), bytes, memory);
+            unwritten.add_library_input(&input.view, memory, faults, describe)
+        };
+        let records: Vec<_> = inputs.filter_map(inspect).collect();
+        self.record_all(records)?;
         let in_use = || operands.iter().filter(|used| used.how.reads || used.how.writes);
         if !repeats {
             let views: Vec<Strided> = operands.iter().map(|used| used.view.clone()).collect();
@@ -124,7 +158,7 @@ impl Runtime {
         for &start in in_use().flat_map(|used| &used.view.starts) {
             self.memory.at(start).inspect(|found| allocations.add(found.id));
         }
-        self.dataflow.lose_sight(&name, allocations, Novelty::First, &self.memory);
+        self.analyses.dataflow.add_unchecked(&name, allocations, LaunchKind::First, &self.memory);
         let unit = match call.operands[1].element {
             Element::Double => Arithmetic::Double,
             Element::Float | Element::Int => Arithmetic::Float,
@@ -138,7 +172,7 @@ impl Runtime {
         let staging = staging.map(|found| found.id);
         let on_card: Vec<BufferUse> =
             buffers.into_iter().filter(|used| Some(used.id) != staging).collect();
-        self.model_library(&name, place, &on_card, (unit, operations));
+        self.analyses.profiler.add_library_call(&name, place, &on_card, (unit, operations));
         staging.map(|id| self.release(id)).transpose()?;
         let touched = |used: &Used| {
             let writes = used.how.writes;
@@ -216,44 +250,16 @@ impl Runtime {
         }
         if self.settings.inspects {
             let width = used.view.element_bytes();
-            let mut fault = self.library_fault(
-                FaultKind::OutOfBounds,
-                call,
-                used,
-                start..start.saturating_add(width),
-            );
+            let element = start..start.saturating_add(width);
+            let mut fault = used.fault(FaultKind::OutOfBounds, call, element, &self.memory);
             if let Some(target) = fault.target.as_mut().filter(|_| self.sticky_error.is_none()) {
                 let furthest = if target.offset < 0 { bytes.start } else { bytes.end - width };
                 target.offset = target.offset.wrapping_add(furthest.wrapping_sub(start) as i64);
             }
-            self.report_fault(fault)?;
+            let record = self.analyses.faults.add(fault);
+            self.record_all(record)?;
         }
         Ok(false)
-    }
-
-    fn library_fault(
-        &self,
-        kind: FaultKind,
-        (call, site): (&CallLibrary, usize),
-        Used { operand, how, .. }: &Used,
-        element: Range<u64>,
-    ) -> KernelFault {
-        let no_shared = SharedLayout::new(&Default::default(), 0);
-        let (argument, matrix) = (operand.argument as usize, operand.matrix);
-        KernelFault {
-            kind,
-            kernel: call.function.clone(),
-            launch: None,
-            access: ThreadAccess {
-                site: Site::default(),
-                thread: [0; 3],
-                block: [0; 3],
-                is_write: !how.reads,
-            },
-            other: None,
-            target: Some(self.target(element.start, element.end - element.start, &no_shared)),
-            cause: Some(FaultCause::LibraryArgument { call: site, argument, matrix }),
-        }
     }
 
     fn buffer_use(&self, Used { operand, view, how }: &Used) -> Option<BufferUse> {

@@ -5,55 +5,39 @@
 //! data every time, and `queue` notices that it did.
 
 mod allocation;
-mod causes;
-mod check_budget;
 mod connection;
 mod copying;
-mod dataflow;
 mod device;
 mod dynamic_parallelism;
 mod execution;
-mod faults;
-mod kernel_totals;
+mod filling;
 mod kernels;
 mod libraries;
-mod novelty;
-mod profiling;
 mod queue;
 mod registered;
 mod registry;
 mod replay;
-mod rivals;
-mod round_trips;
-mod samples;
 mod streams;
 #[cfg(test)]
 mod tests;
-mod unwritten;
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Mutex;
+use std::time::Instant;
 
-use self::check_budget::CheckBudget;
 pub use self::connection::ShimConnection;
-use self::dataflow::Dataflow;
-use self::execution::Tally;
-use self::faults::KernelLog;
+use self::execution::Shortfall;
 use self::libraries::Libraries;
-use self::novelty::SeenLaunches;
-use self::profiling::Profiler;
 use self::queue::WorkQueue;
 use self::registered::Registered;
 use self::registry::Registry;
 use self::replay::Replays;
-use self::rivals::RivalLog;
-use self::round_trips::RoundTrips;
 use self::streams::StreamTable;
-use self::unwritten::UnwrittenLog;
 use super::Settings;
-use super::budget::RunBudget;
+use super::analyses::Analyses;
+use super::budget::{Effort, RunBudget, Ticks};
 use super::compile::{Accelerator, Ask};
 use super::interpret::children::Children;
 use super::memory::Memory;
@@ -76,12 +60,10 @@ enum CallFailure {
     Status(Status),
     /// The run ends unchecked, because the program uses something that the device lacks.
     Unsupported(String),
-    /// The run ends unchecked, because the program needs more work than the device allows.
-    OverBudget(String),
+    /// The run ends with what has been found so far, because our effort has run out.
+    OutOfEffort(Shortfall),
     /// The run ends, since a GPU could not have finished in time either.
     OutOfTime,
-    /// The run ends, since it is the twin of one on a GPU and has used its budget.
-    DoneEnough,
     /// The socket or the trace could not be written.
     Io(io::Error),
 }
@@ -125,20 +107,11 @@ struct Runtime {
     registry: Registry,
     queue: WorkQueue,
     streams: StreamTable,
-    kernel_log: KernelLog,
-    unwritten: UnwrittenLog,
-    dataflow: Dataflow,
-    rivals: RivalLog,
+    analyses: Analyses,
     budget: RunBudget,
-    check_budget: CheckBudget,
-    seen_launches: SeenLaunches,
-    profiler: Profiler,
-    round_trips: RoundTrips,
-    tally: Tally,
+    last_progress: Instant,
     replays: Replays,
     accelerator: Accelerator,
-    /// The trace has a fault, or a use of unwritten memory.
-    has_suspicion: bool,
     registered: Registered,
     libraries: Libraries,
     /// The handle of each texture and surface, by its encoded view.
@@ -160,20 +133,14 @@ pub(super) fn serve(
     trace: File,
     compiler: Ask,
 ) -> io::Result<()> {
+    let card = Card::named(&settings.card).map_err(io::Error::other)?;
     let mut runtime = Runtime {
-        card: Card::named(&settings.card).map_err(io::Error::other)?,
-        budget: match settings.is_for_advice {
-            true => RunBudget::for_advice(settings.seconds),
-            false => RunBudget::for_seconds(settings.seconds),
-        },
-        seen_launches: SeenLaunches::default(),
-        profiler: Profiler::default(),
-        round_trips: RoundTrips::default(),
-        check_budget: CheckBudget::new(settings.check_budget),
-        tally: Tally::default(),
+        card,
+        analyses: Analyses::new(&settings, card),
+        budget: RunBudget::new(&settings),
+        last_progress: Instant::now(),
         replays: Replays::default(),
         accelerator: Accelerator::new(settings.native, compiler),
-        has_suspicion: false,
         settings,
         shim,
         trace,
@@ -183,10 +150,6 @@ pub(super) fn serve(
         registry: Registry::default(),
         queue: WorkQueue::default(),
         streams: StreamTable::default(),
-        kernel_log: KernelLog::default(),
-        unwritten: UnwrittenLog::default(),
-        dataflow: Dataflow::default(),
-        rivals: RivalLog::default(),
         registered: Registered::default(),
         libraries: Libraries::default(),
         textures: HashMap::new(),
@@ -221,11 +184,8 @@ where
             Err(CallFailure::Unsupported(why)) => {
                 return Ok(self.end_run(&Record::Unsupported(why))?);
             }
-            Err(CallFailure::OverBudget(why)) => return Ok(self.end_run(&Record::OverBudget(why))?),
+            Err(CallFailure::OutOfEffort(shortfall)) => return Ok(self.give_up(shortfall)?),
             Err(CallFailure::OutOfTime) => return Ok(self.end_run(&Record::OutOfTime)?),
-            Err(CallFailure::DoneEnough) => {
-                return Ok(self.end_run(&Record::TwinStopped(self.tally.launches))?);
-            }
             Err(CallFailure::Io(error)) => return Err(error.into()),
         };
         if M::IS_ANSWERED {
@@ -239,15 +199,26 @@ impl Runtime {
     fn handle_messages(&mut self) -> Result<(), LinkError> {
         while let Some(envelope) = self.shim.next_message()? {
             self.call_site = envelope.header.site as usize;
-            self.round_trips.compare(&self.memory);
+            self.analyses.profiler.round_trips.compare(&self.memory);
             protocol::deliver(&envelope, self)?;
         }
         Ok(())
     }
 
     fn record(&mut self, record: &Record) -> io::Result<()> {
-        self.has_suspicion |= matches!(record, Record::Fault(_) | Record::UnwrittenUse(_));
+        // A twin that has found something goes on, because judging that takes the whole run.
+        if matches!(record, Record::Fault(_) | Record::UnwrittenUse(_)) {
+            self.budget.soft_limit = None;
+        }
         self.trace.write_all(record.line().as_bytes())
+    }
+
+    fn record_all(&mut self, records: impl IntoIterator<Item = Record>) -> Answer {
+        Ok(records.into_iter().try_for_each(|record| self.record(&record))?)
+    }
+
+    fn spend(&mut self, time: Ticks, effort: Effort) -> Answer {
+        self.budget.spend(time, effort).map_err(|stop| self.stopped(stop))
     }
 
     fn end_run(&mut self, reason: &Record) -> io::Result<()> {

@@ -8,14 +8,15 @@ use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 
 use super::copying::Transfer;
-use super::kernels::QueuedKernel;
+use super::registered::Mirror;
 use super::{Answer, CallFailure, Handler, Runtime, require, unsupported};
 use crate::cuda::model::Place;
-use crate::emulator::budget::{EmulationCost, ticks};
+use crate::emulator::budget::{Effort, ticks};
 use crate::emulator::interpret::{Watch, Watches};
+use crate::emulator::launch::QueuedKernel;
 use crate::emulator::memory::page_bytes;
 use crate::evidence::ordering::{Frontier, Ordering, Ticket};
-use crate::evidence::{Counter, EarlyUse, Fault, Record, Status, User};
+use crate::evidence::{EarlyUse, Fault, Record, Status, User};
 use crate::shim::protocol::{
     CallLibrary, CopyRows, FillMemory, HostPageFault, PrintText, ProgramExits, Protection,
 };
@@ -27,7 +28,7 @@ const MOST_WATCHES: usize = 4096;
 const EVENT_NS: f64 = 1000.0;
 
 pub(super) enum QueuedWork {
-    Kernel(QueuedKernel),
+    Kernel(QueuedKernel, Vec<Mirror>),
     Library(CallLibrary),
     Transfer(Transfer),
     Fill(FillMemory),
@@ -44,7 +45,7 @@ pub(super) enum QueuedWork {
 
 impl QueuedWork {
     fn computes(&self) -> bool {
-        matches!(self, QueuedWork::Kernel(_) | QueuedWork::Library(_))
+        matches!(self, QueuedWork::Kernel(..) | QueuedWork::Library(_))
     }
 }
 
@@ -124,14 +125,14 @@ impl Runtime {
             QueuedWork::Fill(fill) => (fill.row_bytes, fill.rows),
             QueuedWork::Reveal(copy) => (copy.row_bytes, copy.rows),
             // A kernel is charged as it runs.
-            QueuedWork::Kernel(_)
+            QueuedWork::Kernel(..)
             | QueuedWork::Library(_)
             | QueuedWork::Free(_)
             | QueuedWork::Event { .. } => (0, 0),
         };
         let ticks = ticks::QUEUEING + ticks::of_copy(row_bytes, rows);
-        let cost = EmulationCost::QUEUEING + EmulationCost::of_copy(row_bytes, rows);
-        self.budget.spend(ticks, cost).map_err(|stop| self.stopped(stop))?;
+        let cost = Effort::QUEUEING + Effort::of_copy(row_bytes, rows);
+        self.spend(ticks, cost)?;
         let closed: Vec<_> = host_visible
             .iter()
             .map(|range| {
@@ -149,10 +150,10 @@ impl Runtime {
             QueuedWork::Reveal(_) => 0.0,
             _ => self.card.call_ns,
         };
-        let place = self.profiler.timeline.ask(ticket, earlier.clone(), call_ns);
+        let place = self.analyses.profiler.timeline.ask(ticket, earlier.clone(), call_ns);
         let mut new =
             QueueEntry { place, work, site, follows_launch: None, closed, watches: Vec::new() };
-        // A launch has no more to do with what is before it in its own stream.
+        // If all queued work is in this stream, nothing can race with this launch.
         let is_kernel = new.work.computes();
         if self.queue.waiting.is_empty() || self.queue.only_stream != Some(stream) {
             self.queue.only_stream = self.queue.waiting.is_empty().then_some(stream);
@@ -160,12 +161,12 @@ impl Runtime {
         let skipped = if is_kernel && self.queue.only_stream.is_some() { usize::MAX } else { 0 };
         for other in self.queue.waiting.iter_mut().skip(skipped) {
             let is_ordered = || earlier.includes(other.place.ticket);
-            if let (QueuedWork::Kernel(own), QueuedWork::Kernel(rival)) =
+            if let (QueuedWork::Kernel(own, _), QueuedWork::Kernel(queued, _)) =
                 (&mut new.work, &mut other.work)
-                && !(own.precedence.has_rivals && rival.precedence.has_rivals)
+                && !(own.precedence.is_concurrent && queued.precedence.is_concurrent)
                 && !is_ordered()
             {
-                (own.precedence.has_rivals, rival.precedence.has_rivals) = (true, true);
+                (own.precedence.is_concurrent, queued.precedence.is_concurrent) = (true, true);
             }
             match (&new.work, &other.work) {
                 (QueuedWork::Transfer(_), work) if work.computes() && is_ordered() => {
@@ -196,8 +197,7 @@ impl Runtime {
     /// Runs this work, then shows what kernels have printed and whether one failed.
     pub(super) fn wait(&mut self, frontier: &Frontier) -> Answer {
         self.run_where(|ticket| frontier.includes(ticket))?;
-        let has_waited = self.profiler.timeline.wait_for(frontier);
-        self.profiler.host_work[Counter::Waits] += f64::from(has_waited);
+        self.analyses.profiler.wait_for(frontier);
         let texts = [
             (true, std::mem::take(&mut self.queue.assertions).into_bytes()),
             (false, std::mem::take(&mut self.queue.printed)),
@@ -237,43 +237,38 @@ impl Runtime {
             if self.sticky_error.is_none() { self.perform(queued) } else { Ok(()) }
         })?;
         if self.queue.waiting.is_empty() {
-            self.rivals.forget();
+            self.analyses.stream_races.forget();
         }
         Ok(())
     }
 
     fn perform(&mut self, queued: QueueEntry) -> Answer {
         let watches = queued.watches.iter().map(|(watch, ..)| watch);
-        let touched = match &queued.work {
-            QueuedWork::Kernel(kernel) => {
-                self.run_family(kernel, queued.site, &queued.place, &Watches::new(watches))?
+        let QueueEntry { place, site, .. } = &queued;
+        let (mut touched, mut result) = (None, Ok(()));
+        match &queued.work {
+            QueuedWork::Kernel(kernel, mirrors) => {
+                let watches = Watches::new(watches);
+                result = self.run_with_children(kernel, mirrors, place, &watches, &mut touched);
             }
             QueuedWork::Library(call) => {
-                self.run_library(call, queued.site, &queued.place, &Watches::new(watches))?
+                touched = self.run_library(call, *site, place, &Watches::new(watches))?
             }
             QueuedWork::Transfer(copy) => {
-                self.run_transfer(copy, queued.site, &queued.place)?;
-                watches.into_iter().position(|watch| copy.conflicts_with(watch))
+                self.run_transfer(copy, *site, place)?;
+                touched = watches.into_iter().position(|watch| copy.conflicts_with(watch));
             }
-            QueuedWork::Fill(fill) => {
-                self.run_fill(fill, queued.site, &queued.place);
-                None
-            }
-            QueuedWork::Reveal(copy) => {
-                self.shim.send(copy)?;
-                None
-            }
-            QueuedWork::Free(id) => {
-                self.memory.free(*id);
-                None
-            }
+            QueuedWork::Fill(fill) => self.run_fill(fill, *site, place),
+            QueuedWork::Reveal(copy) => self.shim.send(copy)?,
+            QueuedWork::Free(id) => self.memory.free(*id),
             QueuedWork::Event { event, recording } => {
-                let time = self.profiler.timeline.run(&queued.place, EVENT_NS, None);
+                let time = self.analyses.profiler.timeline.run(place, EVENT_NS, None);
                 self.streams.stamp(*event, *recording, time.end);
-                None
             }
-        };
-        if let Some((_, user, site)) = touched.map(|index| &queued.watches[index])
+        }
+        // What a kernel had touched when our effort ran out is still a fault.
+        if matches!(result, Ok(()) | Err(CallFailure::OutOfEffort(_)))
+            && let Some((_, user, site)) = touched.map(|index| &queued.watches[index])
             && self.queue.reported.insert(queued.site)
         {
             let (launch, copy) = match queued.work {
@@ -288,7 +283,7 @@ impl Runtime {
                 site: *site,
             })))?;
         }
-        Ok(())
+        result
     }
 }
 
@@ -310,7 +305,7 @@ impl Handler<HostPageFault> for Runtime {
             .iter_mut()
             .filter(|queued| queued.closed.iter().any(|pages| pages.contains(&address)))
         {
-            if matches!(&queued.work, QueuedWork::Kernel(kernel) if kernel.code.signals_host) {
+            if matches!(&queued.work, QueuedWork::Kernel(kernel, _) if kernel.code.signals_host) {
                 return Err(unsupported("a host that talks to a running kernel through memory"));
             }
             if user == User::HostWrite {
@@ -343,12 +338,18 @@ impl Handler<ProgramExits> for Runtime {
         {
             Some(Ok(())) => {
                 self.record(&Record::QueueEmptied)?;
-                self.report_dataflow()?;
-                self.report_profile()?;
+                // A failed kernel did only a part of its work.
+                if self.sticky_error.is_none() {
+                    let records = self.analyses.study_whole_run(&self.memory, &self.settings);
+                    self.record_all(records)?;
+                }
             }
-            Some(Err(CallFailure::DoneEnough)) => return Err(CallFailure::DoneEnough),
+            Some(Err(CallFailure::OutOfEffort(shortfall))) if self.only_stops_twin(&shortfall) => {
+                return Err(CallFailure::OutOfEffort(shortfall));
+            }
             Some(Err(_)) | None => {}
         }
-        self.report_totals()
+        let totals = self.analyses.totals();
+        self.record_all(totals)
     }
 }

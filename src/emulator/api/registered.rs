@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{Answer, Handler, Runtime, require};
-use crate::emulator::budget::{EmulationCost, Ticks};
+use crate::emulator::budget::{Effort, Ticks};
 use crate::emulator::memory::Origin;
 use crate::evidence::{Space, Status};
 use crate::shim::protocol::{CopyRows, PinHostMemory, UnpinHostMemory};
@@ -93,8 +93,8 @@ impl Runtime {
             *word = (start + pointer - on_host).to_ne_bytes();
             let mirror = Mirror { on_host, on_device: start..start + bytes };
             if !mirrors.contains(&mirror) {
-                let cost = EmulationCost::of_copy(bytes, 3);
-                self.budget.spend(Ticks(0), cost).map_err(|stop| self.stopped(stop))?;
+                let cost = Effort::of_copy(bytes, 3);
+                self.spend(Ticks(0), cost)?;
                 mirrors.push(mirror);
             }
         }

@@ -5,10 +5,9 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Mutex;
 
-use super::device::{DEFAULT_SHARED_BYTES, MOST_THREADS};
 use super::{Answer, Handler, Runtime, unsupported};
 use crate::cuda::fatbin;
-use crate::cuda::occupancy::Demand;
+use crate::cuda::occupancy::{DEFAULT_SHARED_BYTES, Demand, MAX_BLOCK_THREADS};
 use crate::cuda::ptx;
 use crate::emulator::interpret::{Heap, closures};
 use crate::emulator::ir;
@@ -163,7 +162,7 @@ impl Handler<RegisterKernel> for Runtime {
                     library: index,
                     id,
                     code: None,
-                    most_threads: library.function(id).max_threads.unwrap_or(MOST_THREADS),
+                    most_threads: library.function(id).max_threads.unwrap_or(MAX_BLOCK_THREADS),
                     most_dynamic_shared: None,
                 };
                 let function = library.function(id);

@@ -6,17 +6,17 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::kernels::QueuedKernel;
-use crate::emulator::budget::{EmulationCost, Ticks};
+use crate::emulator::budget::{Effort, Ticks};
 use crate::emulator::grid::LaunchOutcome;
+use crate::emulator::launch::QueuedKernel;
 use crate::emulator::memory::{Allocation, AllocationSet, Memory};
 use crate::evidence::Activity;
 
 /// A cheaper launch is quicker to run than to look up.
-const LEAST_COST: EmulationCost = EmulationCost(200_000);
+const LEAST_COST: Effort = Effort(200_000);
 /// The repeat of a costlier launch is not run just to be searched or counted. The allowance for that
 /// would cover only blocks that the first launch's did.
-const MOST_SEARCHED_COST: EmulationCost = EmulationCost(100_000_000);
+const MOST_SEARCHED_COST: Effort = Effort(100_000_000);
 const MOST_LAUNCHES: usize = 256;
 const MOST_SAVED_BYTES: u64 = 32 << 20;
 
@@ -61,7 +61,7 @@ impl Recording {
 #[derive(Default)]
 struct History {
     used: AllocationSet,
-    cost: EmulationCost,
+    cost: Effort,
     recording: Option<Recording>,
     /// Most launches that repeat have new inputs. Each miss makes the wait for the next try longer.
     misses: u32,
@@ -134,7 +134,7 @@ impl Replays {
             memory.bytes_mut(range.clone()).copy_from_slice(bytes);
         }
         let Recording { ticks, longest_warp, activity, .. } = *recording;
-        let cost = EmulationCost::of_copy(self.digests.hashed_bytes + recording.saved_bytes(), 2);
+        let cost = Effort::of_copy(self.digests.hashed_bytes + recording.saved_bytes(), 2);
         let (used, rest) = (history.used, LaunchOutcome::default());
         Lookup::Replayed(Box::new(LaunchOutcome {
             ticks,
@@ -163,7 +163,7 @@ impl Replays {
         let used = memory.live().filter(|allocation| outcome.used.may_hold(allocation.id));
         let bytes = used.map(|allocation| allocation.range.end - allocation.range.start).sum();
         // A launch that uses a small part of a large allocation is not worth hashing it for.
-        if EmulationCost::of_copy(bytes, 1) > outcome.cost + outcome.cost {
+        if Effort::of_copy(bytes, 1) > outcome.cost + outcome.cost {
             self.launches.entry(key()).or_default().wait = u64::MAX;
             return;
         }

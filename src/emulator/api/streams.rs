@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::kernel_totals::NS_PER_MS;
 use super::queue::QueuedWork;
 use super::{Answer, Handler, Runtime, require, require_known_flags};
+use crate::emulator::analyses::profile::NS_PER_MS;
 use crate::evidence::Status;
 use crate::evidence::ordering::{Frontier, Ticket};
 use crate::shim::protocol::{
@@ -83,7 +83,7 @@ impl Handler<MarkGraph> for Runtime {
 
     fn handle(&mut self, MarkGraph { is_inside }: MarkGraph) -> Answer {
         let depth = &mut self.streams.graph_depth;
-        self.profiler.timeline.spend(if *depth == 0 { self.card.call_ns } else { 0.0 });
+        self.analyses.profiler.timeline.spend(if *depth == 0 { self.card.call_ns } else { 0.0 });
         *depth = depth.saturating_add_signed(if is_inside { 1 } else { -1 });
         Ok(())
     }

@@ -1,19 +1,21 @@
-//! The three things that the device counts, and the limits on a run.
+//! The three limits on a run.
 //!
-//! | Type | Measures | Decides |
+//! | Limit | Counted in | When it runs out |
 //! |---|---|---|
-//! | [`Ticks`] | The program's own running time | `timeout`, which warp runs next, and how much is checked |
-//! | [`EmulationCost`] | Our effort | When we give up and report "not checked" |
-//! | [`machine::MachineCost`] | The instructions that a GPU would run | The profile, and what events show |
+//! | The student's time | [`Ticks`] | The program has timed out, as it would on a GPU |
+//! | Our effort | [`Effort`] | We report what we have found, and the rest is "not checked" |
+//! | An [`Allowance`] for checking or counting | [`Ticks`] | Kernels run on, unchecked or uncounted |
 //!
 //! None of them depends on the real clock, so a slow machine changes nothing.
 
-pub mod machine;
+mod allowance;
 pub mod ticks;
 
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Sub};
 
+pub use self::allowance::Allowance;
+use super::Settings;
 use super::interpret::Stop;
 use crate::shim::protocol::{CallLibrary, Element, LibraryOperand, Routine};
 
@@ -64,23 +66,32 @@ counter! {
 counter! {
     /// The unit of our own effort. It is about a nanosecond of one core, and the interpreter states
     /// what each of its steps costs.
-    EmulationCost
+    Effort
 }
 
 /// One warp of a fast GPU does this much in a second, when each instruction needs the one before.
 const TICKS_PER_SECOND: u64 = 400_000_000;
 /// We emulate this much for each second that the program is allowed.
-const COST_PER_SECOND: u64 = 5_000_000_000;
+const EFFORT_PER_SECOND: u64 = 5_000_000_000;
+/// The effort for a run that may be left unfinished: a preview, or the twin of a run on a GPU.
+const SMALL_EFFORT: u64 = 2_000_000_000;
+const MAX_TWIN_LAUNCHES: u64 = 20_000;
 
-/// What is left of a run's two limits.
+#[derive(Default)]
 pub struct RunBudget {
-    /// Each kernel uses as many ticks as its longest warp, since a GPU runs the others beside it.
-    pub ticks: Ticks,
-    pub cost: EmulationCost,
+    /// What is left of the student's time. A kernel uses as many ticks as its longest warp, since a
+    /// GPU runs the others beside it.
+    pub time: Ticks,
+    /// What is left of our effort.
+    pub effort: Effort,
+    /// How many of the host's launches have begun.
+    pub launches: u64,
+    /// The part of our effort that has gone into kernels.
+    pub spent_on_kernels: Effort,
+    /// No launch begins after this many, or once kernels have taken more than this effort. Unlike
+    /// `effort`, it never stops a launch halfway.
+    pub soft_limit: Option<(u64, Effort)>,
 }
-
-/// A run that gives only advice may cost no more than this.
-const COST_OF_ADVICE: EmulationCost = EmulationCost(2_000_000_000);
 
 /// What `clock()` returns in a warp. Each read moves the clock on, so that a kernel that waits for
 /// some time to pass soon ends.
@@ -91,46 +102,58 @@ pub fn clock_cycles(elapsed: Ticks, reads: u64) -> u64 {
 }
 
 impl RunBudget {
-    pub fn for_advice(seconds: u32) -> RunBudget {
-        RunBudget { cost: COST_OF_ADVICE, ..RunBudget::for_seconds(seconds) }
+    pub fn new(settings: &Settings) -> RunBudget {
+        let whole = RunBudget::for_seconds(settings.seconds);
+        let factor = u64::from(settings.check_budget);
+        let for_twin = (MAX_TWIN_LAUNCHES * factor, Effort(SMALL_EFFORT.saturating_mul(factor)));
+        RunBudget {
+            effort: if settings.is_for_advice { Effort(SMALL_EFFORT) } else { whole.effort },
+            soft_limit: settings.is_twin.then_some(for_twin),
+            ..whole
+        }
     }
 
     pub fn for_seconds(seconds: u32) -> RunBudget {
         let seconds = u64::from(seconds);
-        RunBudget {
-            ticks: Ticks(seconds * TICKS_PER_SECOND),
-            cost: EmulationCost(seconds * COST_PER_SECOND),
-        }
+        let (time, effort) =
+            (Ticks(seconds * TICKS_PER_SECOND), Effort(seconds * EFFORT_PER_SECOND));
+        RunBudget { time, effort, ..RunBudget::default() }
+    }
+
+    pub fn allows_a_launch(&self) -> bool {
+        self.soft_limit.is_none_or(|(launches, effort)| {
+            self.launches < launches && self.spent_on_kernels <= effort
+        })
     }
 
     /// The student's limit is tested first, so a timeout is reported as one even if we are also at
     /// the end of our own budget.
-    pub fn spend(&mut self, ticks: Ticks, cost: EmulationCost) -> Result<(), Stop> {
-        self.ticks.0 = self.ticks.0.checked_sub(ticks.0).ok_or(Stop::Endless)?;
-        self.cost.0 = self.cost.0.checked_sub(cost.0).ok_or(Stop::TooCostly)?;
+    pub fn spend(&mut self, time: Ticks, effort: Effort) -> Result<(), Stop> {
+        self.time.0 = self.time.0.checked_sub(time.0).ok_or(Stop::Endless)?;
+        self.effort.0 = self.effort.0.checked_sub(effort.0).ok_or(Stop::TooCostly)?;
         Ok(())
     }
 }
 
-impl EmulationCost {
-    pub const QUEUEING: EmulationCost = EmulationCost(5_000);
+impl Effort {
+    pub const QUEUEING: Effort = Effort(5_000);
 
-    pub fn of_block_start(threads: usize) -> EmulationCost {
-        EmulationCost(threads as u64)
+    pub fn of_block_start(threads: usize) -> Effort {
+        Effort(threads as u64)
     }
 
-    pub fn of_library(call: &CallLibrary, operations: f64) -> EmulationCost {
+    pub fn of_library(call: &CallLibrary, operations: f64) -> Effort {
         let operations_per_unit = match (call.routine, call.operands[1].element) {
             (Routine::Multiply, Element::Double | Element::Byte) => 16.0,
             (Routine::Multiply, _) => 32.0,
             _ => 2.0,
         };
         let elements: f64 = call.operands.iter().map(LibraryOperand::elements).sum();
-        EmulationCost((operations / operations_per_unit + elements) as u64)
+        Effort((operations / operations_per_unit + elements) as u64)
     }
 
-    pub fn of_copy(row_bytes: u64, rows: u64) -> EmulationCost {
+    pub fn of_copy(row_bytes: u64, rows: u64) -> Effort {
         const BYTES_PER_UNIT: u64 = 4;
-        EmulationCost(row_bytes.div_ceil(BYTES_PER_UNIT).saturating_mul(rows))
+        Effort(row_bytes.div_ceil(BYTES_PER_UNIT).saturating_mul(rows))
     }
 }

@@ -20,7 +20,7 @@ use rayon::prelude::*;
 
 use self::worker::Worker;
 use self::writes::WriteBuffer;
-use super::budget::{EmulationCost, RunBudget, Ticks};
+use super::budget::{Effort, RunBudget, Ticks};
 use super::interpret::block::Block;
 use super::interpret::count::{Counting, Sample};
 use super::interpret::inspect::{FoundFault, GlobalShadow, UnwrittenPlace, Usage};
@@ -40,7 +40,7 @@ const SMALL_LAUNCH: u64 = 1 << 13;
 const SUSPICIOUS_TICKS: u64 = 1 << 25;
 
 /// Once a launch has cost this much, we give up if its rate shows that it cannot finish.
-const COST_BEFORE_FORECAST: EmulationCost = EmulationCost(1 << 29);
+const COST_BEFORE_FORECAST: Effort = Effort(1 << 29);
 
 #[derive(Default)]
 pub struct LaunchOutcome {
@@ -55,7 +55,7 @@ pub struct LaunchOutcome {
     pub longest_warp: Ticks,
     /// For how many of the ticks the costly checks ran.
     pub inspected: Ticks,
-    pub cost: EmulationCost,
+    pub cost: Effort,
     /// The allocations that it read or wrote.
     pub used: AllocationSet,
     pub found: Vec<FoundFault>,
@@ -152,7 +152,7 @@ impl Grid<'_> {
                 ),
                 false => self.run_side_by_side(batch),
             };
-            let mut cost = EmulationCost(0);
+            let mut cost = Effort(0);
             let longest_before = self.outcome.longest_warp;
             for worker in &mut self.workers {
                 self.outcome.ticks += std::mem::take(&mut worker.ticks);
@@ -167,7 +167,7 @@ impl Grid<'_> {
             self.check_for_endless_loop(memory_changed)?;
             budget.spend(self.outcome.longest_warp - longest_before, cost)?;
             self.outcome.cost += cost;
-            if self.outcome.cost > COST_BEFORE_FORECAST && self.will_exceed(budget.cost) {
+            if self.outcome.cost > COST_BEFORE_FORECAST && self.will_exceed(budget.effort) {
                 // A block that talks to others could wait for ever for one that was left out.
                 if self.launch.kernel.communicates {
                     return Err(Stop::TooCostly);
@@ -196,7 +196,7 @@ impl Grid<'_> {
     }
 
     /// Whether the blocks that have not started would cost far more than is left.
-    fn will_exceed(&self, left: EmulationCost) -> bool {
+    fn will_exceed(&self, left: Effort) -> bool {
         let started = self.started_blocks();
         let forecast =
             (self.outcome.cost.0 / started.max(1)).saturating_mul(self.launch.blocks() - started);
@@ -235,12 +235,12 @@ impl Grid<'_> {
     /// Applies these workers' writes to memory, and says whether that changed anything.
     fn commit(&mut self, workers: Range<usize>) -> bool {
         let workers = &mut self.workers[workers];
-        let GridLaunch { inspects, allowance, has_rivals, .. } = *self.launch;
+        let GridLaunch { inspects, allowance, is_concurrent, .. } = *self.launch;
         if allowance > Ticks(0) {
             let observations = workers.iter_mut().map(|worker| &mut worker.effects.observations);
             self.shadow.absorb(self.memory, observations);
         }
-        for Worker { effects, .. } in workers.iter_mut().filter(|_| has_rivals) {
+        for Worker { effects, .. } in workers.iter_mut().filter(|_| is_concurrent) {
             for (address, bytes) in effects.writes.changes(self.memory) {
                 let line = effects.observations.usage.lines.entry(address);
                 line.and_modify(|line| line.changed |= bytes);

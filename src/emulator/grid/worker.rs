@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use crate::emulator::budget::{EmulationCost, Ticks};
+use crate::emulator::budget::{Effort, Ticks};
 use crate::emulator::interpret::block::{Block, BlockProgress};
 use crate::emulator::interpret::{Effects, GridLaunch};
 use crate::emulator::memory::Memory;
@@ -67,7 +67,7 @@ impl Worker {
                 block.start(launch, index, self.allowance(launch, index));
                 let counting = self.effects.counting.as_mut();
                 block.counted_until = counting.map_or(Ticks(0), |it| it.start_block(launch, index));
-                self.effects.cost += EmulationCost::of_block_start(launch.threads_per_block());
+                self.effects.cost += Effort::of_block_start(launch.threads_per_block());
             }
             let before = block.ticks;
             let progress = block.run(launch, memory, &mut self.effects, EPOCH);

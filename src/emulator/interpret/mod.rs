@@ -28,7 +28,7 @@ pub use watch::{Watch, Watches};
 
 use self::children::Children;
 use self::count::{CountPlan, Counting};
-use super::budget::{EmulationCost, Ticks};
+use super::budget::{Effort, Ticks};
 use super::grid::updates::UpdateList;
 use super::grid::writes::WriteBuffer;
 use super::ir::code::KernelCode;
@@ -61,7 +61,7 @@ pub struct GridLaunch<'a> {
     /// What a shuffle gets from a lane that is not there. That is undefined, and GPUs mostly give 0.
     pub absent_lane_value: u64,
     /// Whether a kernel in another stream could run at the same time.
-    pub has_rivals: bool,
+    pub is_concurrent: bool,
     /// The size of a thread's stack on a GPU, and the least that one call takes of it.
     pub stack_bytes: u64,
     pub call_bytes: u64,
@@ -113,7 +113,7 @@ pub struct Effects {
     pub stop: Option<Stop>,
     pub activity: Activity,
     /// What emulating these blocks has cost us since the budget was last charged.
-    pub cost: EmulationCost,
+    pub cost: Effort,
 }
 
 impl Effects {
@@ -130,7 +130,7 @@ impl Effects {
             counting: counting.map(Box::new),
             stop: None,
             activity: Activity::default(),
-            cost: EmulationCost(0),
+            cost: Effort(0),
         }
     }
 

@@ -6,7 +6,7 @@ use std::slice;
 
 use super::block::{Barriers, Turn};
 use super::{Effects, GridLaunch, Warp, WarpContext, warp};
-use crate::emulator::budget::EmulationCost;
+use crate::emulator::budget::Effort;
 use crate::emulator::grid::writes::{BUCKET_STRIDE, BUCKETS};
 use crate::emulator::ir::registers::{Mask, Slot};
 use crate::emulator::memory::{AllocationSet, CHUNK, CHUNKS, Memory};
@@ -107,7 +107,7 @@ impl Frame {
 
     /// Hands over the counts that machine code has kept here.
     pub(super) fn finish(self, effects: &mut Effects) {
-        effects.cost += EmulationCost(self.cost);
+        effects.cost += Effort(self.cost);
         effects.activity |= Activity::from_bits_truncate(self.activity as _);
     }
 }

@@ -6,10 +6,10 @@ use std::sync::{Arc, OnceLock};
 use super::registers::{Mask, Registers, Slot};
 use super::step::{Guard, Step};
 use crate::cuda::ptx::SpecialRegister;
-use crate::emulator::budget::machine::MachineCost;
-use crate::emulator::budget::{EmulationCost, Ticks};
+use crate::emulator::budget::{Effort, Ticks};
 use crate::emulator::interpret::WarpContext;
 use crate::emulator::interpret::native::NativeCode;
+use crate::emulator::ir::machine::MachineCost;
 use crate::evidence::Activity;
 
 #[derive(Default)]
@@ -81,7 +81,7 @@ pub struct BasicBlock {
 #[derive(Default)]
 pub struct CompiledSteps {
     pub actions: Vec<(Option<Guard>, Action)>,
-    pub cost: EmulationCost,
+    pub cost: Effort,
 }
 
 /// It is called with the lanes that are active and pass its guard, and never with none.

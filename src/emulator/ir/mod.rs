@@ -3,6 +3,7 @@
 pub mod code;
 pub mod library;
 mod lower;
+pub mod machine;
 pub mod registers;
 pub mod step;
 

@@ -135,7 +135,7 @@ impl<'a> Trial<'a> {
                 merges_increments: false,
             }),
             absent_lane_value: 0,
-            has_rivals: false,
+            is_concurrent: false,
             stack_bytes: 1024,
             call_bytes: 0,
             fresh_shared: &vec![0; SharedLayout::new(&code, 0).bytes],

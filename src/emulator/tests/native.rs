@@ -17,7 +17,7 @@ fn agree(trial: &Trial) -> bool {
     let [interpreted, native] = [false, true].map(|is_native| {
         let Finished { outputs, outcome, budget, .. } =
             Trial { is_native, allowance: Ticks(0), ..*trial }.run();
-        (outputs, format!("{:?}", outcome.found), outcome.stop, outcome.ticks, budget.cost)
+        (outputs, format!("{:?}", outcome.found), outcome.stop, outcome.ticks, budget.effort)
     });
     interpreted == native
 }

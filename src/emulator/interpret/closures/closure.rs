@@ -1,18 +1,18 @@
 //! The shapes of closure that most steps have, so that an operation states only its arithmetic.
 
 use crate::cuda::ptx::Type;
-use crate::emulator::budget::EmulationCost;
+use crate::emulator::budget::Effort;
 use crate::emulator::interpret::WarpContext;
 use crate::emulator::ir::code::Action;
 use crate::emulator::ir::registers::{Mask, RowValue, Slot, lanes, row_of};
 use crate::emulator::ir::step::{Step, StepKind};
 
-const ROW_COST: EmulationCost = EmulationCost(4);
-const LANE_BY_LANE_COST: EmulationCost = EmulationCost(120);
+const ROW_COST: Effort = Effort(4);
+const LANE_BY_LANE_COST: Effort = Effort(120);
 
 pub(super) struct Closure {
     pub action: Action,
-    pub cost: EmulationCost,
+    pub cost: Effort,
 }
 
 impl Closure {

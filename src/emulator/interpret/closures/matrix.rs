@@ -4,15 +4,15 @@
 use super::closure::{Closure, vectorized};
 use super::convert::TF32_UNUSED;
 use crate::cuda::ptx::{AccessOp, Fragment, MatrixOp, MatrixProduct, Role, Type};
-use crate::emulator::budget::EmulationCost;
+use crate::emulator::budget::Effort;
 use crate::emulator::interpret::{Stop, WarpContext};
 use crate::emulator::ir::registers::{ALL_LANES, LANES, LaneRow, Registers, Slot, row_of};
 use crate::emulator::ir::step::{Addressing, Step};
 use crate::emulator::numbers;
 
 const MOST_CELLS: usize = 1024;
-const MOVE_COST: EmulationCost = EmulationCost(600);
-const MULTIPLY_COST: EmulationCost = EmulationCost(3000);
+const MOVE_COST: Effort = Effort(600);
+const MULTIPLY_COST: Effort = Effort(3000);
 
 /// A fragment's registers, and for each of their elements, the index of every lane's cell.
 struct Layout {
@@ -80,7 +80,7 @@ pub(super) fn compile(step: &Step, op: MatrixOp, addressing: Addressing) -> Clos
 
 fn in_whole_warp(
     step: &Step,
-    cost: EmulationCost,
+    cost: Effort,
     action: impl Fn(&mut WarpContext) + Send + Sync + 'static,
 ) -> Closure {
     let site = step.site;

@@ -4,7 +4,7 @@ use super::closure::{Closure, vectorized};
 use super::convert::extender;
 use super::float;
 use crate::cuda::ptx::{AccessOp, AtomicOp, MemoryAccess, RegisterClass, Type};
-use crate::emulator::budget::EmulationCost;
+use crate::emulator::budget::Effort;
 use crate::emulator::grid::updates::Atomic;
 use crate::emulator::interpret::WarpContext;
 use crate::emulator::interpret::access::SHARED_WINDOW;
@@ -12,8 +12,8 @@ use crate::emulator::ir::code::Action;
 use crate::emulator::ir::registers::{ALL_LANES, LANES, LaneRow, Registers, Slot, row_of};
 use crate::emulator::ir::step::{Addressing, Step};
 
-const ACCESS_COST: EmulationCost = EmulationCost(10);
-const ATOMIC_COST: EmulationCost = EmulationCost(80);
+const ACCESS_COST: Effort = Effort(10);
+const ATOMIC_COST: Effort = Effort(80);
 
 /// How to get an instruction's generic addresses.
 #[derive(Clone, Copy)]

@@ -21,18 +21,18 @@ mod texture;
 use self::closure::{Closure, lane_by_lane, map_row};
 use super::{Stop, WarpContext};
 use crate::cuda::ptx::Computation;
-use crate::emulator::budget::EmulationCost;
+use crate::emulator::budget::Effort;
 use crate::emulator::compile;
 use crate::emulator::ir::code::{BasicBlock, CompiledSteps, Exit};
 use crate::emulator::ir::step::{BuiltinCall, Step, StepKind};
 use crate::evidence::Status;
 
-const NATIVE_COST: EmulationCost = EmulationCost(1);
-const EXIT_COST: EmulationCost = EmulationCost(4);
-const SYNC_COST: EmulationCost = EmulationCost(20);
-const COPY_COST: EmulationCost = EmulationCost(200);
-const CALL_COST: EmulationCost = EmulationCost(500);
-const BUILTIN_COST: EmulationCost = EmulationCost(2500);
+const NATIVE_COST: Effort = Effort(1);
+const EXIT_COST: Effort = Effort(4);
+const SYNC_COST: Effort = Effort(20);
+const COPY_COST: Effort = Effort(200);
+const CALL_COST: Effort = Effort(500);
+const BUILTIN_COST: Effort = Effort(2500);
 
 pub fn compile(block: &BasicBlock) -> CompiledSteps {
     compile_with(block, |step| fast_path(step).unwrap_or_else(|| general_form(step)))

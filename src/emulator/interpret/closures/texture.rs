@@ -2,7 +2,7 @@
 
 use super::closure::Closure;
 use crate::cuda::ptx::{AccessOp, MemoryAccess, Outside, TextureAction, TextureOp, Type};
-use crate::emulator::budget::EmulationCost;
+use crate::emulator::budget::Effort;
 use crate::emulator::interpret::sampling::{self, Between};
 use crate::emulator::interpret::{Stop, WarpContext};
 use crate::emulator::ir::registers::{LANES, LaneRow, Mask, Slot, lanes, mask_of, row_of};
@@ -12,7 +12,7 @@ use crate::emulator::numbers;
 use crate::evidence::{FaultCause, FaultKind, Status};
 use crate::shim::protocol::{TextureView, Wire};
 
-const COST: EmulationCost = EmulationCost(600);
+const COST: Effort = Effort(600);
 
 /// Each lane's x, y and z. A layer is a z.
 type Coordinates = [LaneRow<u64>; 3];

@@ -5,8 +5,8 @@
 
 use crate::cuda::model::Card;
 use crate::cuda::ptx::RegisterClass;
-use crate::emulator::budget::machine::{self, MachineCost};
 use crate::emulator::ir::code::{BasicBlock, Exit};
+use crate::emulator::ir::machine::{self, MachineCost};
 use crate::emulator::ir::registers::Registers;
 use crate::emulator::ir::step::Step;
 

@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use super::{Counting, LineMap, SectorCount};
 use crate::cuda::model::{BufferUse, Pressure, Work};
 use crate::emulator::budget::Ticks;
-use crate::emulator::budget::machine::{self, MachineCost};
 use crate::emulator::interpret::GridLaunch;
 use crate::emulator::ir::code::{Exit, KernelCode};
+use crate::emulator::ir::machine::{self, MachineCost};
 use crate::emulator::ir::step::Step;
 use crate::evidence::Counter;
 

@@ -176,7 +176,7 @@ impl WarpContext<'_> {
                 let Observations { log, usage, .. } = &mut self.effects.observations;
                 log.add(visit, allocation, access);
                 usage.add(allocation, visit.kind, self.site, access);
-                if self.launch.has_rivals {
+                if self.launch.is_concurrent {
                     usage.add_bytes(&self.launch.kernel.sites[self.site], self.site, access);
                 }
             }

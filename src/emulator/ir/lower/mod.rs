@@ -22,8 +22,9 @@ use self::builder::FunctionBuilder;
 use self::linker::Linker;
 use super::code::KernelCode;
 use super::library::{Id, Library, Symbol};
+use super::machine;
 use crate::cuda::ptx::{Instruction, Operand, StateSpace};
-use crate::emulator::budget::{machine, ticks};
+use crate::emulator::budget::ticks;
 
 /// This is far above what ptxas accepts, and ptxas has seen this PTX unless the program forged it.
 const MOST_VARIABLE_BYTES: u64 = 1 << 20;

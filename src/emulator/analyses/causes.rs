@@ -1,10 +1,10 @@
 //! Works back from a fault in a kernel to the pointer, index or arguments that led to it.
 
-use super::Runtime;
-use super::kernels::QueuedKernel;
+use super::faults::FaultContext;
 use crate::emulator::interpret::access::{LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
 use crate::emulator::interpret::inspect::FoundFault;
 use crate::emulator::ir::registers::LANES;
+use crate::emulator::launch::QueuedKernel;
 use crate::emulator::memory::Allocation;
 use crate::evidence::{FaultCause, FaultKind};
 use crate::shim::protocol::{MEMORY_BASE, MEMORY_BYTES};
@@ -15,7 +15,7 @@ const FURTHEST_OFFSET: u64 = 1 << 28;
 const SEARCHED_BYTES: u64 = 1 << 20;
 /// Smaller numbers are sizes and counts. Programs are loaded above this address.
 const LEAST_POINTER: u64 = 1 << 32;
-/// No slip but an overflow gives an `int` this far below zero.
+/// An index this negative can come only from 32-bit overflow.
 const OVERFLOWED: std::ops::RangeInclusive<i64> = -(1 << 31)..=-(1 << 24);
 
 /// The 8-byte words of a launch's arguments, each with the index of its argument.
@@ -27,16 +27,14 @@ fn argument_words(queued: &QueuedKernel) -> impl Iterator<Item = (usize, u64)> {
     })
 }
 
-impl Runtime {
-    pub(super) fn cause_of(&self, found: &FoundFault, queued: &QueuedKernel) -> Option<FaultCause> {
+impl FaultContext<'_> {
+    pub fn cause_of(&self, found: &FoundFault) -> Option<FaultCause> {
         let Some((address, bytes)) = found.bytes else { return found.cause };
         match found.kind {
-            FaultKind::OutOfBounds => self.origin_of(address, queued).or_else(|| {
-                self.overflowed_buffers(address, bytes, queued)
-                    .next()
-                    .map(|_| FaultCause::IndexOverflow)
+            FaultKind::OutOfBounds => self.origin_of(address).or_else(|| {
+                self.overflowed_buffers(address, bytes).next().map(|_| FaultCause::IndexOverflow)
             }),
-            FaultKind::Race => self.same_buffer(address, queued).or_else(|| {
+            FaultKind::Race => self.same_buffer(address).or_else(|| {
                 let (one, other) = (found.thread, found.other?);
                 (one.block == other.block && one.thread / LANES == other.thread / LANES)
                     .then_some(FaultCause::SameWarp)
@@ -46,31 +44,30 @@ impl Runtime {
     }
 
     /// The buffers among the arguments in which an overflowed `int` index leads to this address.
-    pub(super) fn overflowed_buffers(
+    pub fn overflowed_buffers(
         &self,
         address: u64,
         bytes: u64,
-        queued: &QueuedKernel,
     ) -> impl Iterator<Item = &Allocation> {
         let is_overflow = move |pointer: &u64| {
             OVERFLOWED.contains(&(address.wrapping_sub(*pointer) as i64 / bytes as i64))
         };
-        let pointers = argument_words(queued).map(|(_, word)| word).filter(is_overflow);
+        let pointers = argument_words(self.queued).map(|(_, word)| word).filter(is_overflow);
         // An address beside any buffer is a plain overrun of that one.
         let is_stray = self.memory.nearest(address).is_none();
         pointers.filter(move |_| is_stray).filter_map(|pointer| self.memory.at(pointer))
     }
 
-    fn same_buffer(&self, address: u64, queued: &QueuedKernel) -> Option<FaultCause> {
+    fn same_buffer(&self, address: u64) -> Option<FaultCause> {
         let range = &self.memory.at(address)?.range;
-        let mut pointers = argument_words(queued).filter(|(_, word)| range.contains(word));
+        let mut pointers = argument_words(self.queued).filter(|(_, word)| range.contains(word));
         let (first, pointer) = pointers.next()?;
         let (second, _) = pointers.find(|&(index, word)| word == pointer && index != first)?;
         Some(FaultCause::SameBuffer([first, second]))
     }
 
-    /// Looks in the arguments and in device memory for the pointer that led to a foreign address.
-    fn origin_of(&self, address: u64, queued: &QueuedKernel) -> Option<FaultCause> {
+    /// Looks in the arguments and in device memory for the pointer that led outside device memory.
+    fn origin_of(&self, address: u64) -> Option<FaultCause> {
         if (MEMORY_BASE - (WINDOW_BYTES << 4)..MEMORY_BASE + MEMORY_BYTES).contains(&address) {
             return None;
         }
@@ -81,8 +78,8 @@ impl Runtime {
             address.checked_sub(word).filter(|&offset| word >= least && offset < FURTHEST_OFFSET)
         };
         let mut found: Vec<(u64, FaultCause)> = Vec::new();
-        for (argument, word) in argument_words(queued).filter(|_| !is_on_chip) {
-            let is_field = queued.code.main().parameters[argument].len() > 8;
+        for (argument, word) in argument_words(self.queued).filter(|_| !is_on_chip) {
+            let is_field = self.queued.code.main().parameters[argument].len() > 8;
             found.extend(distance(word).zip(Some(FaultCause::HostArgument { argument, is_field })));
         }
         for (&id, buffer) in &self.dataflow.buffers {

@@ -5,18 +5,18 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::kernels::QueuedKernel;
-use super::novelty::Novelty;
-use super::{Answer, Runtime};
-use crate::emulator::interpret::inspect::{AllocationUse, Usage};
+use crate::cuda::source_map::SourceMap;
+use crate::emulator::grid::LaunchOutcome;
+use crate::emulator::interpret::inspect::AllocationUse;
+use crate::emulator::launch::{LaunchKind, QueuedKernel};
 use crate::emulator::memory::{Allocation, AllocationSet, Memory, Origin};
-use crate::evidence::{BufferNote, GridSlip, Oddity, Record, Space};
+use crate::evidence::{Activity, BufferNote, GridSlip, Oddity, Record, Site, Space};
 
 const MOST_NOTES: usize = 32;
 const MOST_BUFFERS: usize = 4096;
 
 #[derive(Clone)]
-pub(super) struct Writer {
+pub struct Writer {
     kernel: Rc<str>,
     pub launch: usize,
     grid: [u32; 3],
@@ -26,10 +26,10 @@ pub(super) struct Writer {
 }
 
 #[derive(Default)]
-pub(super) struct Buffer {
+pub struct Buffer {
     /// The site of the latest copy into it.
     pub copied_in: Option<usize>,
-    /// The first launch that wrote as far into it as any did.
+    /// The launch that wrote furthest into it. Of several that tie, this is the first.
     pub widest: Option<Writer>,
     /// The latest launch of each kernel whose writes nothing has read yet.
     unread: Vec<Writer>,
@@ -38,22 +38,30 @@ pub(super) struct Buffer {
     /// The pitch, the bytes in a row and the rows, as the 2D copies of it give them.
     rows: Option<[u64; 3]>,
     /// The latest launch of each kernel that used it, and its furthest access in any launch.
-    furthest: BTreeMap<Rc<str>, (u64, usize, crate::evidence::Site)>,
+    furthest: BTreeMap<Rc<str>, (u64, usize, Site)>,
     /// A launch that was checked only in part may have gone further than is known.
     is_partly_seen: bool,
 }
 
+/// The rows that a copy or a fill uses, in one allocation.
+pub struct Rows {
+    pub start: u64,
+    pub pitch: u64,
+    pub row_bytes: u64,
+    pub count: u64,
+}
+
 #[derive(Default)]
-pub(super) struct Dataflow {
-    /// They are kept by the ids of their allocations.
+pub struct Dataflow {
+    /// Each buffer, by the id of its allocation.
     pub buffers: BTreeMap<usize, Buffer>,
     /// The kernels that printed, or some of whose writes were read.
     useful: HashSet<Rc<str>>,
     /// For each kernel, the first of its results that was overwritten unread: the buffer, the
     /// launch and the call that overwrote it.
     overwritten: BTreeMap<Rc<str>, (usize, usize, usize)>,
-    /// There were too many buffers, or one was read in a way that is not followed.
-    pub is_lost: bool,
+    /// There were too many buffers to follow, so nothing is reported.
+    is_lost: bool,
 }
 
 impl Dataflow {
@@ -62,19 +70,19 @@ impl Dataflow {
         (!self.is_lost).then(|| self.buffers.entry(id).or_default())
     }
 
-    /// Allows for whatever a launch did while the costly checks were not running.
-    pub fn lose_sight(
+    /// Assumes the best of work that was not checked: it read every buffer that it used.
+    pub fn add_unchecked(
         &mut self,
         kernel: &Rc<str>,
         used: AllocationSet,
-        novelty: Novelty,
+        kind: LaunchKind,
         memory: &Memory,
     ) {
         self.useful.insert(kernel.clone());
         for Allocation { id, .. } in memory.live().filter(|live| used.may_hold(live.id)) {
             self.read(*id);
             let Some(buffer) = self.buffer(*id) else { return };
-            buffer.is_partly_seen |= novelty != Novelty::Repeat;
+            buffer.is_partly_seen |= kind != LaunchKind::Repeat;
         }
     }
 
@@ -83,42 +91,28 @@ impl Dataflow {
             self.useful.extend(buffer.unread.drain(..).map(|writer| writer.kernel));
         }
     }
-}
 
-/// The rows that a copy or a fill uses, in one allocation.
-pub(super) struct Rows {
-    pub start: u64,
-    pub pitch: u64,
-    pub row_bytes: u64,
-    pub count: u64,
-}
-
-impl Runtime {
-    pub(super) fn follow_launch(
+    pub fn add_launch(
         &mut self,
         queued: &QueuedKernel,
-        site: usize,
-        usage: &Usage,
-        prints: bool,
+        outcome: &LaunchOutcome,
+        memory: &Memory,
+        map: &SourceMap,
     ) {
-        let QueuedKernel { name, code, launch, .. } = queued;
-        let flow = &mut self.dataflow;
-        usage
-            .allocations
-            .iter()
-            .filter(|(_, used)| used.is_read)
-            .for_each(|(&id, _)| flow.read(id));
-        flow.useful.extend(prints.then(|| name.clone()));
-        for (&id, AllocationUse { furthest: (end, at), written, .. }) in &usage.allocations {
-            let allocation = self.memory.allocation(id);
+        let (QueuedKernel { name, code, launch, .. }, site) = (queued, queued.site);
+        let allocations = &outcome.usage.allocations;
+        allocations.iter().filter(|(_, used)| used.is_read).for_each(|(&id, _)| self.read(id));
+        self.useful.extend(outcome.activity.contains(Activity::PRINTING).then(|| name.clone()));
+        for (&id, AllocationUse { furthest: (end, at), written, .. }) in allocations {
+            let allocation = memory.allocation(id);
             if written.is_some()
                 && (allocation.is_host_visible() || allocation.origin == Origin::Runtime)
             {
-                flow.useful.insert(name.clone());
+                self.useful.insert(name.clone());
             }
-            let Some(buffer) = flow.buffer(id) else { return };
+            let Some(buffer) = self.buffer(id) else { return };
             if buffer.furthest.get(name).is_none_or(|(known, ..)| known < end) {
-                let access = self.settings.map.site(code.source_lines(*at));
+                let access = map.site(code.source_lines(*at));
                 buffer.furthest.insert(name.clone(), (*end, site, access));
             }
             let Some((written, element_bytes)) = written.clone() else { continue };
@@ -132,10 +126,10 @@ impl Runtime {
         }
     }
 
-    pub(super) fn follow_copy_from(&mut self, rows: &Rows, site: usize, goes_to_host: bool) {
-        let Some((id, start)) = self.follow_rows(rows) else { return };
-        self.dataflow.read(id);
-        let buffer = self.dataflow.buffer(id).filter(|buffer| buffer.widest.is_some());
+    pub fn add_copy_from(&mut self, memory: &Memory, rows: &Rows, site: usize, goes_to_host: bool) {
+        let Some((id, start)) = self.locate_rows(memory, rows) else { return };
+        self.read(id);
+        let buffer = self.buffer(id).filter(|buffer| buffer.widest.is_some());
         if let Some(buffer) =
             buffer.filter(|_| goes_to_host && rows.start == start && rows.count == 1)
         {
@@ -143,54 +137,52 @@ impl Runtime {
         }
     }
 
-    /// The call at this site is a copy or a fill.
-    pub(super) fn follow_overwrite(&mut self, rows: &Rows, site: usize, is_copy: bool) {
-        let Some((id, _)) = self.follow_rows(rows) else { return };
-        let Some(buffer) = self.dataflow.buffer(id) else { return };
+    /// Notes that the copy or fill at this site overwrites these rows.
+    pub fn add_overwrite(&mut self, memory: &Memory, rows: &Rows, site: usize, is_copy: bool) {
+        let Some((id, _)) = self.locate_rows(memory, rows) else { return };
+        let Some(buffer) = self.buffer(id) else { return };
         buffer.copied_in = if is_copy { Some(site) } else { buffer.copied_in };
         let is_covered = |writer: &mut Writer| {
             rows.start <= writer.written.start && writer.written.end <= rows.start + rows.row_bytes
         };
         for writer in buffer.unread.extract_if(.., is_covered).collect::<Vec<_>>() {
-            self.dataflow.overwritten.entry(writer.kernel).or_insert((id, writer.launch, site));
+            self.overwritten.entry(writer.kernel).or_insert((id, writer.launch, site));
         }
     }
 
-    /// Gives the id and the start of the allocation that the rows are in.
-    fn follow_rows(&mut self, rows: &Rows) -> Option<(usize, u64)> {
-        let allocation = self.memory.at(rows.start).filter(|_| self.settings.inspects)?;
+    /// Gives the id and the start of the allocation that the rows are in, and notes its pitch.
+    fn locate_rows(&mut self, memory: &Memory, rows: &Rows) -> Option<(usize, u64)> {
+        let allocation = memory.at(rows.start)?;
         let Range { start, end } = allocation.range;
         let is_whole =
             rows.start == start && rows.pitch.checked_mul(rows.count) == Some(end - start);
         if is_whole && rows.count > 1 && rows.pitch > rows.row_bytes {
-            self.dataflow.buffer(allocation.id)?.rows =
-                Some([rows.pitch, rows.row_bytes, rows.count]);
+            self.buffer(allocation.id)?.rows = Some([rows.pitch, rows.row_bytes, rows.count]);
         }
         Some((allocation.id, start))
     }
 
-    pub(super) fn report_dataflow(&mut self) -> Answer {
-        let flow = std::mem::take(&mut self.dataflow);
-        // After a fault, results go missing because of that fault.
-        if flow.is_lost || self.kernel_log.has_fault() || self.sticky_error.is_some() {
-            return Ok(());
+    /// The notes about the whole run, once it has ended.
+    pub fn into_notes(self, memory: &Memory) -> Vec<Record> {
+        if self.is_lost {
+            return Vec::new();
         }
         let note = |id: usize, kernel: &str, launch, oddity| {
-            let allocation = match self.memory.allocation(id).origin {
+            let allocation = match memory.allocation(id).origin {
                 Origin::Call { site, .. } => Some(site),
                 Origin::Variable { .. } | Origin::Runtime => None,
             };
             BufferNote { kernel: kernel.to_owned(), launch, allocation, oddity }
         };
-        let (mut notes, mut explained) = (Vec::new(), flow.useful);
-        for (kernel, (id, launch, by)) in flow.overwritten {
+        let (mut notes, mut explained) = (Vec::new(), self.useful);
+        for (kernel, (id, launch, by)) in self.overwritten {
             let oddity = Oddity::Unread { overwritten_by: Some(by) };
             notes.extend(
                 explained.insert(kernel.clone()).then(|| note(id, &kernel, launch, oddity)),
             );
         }
-        for (id, buffer) in flow.buffers {
-            let allocation = self.memory.allocation(id);
+        for (id, buffer) in self.buffers {
+            let allocation = memory.allocation(id);
             for writer in buffer.unread.iter().filter(|one| explained.insert(one.kernel.clone())) {
                 let oddity = Oddity::Unread { overwritten_by: None };
                 notes.push(note(id, &writer.kernel, writer.launch, oddity));
@@ -213,8 +205,7 @@ impl Runtime {
                 }
             }
         }
-        let mut records = notes.into_iter().take(MOST_NOTES).map(Record::BufferNote);
-        Ok(records.try_for_each(|record| self.record(&record))?)
+        notes.into_iter().take(MOST_NOTES).map(Record::BufferNote).collect()
     }
 }
 

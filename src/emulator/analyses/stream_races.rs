@@ -1,30 +1,25 @@
-//! Races between kernels in different streams. They go by bytes, since streams rightly share buffers.
+//! Races between concurrent kernels, which are those in different streams with nothing to order them.
+//!
+//! Streams may rightly share a buffer, so accesses are compared byte by byte. A line here is 128
+//! bytes of device memory.
 
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::kernels::QueuedKernel;
-use super::{Answer, Runtime};
+use super::faults::target;
+use crate::cuda::source_map::SourceMap;
 use crate::emulator::interpret::SharedLayout;
 use crate::emulator::interpret::inspect::Usage;
 use crate::emulator::ir::code::KernelCode;
-use crate::evidence::ordering::{Frontier, Ticket};
+use crate::emulator::launch::{Precedence, QueuedKernel};
+use crate::emulator::memory::Memory;
+use crate::evidence::ordering::Ticket;
 use crate::evidence::{Fault, LaunchAccess, Record, StreamRace};
 
 const MOST_LINES: usize = 1 << 18;
 /// Of each line's uses, only the latest few are kept.
 const MOST_USES_OF_A_LINE: usize = 4;
-
-/// A launch's place among the others.
-pub(super) struct Precedence {
-    pub ticket: Ticket,
-    /// The work that it follows, through its stream and through events.
-    pub follows: Frontier,
-    /// How many launches had run when it was queued. The host may have waited for any of those.
-    pub already_run: u64,
-    pub has_rivals: bool,
-}
 
 struct Finished {
     ticket: Ticket,
@@ -43,33 +38,29 @@ struct PastUse {
     is_write: bool,
 }
 
-/// What the launches that a queued kernel may race with have done.
+/// The accesses of finished launches, kept while a queued kernel could still race with them.
 #[derive(Default)]
-pub(super) struct RivalLog {
+pub struct StreamRaces {
     pub launches_run: u64,
     lines: FxHashMap<u64, Vec<PastUse>>,
     has_race: bool,
 }
 
-impl RivalLog {
+impl StreamRaces {
+    /// Whether the launch must log each byte that it uses. One race is enough to report.
     pub fn wants_bytes(&self, queued: &QueuedKernel) -> bool {
-        queued.precedence.has_rivals && !self.has_race
+        queued.precedence.is_concurrent && !self.has_race
     }
 
-    /// Every later launch follows all that have run, once the queue is empty.
+    /// Call this when the queue is empty, since no later launch can race with those that have run.
     pub fn forget(&mut self) {
         self.lines = FxHashMap::default();
     }
 
     /// Adds a launch's uses. Gives the lowest address at which it races, and the two uses there.
-    fn add(
-        &mut self,
-        queued: &QueuedKernel,
-        site: usize,
-        usage: &Usage,
-    ) -> Option<(u64, [PastUse; 2])> {
+    fn add_uses(&mut self, queued: &QueuedKernel, usage: &Usage) -> Option<(u64, [PastUse; 2])> {
         let Precedence { ticket, follows, already_run, .. } = &queued.precedence;
-        let (name, code) = (queued.name.clone(), queued.code.clone());
+        let (name, code, site) = (queued.name.clone(), queued.code.clone(), queued.site);
         let by = Rc::new(Finished { ticket: *ticket, number: self.launches_run, name, code, site });
         self.launches_run += 1;
         let mut first: Option<(u64, [PastUse; 2])> = None;
@@ -107,25 +98,23 @@ impl RivalLog {
         self.has_race |= first.is_some();
         first
     }
-}
 
-impl Runtime {
-    pub(super) fn check_for_stream_race(
+    pub fn add_launch(
         &mut self,
         queued: &QueuedKernel,
-        site: usize,
         usage: &Usage,
-    ) -> Answer {
-        let Some((address, mut uses)) = self.rivals.add(queued, site, usage) else { return Ok(()) };
+        memory: &Memory,
+        map: &SourceMap,
+    ) -> Option<Record> {
+        let (address, mut uses) = self.add_uses(queued, usage)?;
         uses.sort_by_key(|used| used.by.ticket.number);
         let sides = uses.map(|used| LaunchAccess {
             kernel: used.by.name.to_string(),
             launch: used.by.site,
-            site: self.settings.map.site(used.by.code.source_lines(used.site)),
+            site: map.site(used.by.code.source_lines(used.site)),
             is_write: used.is_write,
         });
-        let target = self.target(address, 1, &SharedLayout::new(&queued.code, 0));
-        let race = Box::new(StreamRace { sides, target });
-        Ok(self.record(&Record::Fault(Fault::StreamRace(race)))?)
+        let target = target(memory, address, 1, &SharedLayout::new(&queued.code, 0));
+        Some(Record::Fault(Fault::StreamRace(Box::new(StreamRace { sides, target }))))
     }
 }

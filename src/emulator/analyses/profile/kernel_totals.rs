@@ -6,18 +6,19 @@ use std::rc::Rc;
 
 use strum::VariantArray;
 
+use super::NS_PER_MS;
 use crate::cuda::model::{self, Card, CountedLaunch, Estimate, Work};
 use crate::cuda::source_map::SourceMap;
 use crate::emulator::interpret::count::Sample;
 use crate::emulator::ir::code::KernelCode;
 use crate::evidence::{Bottleneck, KernelProfile, LineProfile, Saving, Site, Waste};
 
-pub(super) const NS_PER_MS: f64 = 1e6;
 /// These keep the profile within one record of the trace.
 const MOST_LINES: usize = 100;
 const MOST_FRAMES: usize = 3;
-/// Advice points at this many lines, each of which has a fair part of the waste.
+/// Advice points at no more than this many lines.
 const MOST_BLAMED: usize = 3;
+/// Each line after the first must have this share of the waste.
 const LEAST_BLAME: f64 = 0.15;
 
 #[derive(Default)]
@@ -39,7 +40,7 @@ pub(super) struct KernelTotals {
     saved: BTreeMap<Waste, Saved>,
 }
 
-/// A launch as the model sees it. Its lines are the sample's, `scale` times over.
+/// A launch as the model sees it. The work of each line is the sample's, multiplied by `scale`.
 pub(super) struct ModelledLaunch<'a> {
     pub launch: CountedLaunch,
     pub estimate: Estimate,
@@ -76,7 +77,7 @@ impl KernelTotals {
             *total_ns += ns;
             total_work.add(work, *scale);
         }
-        // A library's call has no lines, and nothing that its caller could mend.
+        // A library's call has no lines, and nothing that its caller could change.
         for &waste in Waste::VARIANTS.iter().filter(|_| !sample.lines.is_empty()) {
             let Some(better) = launch.without(waste, card) else { continue };
             let ns = estimate.ns - better.estimate(card).ns;

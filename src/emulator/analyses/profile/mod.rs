@@ -1,44 +1,86 @@
-//! Puts each launch and copy on the modelled clock, and writes the run's profile at its end.
+//! Puts each launch and copy on the modelled clock, and makes the run's profile at its end.
+
+mod kernel_totals;
+mod round_trips;
+mod samples;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::kernel_totals::{KernelTotals, ModelledLaunch, NS_PER_MS};
-use super::kernels::QueuedKernel;
-use super::novelty::Novelty;
-use super::samples::KernelSamples;
-use super::{Answer, Runtime};
+use self::kernel_totals::{KernelTotals, ModelledLaunch};
+use self::round_trips::RoundTrips;
+use self::samples::KernelSamples;
 use crate::cuda::model::{
-    self, Arithmetic, BufferUse, CountedLaunch, Engine, L2Cache, Place, Route, Timeline, Work,
+    self, Arithmetic, BufferUse, Card, CountedLaunch, Engine, L2Cache, Place, Route, Timeline, Work,
 };
 use crate::cuda::occupancy::Demand;
-use crate::emulator::budget::Ticks;
-use crate::emulator::interpret::count::{CountPlan, Sample};
+use crate::cuda::source_map::SourceMap;
+use crate::emulator::Settings;
+use crate::emulator::budget::{Allowance, Ticks};
+use crate::emulator::interpret::count::{CountPlan, Latencies, Sample};
 use crate::emulator::ir::code::KernelCode;
-use crate::evidence::{Counter, Profile, Record, Span, SpanWork, Totals};
+use crate::emulator::launch::{LaunchKind, QueuedKernel};
+use crate::emulator::memory::Memory;
+use crate::evidence::ordering::Frontier;
+use crate::evidence::{Counter, Kernel, Profile, Record, Span, SpanWork, Totals};
 
+pub const NS_PER_MS: f64 = 1e6;
+/// The usual [`CountPlan::for_each_block`] and [`CountPlan::for_first_worker`].
+const MAX_BLOCK_TICKS: u64 = 1 << 20;
+const MAX_FIRST_WORKER_TICKS: u64 = 32 << 20;
 /// These keep the profile within one record of the trace.
 const MOST_SPANS: usize = 200;
 const MOST_KERNELS: usize = 64;
 const MOST_KERNELS_WITH_LINES: usize = 12;
 
-#[derive(Default)]
-pub(super) struct Profiler {
+pub struct Profiler {
+    card: &'static Card,
+    /// Whether the grader wants a profile. Otherwise only the clock is kept, for the program's events.
+    is_wanted: bool,
+    /// How many times the usual ticks are counted.
+    factor: u64,
+    allowance: Allowance,
+    pub round_trips: RoundTrips,
     pub timeline: Timeline,
     cache: L2Cache,
     samples: HashMap<Rc<str>, KernelSamples>,
     kernels: BTreeMap<Rc<str>, KernelTotals>,
-    /// Each comes with its kernel, if it is a launch.
+    /// The start of the timeline. A launch's span comes with the name of its kernel.
     spans: Vec<(Span, Option<Rc<str>>)>,
     later_spans: u64,
     transfers_ns: f64,
     is_cut_short: bool,
     /// The counters that belong to no kernel.
-    pub host_work: Work,
+    host_work: Work,
 }
 
 impl Profiler {
+    pub fn new(settings: &Settings, card: &'static Card) -> Profiler {
+        let factor = settings.check_budget.into();
+        Profiler {
+            card,
+            is_wanted: settings.profiles,
+            factor,
+            allowance: Allowance::for_counting(factor),
+            round_trips: RoundTrips::default(),
+            timeline: Timeline::default(),
+            cache: L2Cache::default(),
+            samples: HashMap::new(),
+            kernels: BTreeMap::new(),
+            spans: Vec::new(),
+            later_spans: 0,
+            transfers_ns: 0.0,
+            is_cut_short: false,
+            host_work: Work::default(),
+        }
+    }
+
+    /// Moves the host's clock to the end of this work.
+    pub fn wait_for(&mut self, work: &Frontier) {
+        self.host_work[Counter::Waits] += f64::from(self.timeline.wait_for(work));
+    }
+
     fn add_span(
         &mut self,
         place: &Place,
@@ -54,47 +96,50 @@ impl Profiler {
         let span = Span { work, stream: place.ticket.stream, start_ms, end_ms };
         self.spans.push((span, kernel.cloned()));
     }
-}
 
-impl Runtime {
-    /// Counting slows a launch down, so it is done only if the grader or the program can see it.
-    fn is_modelled(&self) -> bool {
-        self.settings.profiles || self.streams.has_timed_events
-    }
-
-    pub(super) fn plan_counting(
-        &mut self,
+    /// How much of this launch to count, if any.
+    pub fn plan_counting(
+        &self,
         queued: &QueuedKernel,
-        novelty: Novelty,
+        kind: LaunchKind,
+        memory: &Memory,
     ) -> Option<CountPlan> {
-        self.is_modelled().then_some(())?;
-        // The kernel's data is not known yet, so that of its arguments is taken for it.
+        let allowance = self.allowance.offer(&queued.name, kind)?;
+        // The working set is estimated from the buffers that the arguments point to.
         let mut buffers: Vec<_> =
-            self.pointed_at(&queued.parameters).map(|found| &found.range).collect();
+            memory.pointed_at(&queued.parameters).map(|found| &found.range).collect();
         buffers.sort_by_key(|range| range.start);
         buffers.dedup();
         let bytes: u64 = buffers.iter().map(|range| range.end - range.start).sum();
-        let data_fits = bytes as f64 <= self.card.usable_l2_bytes();
-        let samples = self.profiler.samples.entry(queued.name.clone()).or_default();
-        samples.plan(novelty, self.settings.check_budget.into(), self.card, data_fits)
+        Some(CountPlan {
+            allowance,
+            for_each_block: Ticks(MAX_BLOCK_TICKS * self.factor),
+            for_first_worker: Ticks(MAX_FIRST_WORKER_TICKS * self.factor),
+            latencies: Latencies::of(self.card, bytes as f64 <= self.card.usable_l2_bytes()),
+            merges_increments: self.card.merges_increments(),
+        })
     }
 
-    pub(super) fn model_launch(
+    pub fn add_launch(
         &mut self,
         queued: &QueuedKernel,
+        resources: &Kernel,
         place: &Place,
-        novelty: Novelty,
+        kind: LaunchKind,
         (ticks, own_sample): (Ticks, Option<Sample>),
     ) {
-        let (card, profiler) = (self.card, &mut self.profiler);
-        let samples = profiler.samples.entry(queued.name.clone()).or_default();
+        let card = self.card;
+        let samples = self.samples.entry(queued.name.clone()).or_default();
         let is_sampled = own_sample.as_ref().is_none_or(|sample| sample.counted_ticks < ticks);
-        own_sample.into_iter().for_each(|sample| samples.add(queued, novelty, sample));
+        if let Some(sample) = own_sample {
+            self.allowance.charge(&queued.name, kind, sample.counted_ticks);
+            samples.add(queued, sample);
+        }
         let Some((sample, sampled_blocks)) = samples.nearest(queued) else {
-            profiler.timeline.run(place, card.kernel_start_ns, None);
+            self.timeline.run(place, card.kernel_start_ns, None);
             return;
         };
-        profiler.is_cut_short |= sample.is_cut_short;
+        self.is_cut_short |= sample.is_cut_short;
         let scale = ticks.0 as f64 / sample.ticks.0.max(1) as f64;
         let blocks = queued.blocks() as f64;
         let block_scale = scale * sampled_blocks as f64 / blocks;
@@ -105,16 +150,15 @@ impl Runtime {
         };
         let buffers: Vec<BufferUse> = sample.buffers.iter().map(scaled).collect();
         let threads = queued.launch.block.iter().map(|&side| u64::from(side)).product();
-        let resources = self.settings.kernels.get(&*queued.name).cloned().unwrap_or_default();
         let mut work = Work::default();
         sample.lines.values().for_each(|line| work.add(line, scale));
         work[Counter::Launches] = 1.0;
         work[Counter::ThreadsLaunched] = blocks * threads as f64;
         work[Counter::ThreadsWorking] = blocks * threads as f64 * sample.working;
-        let demand = Demand::of(&resources, threads, queued.launch.shared_bytes);
+        let demand = Demand::of(resources, threads, queued.launch.shared_bytes);
         let launch = CountedLaunch {
             work,
-            traffic: profiler.cache.launch(card, &buffers, blocks, card.neighbours(demand)),
+            traffic: self.cache.launch(card, &buffers, blocks, card.neighbours(demand)),
             blocks,
             demand,
             block_cycles: sample.block_cycles * block_scale,
@@ -125,14 +169,14 @@ impl Runtime {
         self.add_to_timeline((&queued.name, &queued.code), place, &modelled);
     }
 
-    pub(super) fn model_library(
+    pub fn add_library_call(
         &mut self,
         function: &Rc<str>,
         place: &Place,
         buffers: &[BufferUse],
         arithmetic: (Arithmetic, f64),
     ) {
-        let traffic = self.profiler.cache.launch(self.card, buffers, 1.0, 1.0);
+        let traffic = self.cache.launch(self.card, buffers, 1.0, 1.0);
         let bytes = [0, 1].map(|side| buffers.iter().map(|used| used.fetched[side]).sum());
         let launch = CountedLaunch::of_library(self.card, traffic, bytes, arithmetic);
         let (estimate, sample) = (launch.estimate(self.card), &Sample::default());
@@ -146,53 +190,49 @@ impl Runtime {
         place: &Place,
         modelled: &ModelledLaunch,
     ) {
-        let (card, profiler) = (self.card, &mut self.profiler);
+        let card = self.card;
         let holds = (Engine::Kernels, modelled.launch.exclusive_ns(card, &modelled.estimate));
-        let time = profiler.timeline.run(place, modelled.estimate.ns, Some(holds));
-        if self.settings.profiles {
-            profiler.add_span(place, time, SpanWork::Kernel(0), Some(name));
+        let time = self.timeline.run(place, modelled.estimate.ns, Some(holds));
+        if self.is_wanted {
+            self.add_span(place, time, SpanWork::Kernel(0), Some(name));
             let fresh = || KernelTotals::new(code.clone());
-            profiler.kernels.entry(name.clone()).or_insert_with(fresh).add(card, modelled);
+            self.kernels.entry(name.clone()).or_insert_with(fresh).add(card, modelled);
         }
     }
 
     /// Models a copy or a fill that writes at this address, and gives its time.
-    pub(super) fn model_transfer(
+    pub fn add_transfer(
         &mut self,
+        memory: &Memory,
         place: &Place,
         work: SpanWork,
         route: Route,
         to: u64,
     ) -> f64 {
-        let (card, profiler) = (self.card, &mut self.profiler);
+        let card = self.card;
         let (engine, bytes, counter) = match work {
             SpanWork::ToDevice(bytes) => (Engine::ToDevice, bytes, Some(Counter::BytesToDevice)),
             SpanWork::ToHost(bytes) => (Engine::ToHost, bytes, Some(Counter::BytesToHost)),
             SpanWork::OnDevice(bytes) => (Engine::Kernels, bytes, None),
             SpanWork::Kernel(_) => unreachable!("a launch is no transfer"),
         };
-        counter.inspect(|&counter| profiler.host_work[counter] += bytes as f64);
-        if let Some(buffer) = self.memory.at(to).filter(|_| counter != Some(Counter::BytesToHost)) {
-            profiler.cache.touch(card, buffer.id, bytes as f64);
+        counter.inspect(|&counter| self.host_work[counter] += bytes as f64);
+        if let Some(buffer) = memory.at(to).filter(|_| counter != Some(Counter::BytesToHost)) {
+            self.cache.touch(card, buffer.id, bytes as f64);
         }
         let ns = card.copy_ns(route, bytes);
-        let time = profiler.timeline.run(place, ns, Some((engine, ns)));
-        profiler.transfers_ns += ns;
-        profiler.add_span(place, time, work, None);
+        let time = self.timeline.run(place, ns, Some((engine, ns)));
+        self.transfers_ns += ns;
+        self.add_span(place, time, work, None);
         // The driver copies pageable memory itself, so even an asynchronous copy holds the host up.
-        if route == Route::Pageable && profiler.timeline.wait_for(&place.follows) {
-            profiler.host_work[Counter::Waits] += 1.0;
+        if route == Route::Pageable {
+            self.wait_for(&place.follows);
         }
         ns
     }
 
-    pub(super) fn report_profile(&mut self) -> Answer {
-        // A failed kernel did only a part of its work.
-        if !self.settings.profiles || self.sticky_error.is_some() {
-            return Ok(());
-        }
-        let Profiler { timeline, kernels, spans, later_spans, transfers_ns, host_work, .. } =
-            &self.profiler;
+    pub fn profile(&self, map: &SourceMap) -> Record {
+        let Profiler { timeline, kernels, spans, later_spans, transfers_ns, host_work, .. } = self;
         let mut work = host_work.clone();
         kernels.values().for_each(|kernel| work.add(&kernel.work, 1.0));
         let totals = Totals {
@@ -202,7 +242,7 @@ impl Runtime {
             transfers_ms: transfers_ns / NS_PER_MS,
             elapsed_ms: timeline.end / NS_PER_MS,
             counters: work.counters(|_, _| true),
-            is_cut_short: self.profiler.is_cut_short,
+            is_cut_short: self.is_cut_short,
         };
         let mut slowest: Vec<_> = kernels.iter().collect();
         slowest.sort_by(|one, other| other.1.ns.total_cmp(&one.1.ns));
@@ -213,7 +253,7 @@ impl Runtime {
             Some(Span { work: SpanWork::Kernel(index), ..*span })
         };
         let describe = |(rank, (name, kernel)): (usize, &(&Rc<str>, &KernelTotals))| {
-            kernel.profile(name, &self.settings.map, rank < MOST_KERNELS_WITH_LINES)
+            kernel.profile(name, map, rank < MOST_KERNELS_WITH_LINES)
         };
         let shown: Vec<Span> = spans.iter().filter_map(with_kernel).collect();
         let profile = Profile {
@@ -223,6 +263,6 @@ impl Runtime {
             timeline: shown,
             round_trips: self.round_trips.found(),
         };
-        Ok(self.record(&Record::Profile(Box::new(profile)))?)
+        Record::Profile(Box::new(profile))
     }
 }

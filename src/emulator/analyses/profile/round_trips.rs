@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use super::kernel_totals::NS_PER_MS;
+use super::NS_PER_MS;
 use crate::emulator::memory::Memory;
 use crate::evidence::RoundTrip;
 
@@ -16,8 +16,8 @@ const MOST_REPORTED: usize = 8;
 type Download = (u64, blake3::Hash, usize);
 
 #[derive(Default)]
-pub(super) struct RoundTrips {
-    /// They are kept by their addresses on the host.
+pub struct RoundTrips {
+    /// The latest copy to each address on the host.
     downloads: HashMap<u64, Download>,
     hashed_bytes: u64,
     /// A copy back whose bytes have not been compared yet: where they land, its site and its time.

@@ -1,0 +1,93 @@
+//! Turns what launches and copies did into the records of the trace.
+//!
+//! Each analysis owns its state, reads device memory without changing it, and returns its records
+//! to the API, which writes them. The checks of single accesses are in `interpret::inspect`.
+
+mod causes;
+mod coverage;
+pub mod dataflow;
+pub mod faults;
+mod kernel_log;
+pub mod profile;
+mod stream_races;
+mod unwritten;
+
+use self::coverage::Coverage;
+use self::dataflow::Dataflow;
+use self::faults::{FaultContext, Faults};
+use self::kernel_log::KernelLog;
+use self::profile::Profiler;
+use self::stream_races::StreamRaces;
+use self::unwritten::UnwrittenMemory;
+use super::Settings;
+use super::grid::LaunchOutcome;
+use super::launch::{LaunchKind, QueuedKernel, SeenLaunches};
+use super::memory::Memory;
+use crate::cuda::model::Card;
+use crate::evidence::Record;
+
+pub struct Analyses {
+    pub launches: SeenLaunches,
+    pub coverage: Coverage,
+    pub kernel_log: KernelLog,
+    pub faults: Faults,
+    pub dataflow: Dataflow,
+    pub unwritten: UnwrittenMemory,
+    pub stream_races: StreamRaces,
+    pub profiler: Profiler,
+}
+
+impl Analyses {
+    pub fn new(settings: &Settings, card: &'static Card) -> Analyses {
+        Analyses {
+            launches: SeenLaunches::default(),
+            coverage: Coverage::new(settings.check_budget.into()),
+            kernel_log: KernelLog::default(),
+            faults: Faults::default(),
+            dataflow: Dataflow::default(),
+            unwritten: UnwrittenMemory::default(),
+            stream_races: StreamRaces::default(),
+            profiler: Profiler::new(settings, card),
+        }
+    }
+
+    /// Shows a launch that has ended to each analysis that looks for mistakes.
+    pub fn study_launch(
+        &mut self,
+        queued: &QueuedKernel,
+        kind: LaunchKind,
+        outcome: &LaunchOutcome,
+        memory: &Memory,
+        Settings { map, inspects, .. }: &Settings,
+    ) -> Vec<Record> {
+        let mut records =
+            Vec::from_iter(self.kernel_log.add_activity(&queued.name, outcome.activity));
+        self.kernel_log.add_traffic(queued, outcome, map);
+        let context = FaultContext { queued, memory, map, dataflow: &self.dataflow };
+        records.extend(self.faults.add_launch(&context, &outcome.found));
+        if *inspects {
+            self.dataflow.add_launch(queued, outcome, memory, map);
+            if outcome.inspected < outcome.ticks {
+                self.dataflow.add_unchecked(&queued.name, outcome.used, kind, memory);
+            }
+            records.extend(self.stream_races.add_launch(queued, &outcome.usage, memory, map));
+        }
+        let context = FaultContext { queued, memory, map, dataflow: &self.dataflow };
+        records.extend(self.unwritten.add_launch(&context, outcome, &self.faults));
+        records
+    }
+
+    /// The records that hold only for a run in which all the work was done.
+    pub fn study_whole_run(&mut self, memory: &Memory, settings: &Settings) -> Vec<Record> {
+        let dataflow = std::mem::take(&mut self.dataflow);
+        // After a fault, results go missing because of that fault.
+        let mut records = if self.faults.any() { Vec::new() } else { dataflow.into_notes(memory) };
+        records.extend(settings.profiles.then(|| self.profiler.profile(&settings.map)));
+        records
+    }
+
+    /// The records that sum up all the launches, which are written however the run ends.
+    pub fn totals(&mut self) -> Vec<Record> {
+        self.kernel_log.take_traffic().chain(self.coverage.sampled()).collect()
+    }
+}

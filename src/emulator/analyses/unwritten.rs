@@ -1,0 +1,142 @@
+//! Notes the first use of each piece of unwritten memory. The grader then finds out whether its
+//! contents matter, by running the program again with that memory filled.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use rustc_hash::FxBuildHasher;
+
+use super::faults::{FaultContext, Faults};
+use crate::emulator::grid::LaunchOutcome;
+use crate::emulator::interpret::inspect::UnwrittenPlace;
+use crate::emulator::memory::{Allocation, Memory, Origin};
+use crate::emulator::routines::Strided;
+use crate::evidence::{
+    FreshMemory, KernelFault, Object, Reader, Record, Space, Target, UnwrittenUse,
+};
+
+const MOST_USES: usize = 256;
+const MOST_COPIES: usize = 10_000;
+
+#[derive(Default)]
+pub struct UnwrittenMemory {
+    used: Vec<FreshMemory>,
+    copies_to_host: usize,
+}
+
+fn memory_of(allocation: &Allocation) -> Option<FreshMemory> {
+    match allocation.origin {
+        Origin::Call { site, .. } => Some(FreshMemory::Allocations(site)),
+        Origin::Variable { .. } | Origin::Runtime => None,
+    }
+}
+
+impl UnwrittenMemory {
+    /// After a fault in a kernel nothing is noted, since the fault may be why memory is unwritten.
+    fn is_wanted(&self, fresh: &FreshMemory, faults: &Faults) -> bool {
+        !faults.any() && self.used.len() < MOST_USES && !self.used.contains(fresh)
+    }
+
+    fn note(&mut self, memory: FreshMemory, reader: Reader, is_doubtful: bool) -> Record {
+        self.used.push(memory.clone());
+        Record::UnwrittenUse(Box::new(UnwrittenUse { memory, reader, is_doubtful }))
+    }
+
+    pub fn add_launch(
+        &mut self,
+        context: &FaultContext,
+        outcome: &LaunchOutcome,
+        faults: &Faults,
+    ) -> Vec<Record> {
+        let kernel = || context.queued.name.to_string();
+        let mut reads: Vec<_> = outcome.unwritten_reads.iter().collect();
+        reads.sort_by_key(|(_, found)| found.thread.block);
+        let record = |(place, found): &(UnwrittenPlace, _)| {
+            let (fresh, is_doubtful) = match *place {
+                UnwrittenPlace::Shared(variable) => {
+                    (FreshMemory::Shared { kernel: kernel(), variable }, false)
+                }
+                UnwrittenPlace::AbsentLane => {
+                    (FreshMemory::AbsentLanes { kernel: kernel() }, false)
+                }
+                UnwrittenPlace::Global(id) => {
+                    let allocation = context.memory.allocation(id);
+                    (memory_of(allocation)?, allocation.is_host_visible())
+                }
+            };
+            let read = self.is_wanted(&fresh, faults).then(|| context.describe(found))?;
+            // CUB's kernels know which of their own lanes and shared words hold values.
+            let matters =
+                !read.access.site.in_library || matches!(place, UnwrittenPlace::Global(_));
+            matters.then(|| self.note(fresh, Reader::Kernel(read), is_doubtful))
+        };
+        reads.into_iter().filter_map(record).collect()
+    }
+
+    /// Looks at what a library is about to read. `describe` is given an unwritten element.
+    pub fn add_library_input(
+        &mut self,
+        input: &Strided,
+        memory: &Memory,
+        faults: &Faults,
+        describe: impl Fn(Range<u64>) -> KernelFault,
+    ) -> Option<Record> {
+        let is_followed = |allocation: &&Allocation| {
+            !allocation.is_initialized()
+                && memory_of(allocation).is_some_and(|fresh| self.is_wanted(&fresh, faults))
+        };
+        input.starts.iter().find_map(|&start| memory.at(start).filter(is_followed))?;
+        let width = input.element_bytes();
+        let (allocation, element) = input.pieces().find_map(|piece| {
+            let allocation = memory.at(piece.start).filter(is_followed)?;
+            let Range { start, end } = allocation.longest_unwritten(piece)?;
+            let mut elements =
+                (start..end).step_by(width as usize).map(|at| at..end.min(at + width));
+            let is_unwritten =
+                |element: &Range<u64>| !memory.host_has_written(allocation, element.clone());
+            Some((allocation, elements.find(is_unwritten)?))
+        })?;
+        let reader = Reader::Kernel(describe(element));
+        Some(self.note(memory_of(allocation)?, reader, allocation.is_host_visible()))
+    }
+
+    /// Looks at one row that the copy at this site is about to read.
+    pub fn add_copied_row(
+        &mut self,
+        row: Range<u64>,
+        site: usize,
+        memory: &Memory,
+        faults: &Faults,
+    ) -> Option<Record> {
+        let found = memory.at(row.start).filter(|found| found.space == Space::Device);
+        let allocation = found.filter(|found| !found.is_initialized())?;
+        let fresh = memory_of(allocation).filter(|fresh| self.is_wanted(fresh, faults))?;
+        let FreshMemory::Allocations(allocated_at) = fresh else { return None };
+        let unwritten = allocation.longest_unwritten(row)?;
+        let target = Target {
+            object: Object::Allocation { site: allocated_at, is_freed: false },
+            offset: (unwritten.start - allocation.range.start) as i64,
+            bytes: allocation.range.end - allocation.range.start,
+            element_bytes: unwritten.end - unwritten.start,
+        };
+        Some(self.note(fresh, Reader::Copy { site, target }, false))
+    }
+
+    /// Notes memory that the host may read where we cannot see it.
+    pub fn add_unseen(&mut self, fresh: FreshMemory, faults: &Faults) -> Option<Record> {
+        self.is_wanted(&fresh, faults).then(|| self.note(fresh, Reader::Unseen, false))
+    }
+
+    /// Hashes a copy to the host, so that the grader can tell which copy a filling changed.
+    pub fn digest_copy(
+        &mut self,
+        rows: impl Iterator<Item = Range<u64>>,
+        site: usize,
+        memory: &Memory,
+    ) -> Option<Record> {
+        self.copies_to_host += 1;
+        let add = |digest, row| FxBuildHasher.hash_one((digest, memory.bytes(row)));
+        (self.copies_to_host <= MOST_COPIES)
+            .then(|| Record::CopyToHost { site, digest: rows.fold(0, add) })
+    }
+}
