@@ -75,7 +75,7 @@ impl Multiprocessor {
     }
 
     /// The most that a block can have, once it has asked for more than the usual 48 KiB.
-    pub fn most_block_shared_bytes(&self) -> u64 {
+    pub fn max_block_shared_bytes(&self) -> u64 {
         self.shared_bytes - self.reserved_shared_bytes
     }
 

@@ -10,7 +10,7 @@ use super::ir::code::KernelCode;
 use crate::evidence::ordering::{Frontier, Ticket};
 use crate::shim::protocol::LaunchKernel;
 
-const MOST_REMEMBERED: usize = 1 << 16;
+const MAX_HASHES_PER_KERNEL: usize = 1 << 16;
 
 /// A launch that has been checked and queued.
 pub struct QueuedKernel {
@@ -74,7 +74,7 @@ impl SeenLaunches {
             [true, false] => LaunchKind::NewArguments,
             [true, true] => LaunchKind::Repeat,
         };
-        if seen.len() < MOST_REMEMBERED {
+        if seen.len() < MAX_HASHES_PER_KERNEL {
             seen.extend(hashes);
         }
         kind

@@ -14,7 +14,7 @@ use memmap2::{MmapMut, MmapOptions, UncheckedAdvice};
 use crate::evidence::{Filler, Space};
 use crate::shim::protocol::{MEMORY_BASE as BASE, MEMORY_BYTES as SIZE};
 
-/// The bytes that one `u128` of flags stands for.
+/// Memory is tracked in lines of this many bytes, so that a `u128` has one bit for each byte.
 pub const LINE: u64 = 128;
 
 pub const CHUNK: u64 = 2 << 20;
@@ -38,7 +38,7 @@ pub enum Origin {
         name: String,
         is_constant: bool,
     },
-    /// Ours, such as the heap of a kernel's `malloc`.
+    /// The emulator allocated it for itself, as it does the heap of a kernel's `malloc`.
     Runtime,
 }
 
@@ -65,7 +65,7 @@ impl Allocation {
         matches!(self.origin, Origin::Variable { is_constant: true, .. })
     }
 
-    /// Also true of memory that is not followed, such as pinned memory and variables.
+    /// Whether every byte has been written. Pinned memory and variables always count as written.
     pub fn is_initialized(&self) -> bool {
         self.unwritten_bytes == 0
     }
@@ -321,7 +321,8 @@ impl Memory {
         (&self.mapping, &self.owners, &self.extents)
     }
 
-    /// While this stays the same, only the host can have changed the allocation.
+    /// A number that changes whenever the device writes to the allocation. The host's writes do not
+    /// change it.
     pub fn version(&self, id: usize) -> u64 {
         self.versions[id % 64]
     }

@@ -4,7 +4,7 @@ use half::{bf16, f16};
 
 use crate::cuda::ptx::Type;
 
-/// The bits may have anything above them.
+/// The number that these bits encode. Bits above the type's width are ignored.
 #[inline(always)]
 pub fn value(kind: Type, bits: u64) -> f64 {
     match kind {

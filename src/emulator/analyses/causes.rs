@@ -10,11 +10,11 @@ use crate::evidence::{FaultCause, FaultKind};
 use crate::shim::protocol::{MEMORY_BASE, MEMORY_BYTES};
 
 /// An access is taken to have come from a pointer that is at most this far before it.
-const FURTHEST_OFFSET: u64 = 1 << 28;
+const MAX_OFFSET: u64 = 1 << 28;
 /// Only the start of each buffer is searched for that pointer.
-const SEARCHED_BYTES: u64 = 1 << 20;
+const MAX_SEARCHED_BYTES: u64 = 1 << 20;
 /// Smaller numbers are sizes and counts. Programs are loaded above this address.
-const LEAST_POINTER: u64 = 1 << 32;
+const MIN_POINTER: u64 = 1 << 32;
 /// An index this negative can come only from 32-bit overflow.
 const OVERFLOWED: std::ops::RangeInclusive<i64> = -(1 << 31)..=-(1 << 24);
 
@@ -73,9 +73,9 @@ impl FaultContext<'_> {
         }
         let window = address - address % WINDOW_BYTES;
         let is_on_chip = [SHARED_WINDOW, LOCAL_WINDOW].contains(&window);
-        let least = if is_on_chip { window } else { LEAST_POINTER };
+        let least = if is_on_chip { window } else { MIN_POINTER };
         let distance = |word: u64| {
-            address.checked_sub(word).filter(|&offset| word >= least && offset < FURTHEST_OFFSET)
+            address.checked_sub(word).filter(|&offset| word >= least && offset < MAX_OFFSET)
         };
         let mut found: Vec<(u64, FaultCause)> = Vec::new();
         for (argument, word) in argument_words(self.queued).filter(|_| !is_on_chip) {
@@ -84,7 +84,8 @@ impl FaultContext<'_> {
         }
         for (&id, buffer) in &self.dataflow.buffers {
             let range = self.memory.allocation(id).range.clone();
-            let bytes = self.memory.bytes(range.start..range.end.min(range.start + SEARCHED_BYTES));
+            let bytes =
+                self.memory.bytes(range.start..range.end.min(range.start + MAX_SEARCHED_BYTES));
             let words = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
             let nearest =
                 words.zip((0..).step_by(8)).filter_map(|(word, at)| Some((distance(word)?, at)));

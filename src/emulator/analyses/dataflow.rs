@@ -12,8 +12,8 @@ use crate::emulator::launch::{LaunchKind, QueuedKernel};
 use crate::emulator::memory::{Allocation, AllocationSet, Memory, Origin};
 use crate::evidence::{Activity, BufferNote, GridSlip, Oddity, Record, Site, Space};
 
-const MOST_NOTES: usize = 32;
-const MOST_BUFFERS: usize = 4096;
+const MAX_NOTES: usize = 32;
+const MAX_BUFFERS: usize = 4096;
 
 #[derive(Clone)]
 pub struct Writer {
@@ -66,7 +66,7 @@ pub struct Dataflow {
 
 impl Dataflow {
     fn buffer(&mut self, id: usize) -> Option<&mut Buffer> {
-        self.is_lost |= self.buffers.len() >= MOST_BUFFERS;
+        self.is_lost |= self.buffers.len() >= MAX_BUFFERS;
         (!self.is_lost).then(|| self.buffers.entry(id).or_default())
     }
 
@@ -150,7 +150,7 @@ impl Dataflow {
         }
     }
 
-    /// Gives the id and the start of the allocation that the rows are in, and notes its pitch.
+    /// Returns the id and the start of the allocation that the rows are in, and notes its pitch.
     fn locate_rows(&mut self, memory: &Memory, rows: &Rows) -> Option<(usize, u64)> {
         let allocation = memory.at(rows.start)?;
         let Range { start, end } = allocation.range;
@@ -205,7 +205,7 @@ impl Dataflow {
                 }
             }
         }
-        notes.into_iter().take(MOST_NOTES).map(Record::BufferNote).collect()
+        notes.into_iter().take(MAX_NOTES).map(Record::BufferNote).collect()
     }
 }
 

@@ -2,6 +2,8 @@
 //!
 //! Each analysis owns its state, reads device memory without changing it, and returns its records
 //! to the API, which writes them. The checks of single accesses are in `interpret::inspect`.
+//!
+//! The "site" of a launch, a copy or an allocation is the trace's number for its call stack.
 
 mod causes;
 mod coverage;

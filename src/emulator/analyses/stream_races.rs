@@ -17,9 +17,9 @@ use crate::emulator::memory::Memory;
 use crate::evidence::ordering::Ticket;
 use crate::evidence::{Fault, LaunchAccess, Record, StreamRace};
 
-const MOST_LINES: usize = 1 << 18;
+const MAX_LINES: usize = 1 << 18;
 /// Of each line's uses, only the latest few are kept.
-const MOST_USES_OF_A_LINE: usize = 4;
+const MAX_USES_OF_A_LINE: usize = 4;
 
 struct Finished {
     ticket: Ticket,
@@ -57,7 +57,7 @@ impl StreamRaces {
         self.lines = FxHashMap::default();
     }
 
-    /// Adds a launch's uses. Gives the lowest address at which it races, and the two uses there.
+    /// Adds a launch's uses. Returns the lowest address at which it races, and the two uses there.
     fn add_uses(&mut self, queued: &QueuedKernel, usage: &Usage) -> Option<(u64, [PastUse; 2])> {
         let Precedence { ticket, follows, already_run, .. } = &queued.precedence;
         let (name, code, site) = (queued.name.clone(), queued.code.clone(), queued.site);
@@ -74,7 +74,7 @@ impl StreamRaces {
                 site,
                 is_write,
             });
-            if self.lines.len() >= MOST_LINES && !self.lines.contains_key(&address) {
+            if self.lines.len() >= MAX_LINES && !self.lines.contains_key(&address) {
                 continue;
             }
             let past = self.lines.entry(address).or_default();
@@ -91,7 +91,7 @@ impl StreamRaces {
                         first = Some((at, [other.clone(), own.clone()]));
                     }
                 }
-                past.drain(..(past.len() + 1).saturating_sub(MOST_USES_OF_A_LINE));
+                past.drain(..(past.len() + 1).saturating_sub(MAX_USES_OF_A_LINE));
                 past.push(own);
             }
         }

@@ -15,8 +15,8 @@ use crate::evidence::{
     FreshMemory, KernelFault, Object, Reader, Record, Space, Target, UnwrittenUse,
 };
 
-const MOST_USES: usize = 256;
-const MOST_COPIES: usize = 10_000;
+const MAX_USES: usize = 256;
+const MAX_COPIES: usize = 10_000;
 
 #[derive(Default)]
 pub struct UnwrittenMemory {
@@ -34,7 +34,7 @@ fn memory_of(allocation: &Allocation) -> Option<FreshMemory> {
 impl UnwrittenMemory {
     /// After a fault in a kernel nothing is noted, since the fault may be why memory is unwritten.
     fn is_wanted(&self, fresh: &FreshMemory, faults: &Faults) -> bool {
-        !faults.any() && self.used.len() < MOST_USES && !self.used.contains(fresh)
+        !faults.any() && self.used.len() < MAX_USES && !self.used.contains(fresh)
     }
 
     fn note(&mut self, memory: FreshMemory, reader: Reader, is_doubtful: bool) -> Record {
@@ -136,7 +136,7 @@ impl UnwrittenMemory {
     ) -> Option<Record> {
         self.copies_to_host += 1;
         let add = |digest, row| FxBuildHasher.hash_one((digest, memory.bytes(row)));
-        (self.copies_to_host <= MOST_COPIES)
+        (self.copies_to_host <= MAX_COPIES)
             .then(|| Record::CopyToHost { site, digest: rows.fold(0, add) })
     }
 }

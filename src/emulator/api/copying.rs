@@ -163,7 +163,7 @@ impl Runtime {
     where
         Runtime: Handler<M>,
     {
-        // The budget ends a long run of other slices. Empty ones cost nothing, and are all alike.
+        // Empty slices cost nothing, so no budget would end a long run of them. One stands for all.
         let distinct = if are_empty { slices.min(1) } else { slices };
         for succeeded in 0..distinct {
             match self.check_health().and_then(|()| self.handle(next_slice())) {
@@ -206,7 +206,7 @@ impl Runtime {
         Ok(Transfer { to, from, row_bytes, rows })
     }
 
-    /// Gives the address at which this many bytes are copied.
+    /// Returns the address at which this many bytes are copied.
     fn resolve_symbol(&self, given: &CopyAddress, bytes: u64) -> Answer<u64> {
         let Some(offset) = given.symbol_offset else { return Ok(given.address) };
         let variable = self.registry.variable(given.address, &self.memory)?;

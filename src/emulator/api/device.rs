@@ -16,7 +16,7 @@ use crate::shim::protocol::{
 pub(super) const CARD_MEMORY_BYTES: u64 = 16 << 30;
 
 /// The highest `cudaDeviceAttr` that the device accepts.
-const LAST_ATTRIBUTE: u32 = 160;
+const MAX_ATTRIBUTE: u32 = 160;
 
 /// The numbers of `cudaLimitStackSize` and `cudaLimitMallocHeapSize`.
 pub(super) const STACK_LIMIT: u32 = 0;
@@ -24,13 +24,13 @@ pub(super) const HEAP_LIMIT: u32 = 2;
 /// Indexed by `cudaLimit`: the stack, the `printf` buffer, the heap, the depth of nested launches,
 /// the number of pending launches, and two settings of the L2 cache.
 const DEFAULT_LIMITS: [u64; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
-const MOST_HEAP_BYTES: u64 = 2 << 30;
+const MAX_HEAP_BYTES: u64 = 2 << 30;
 
 impl Handler<DescribeDevice> for Runtime {
     const WORKS_AFTER_KERNEL_FAILURE: bool = true;
 
     fn handle(&mut self, _: DescribeDevice) -> Answer<DeviceModel> {
-        let values = (0..=LAST_ATTRIBUTE).map(|attribute| Some(self.attribute(attribute)? as u32));
+        let values = (0..=MAX_ATTRIBUTE).map(|attribute| Some(self.attribute(attribute)? as u32));
         Ok(DeviceModel { memory_bytes: CARD_MEMORY_BYTES, attributes: values.collect() })
     }
 }
@@ -44,7 +44,7 @@ impl Handler<GetDeviceLimit> for Runtime {
 impl Handler<SetDeviceLimit> for Runtime {
     fn handle(&mut self, SetDeviceLimit { limit, value }: SetDeviceLimit) -> Answer {
         self.limit(limit)?;
-        if limit == HEAP_LIMIT && value > MOST_HEAP_BYTES {
+        if limit == HEAP_LIMIT && value > MAX_HEAP_BYTES {
             return Err(unsupported("a heap this large"));
         }
         self.limits.insert(limit, value);
@@ -68,7 +68,7 @@ impl Handler<ResetDevice> for Runtime {
     }
 }
 
-/// No handler is reached after a kernel has failed, so nothing is left to check here.
+/// After a kernel fails, `receive` returns its error without calling this.
 impl Handler<CheckHealth> for Runtime {
     fn handle(&mut self, _: CheckHealth) -> Answer {
         Ok(())
@@ -86,13 +86,13 @@ impl Runtime {
         Multiprocessor::of(Arch(self.settings.arch))
     }
 
-    /// Gives the value of a `cudaLimit`, or fails if there is no such limit.
+    /// Returns the value of a `cudaLimit`, or fails if there is no such limit.
     pub(super) fn limit(&self, limit: u32) -> Answer<u64> {
         let default = DEFAULT_LIMITS.get(limit as usize).ok_or(Status::INVALID_VALUE)?;
         Ok(*self.limits.get(&limit).unwrap_or(default))
     }
 
-    /// Gives the value of a `cudaDeviceAttr`, or `None` if there is no such attribute.
+    /// Returns the value of a `cudaDeviceAttr`, or `None` if there is no such attribute.
     fn attribute(&self, attribute: u32) -> Option<u64> {
         let multiprocessor = self.multiprocessor();
         Some(match attribute {
@@ -121,7 +121,7 @@ impl Runtime {
             75 => u64::from(self.settings.arch / 10),
             76 => u64::from(self.settings.arch % 10),
             81 => multiprocessor.shared_bytes,
-            97 => multiprocessor.most_block_shared_bytes(),
+            97 => multiprocessor.max_block_shared_bytes(),
             106 => multiprocessor.blocks,
             111 => multiprocessor.reserved_shared_bytes,
             // The card has overlapped copies, mapped host memory, concurrent kernels, unified
@@ -129,7 +129,7 @@ impl Runtime {
             // cooperative launches, `cudaHostRegister` and memory pools.
             15 | 19 | 31 | 41 | 78..=80 | 83 | 89 | 95 | 99 | 115 => 1,
             // The model has no figure for the rest, and 0 also stands for a missing feature.
-            17..=LAST_ATTRIBUTE => 0,
+            17..=MAX_ATTRIBUTE => 0,
             _ => return None,
         })
     }

@@ -4,7 +4,7 @@
 use std::sync::Mutex;
 
 use super::execution::Shortfall;
-use super::kernels::MOST_PARAMETER_BYTES;
+use super::kernels::MAX_PARAMETER_BYTES;
 use super::registered::Mirror;
 use super::{Answer, CallFailure, Runtime};
 use crate::cuda::model::Place;
@@ -69,10 +69,10 @@ impl Runtime {
         let start = known
             .map_or_else(|| self.allocate(Origin::Runtime, Space::Device, ARGUMENT_MEMORY), Ok)?;
         self.argument_memory = Some(start);
-        let most_bytes = self.registry.most_parameter_bytes.min(MOST_PARAMETER_BYTES as u64);
+        let max_bytes = self.registry.max_parameter_bytes.min(MAX_PARAMETER_BYTES as u64);
         let memory = self.memory.bytes_mut(start..start + ARGUMENT_MEMORY);
         let test = |launch: &ChildLaunch| is_possible_shape(launch.grid, launch.block);
-        self.children = Mutex::new(Children::new(start, memory, most_bytes, test));
+        self.children = Mutex::new(Children::new(start, memory, max_bytes, test));
         Ok(())
     }
 
@@ -88,7 +88,7 @@ impl Runtime {
             LaunchKernel { stub, grid, block, shared_bytes, stream, cooperative: false, arguments };
         let (resident_blocks, code) = self.prepare_kernel(&launch)?;
         let bytes =
-            code.main().parameters.last().map_or(0, |last| last.end).min(MOST_PARAMETER_BYTES);
+            code.main().parameters.last().map_or(0, |last| last.end).min(MAX_PARAMETER_BYTES);
         let bytes = bytes.next_multiple_of(16) as u64;
         Ok(QueuedKernel {
             name: self.registry.kernel(stub)?.name.clone(),

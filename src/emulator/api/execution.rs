@@ -96,8 +96,8 @@ impl Runtime {
         if !can_be_replayed {
             return self.execute(queued, allowance, counts, watches);
         }
-        let is_searched = allowance > Ticks(0) || counts.is_some();
-        match self.replays.look_up(queued, is_searched, &mut self.memory) {
+        let is_examined = allowance > Ticks(0) || counts.is_some();
+        match self.replays.look_up(queued, is_examined, &mut self.memory) {
             Lookup::Replayed(outcome) => {
                 let stop = self.budget.spend(outcome.longest_warp, outcome.cost).err();
                 Ok(LaunchOutcome { stop, ..*outcome })

@@ -14,9 +14,9 @@ use crate::shim::protocol::{
     ConfigureKernel, CountResidentBlocks, DescribeKernel, KernelAttributes, LaunchKernel,
 };
 
-pub(super) const MOST_PARAMETER_BYTES: usize = 32 << 10;
+pub(super) const MAX_PARAMETER_BYTES: usize = 32 << 10;
 /// With no more managed allocations than this, a kernel is assumed to reach all of them.
-const FEW_MANAGED: usize = 64;
+const MAX_ASSUMED_MANAGED: usize = 64;
 
 impl Handler<LaunchKernel> for Runtime {
     fn handle(&mut self, launch: LaunchKernel) -> Answer {
@@ -56,7 +56,7 @@ impl Handler<LaunchKernel> for Runtime {
 /// Spreads the arguments that the shim packed together over the kernel's parameters.
 fn place_arguments(mut arguments: &[u8], places: &[Range<usize>]) -> Answer<Vec<u8>> {
     let end = places.last().map_or(0, |last| last.end);
-    require(end <= MOST_PARAMETER_BYTES, Status::INVALID_VALUE)?;
+    require(end <= MAX_PARAMETER_BYTES, Status::INVALID_VALUE)?;
     // The end is padded, since nvcc may load a struct's last field with the bytes after it.
     let mut parameters = vec![0; end.next_multiple_of(16)];
     for place in places {
@@ -72,12 +72,12 @@ impl Handler<DescribeKernel> for Runtime {
         let multiprocessor = self.multiprocessor();
         let kernel = self.registry.kernel(stub)?;
         let fits = |threads: &u64| multiprocessor.resident_blocks(kernel.demand(*threads, 0)) > 0;
-        let most_threads = (1..=kernel.most_threads.min(MAX_BLOCK_THREADS)).rev().find(fits);
+        let max_threads = (1..=kernel.max_threads.min(MAX_BLOCK_THREADS)).rev().find(fits);
         Ok(KernelAttributes {
             registers: kernel.resources.registers,
             shared_bytes: kernel.resources.shared_bytes,
             local_bytes: kernel.resources.stack_bytes,
-            most_threads: most_threads.unwrap_or(0),
+            most_threads: max_threads.unwrap_or(0),
             most_dynamic_shared_bytes: kernel.dynamic_shared_limit(),
             arch: self.settings.arch,
         })
@@ -86,11 +86,11 @@ impl Handler<DescribeKernel> for Runtime {
 
 impl Handler<ConfigureKernel> for Runtime {
     fn handle(&mut self, message: ConfigureKernel) -> Answer {
-        let available = self.multiprocessor().most_block_shared_bytes();
+        let available = self.multiprocessor().max_block_shared_bytes();
         let kernel = self.registry.kernel(message.stub)?;
         if let Some(bytes) = message.most_dynamic_shared_bytes.map(u64::from) {
             require(bytes + kernel.resources.shared_bytes <= available, Status::INVALID_VALUE)?;
-            kernel.most_dynamic_shared = Some(bytes);
+            kernel.max_dynamic_shared = Some(bytes);
         }
         Ok(())
     }
@@ -111,7 +111,8 @@ impl Handler<CountResidentBlocks> for Runtime {
 }
 
 impl Runtime {
-    /// Checks a launch and compiles its kernel. It also gives what [`Runtime::check_shape`] does.
+    /// Checks a launch and compiles its kernel. Also returns how many of its blocks can be
+    /// resident.
     pub(super) fn prepare_kernel(
         &mut self,
         launch: &LaunchKernel,
@@ -123,7 +124,7 @@ impl Runtime {
         Ok((resident_blocks, code))
     }
 
-    /// Fails unless the modelled card could make this launch. Gives how many of its blocks the
+    /// Fails unless the modelled card could make this launch. Returns how many of its blocks the
     /// card holds at once.
     fn check_shape(&mut self, launch: &LaunchKernel) -> Answer<u64> {
         let (multiprocessor, multiprocessors) = (self.multiprocessor(), self.card.multiprocessors);
@@ -131,7 +132,7 @@ impl Runtime {
         require(is_possible_shape(launch.grid, launch.block), Status::INVALID_VALUE)?;
         let volume = |sides: [u32; 3]| sides.into_iter().map(u64::from).product::<u64>();
         let threads = volume(launch.block);
-        require(threads <= kernel.most_threads, Status::INVALID_VALUE)?;
+        require(threads <= kernel.max_threads, Status::INVALID_VALUE)?;
         require(launch.shared_bytes <= kernel.dynamic_shared_limit(), Status::INVALID_VALUE)?;
         let resident = multiprocessors
             * multiprocessor.resident_blocks(kernel.demand(threads, launch.shared_bytes));
@@ -143,8 +144,8 @@ impl Runtime {
     /// The memory that both the host and this kernel can use. That is what its parameters point
     /// into, and all managed memory if there is little, since a struct there may point to more.
     pub(super) fn reachable_by_host(&self, parameters: &[u8]) -> Vec<Range<u64>> {
-        let managed: Vec<_> = self.memory.managed().take(FEW_MANAGED + 1).collect();
-        let few = if managed.len() <= FEW_MANAGED { managed } else { Vec::new() };
+        let managed: Vec<_> = self.memory.managed().take(MAX_ASSUMED_MANAGED + 1).collect();
+        let few = if managed.len() <= MAX_ASSUMED_MANAGED { managed } else { Vec::new() };
         let mut ranges: Vec<_> = self
             .memory
             .pointed_at(parameters)

@@ -12,17 +12,17 @@ use crate::emulator::interpret::{SharedLayout, Watches};
 use crate::emulator::launch::LaunchKind;
 use crate::emulator::memory::{AllocationSet, Memory, Origin};
 use crate::emulator::numbers;
-use crate::emulator::routines::{MOST_POINTS, Strided, Use};
+use crate::emulator::routines::{MAX_POINTS, Strided, Use};
 use crate::evidence::{FaultCause, FaultKind, KernelFault, Site, Space, Status, ThreadAccess};
 use crate::shim::protocol::{Axis, CallLibrary, Element, LibraryOperand, ReserveStaging, Routine};
 
-const LONGEST_BATCH: u64 = 1 << 24;
-/// Before more than this is staged, the work that holds earlier staging is done.
-const SMALL_STAGING: u64 = 1 << 20;
+const MAX_BATCH: u64 = 1 << 24;
+/// Before a larger staging buffer is reserved, queued work is run so that it frees its own.
+const MAX_QUEUED_STAGING_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Libraries {
-    /// Where a result for the host is put.
+    /// The address at which a routine leaves a number that is returned to the host.
     result_cell: Option<u64>,
     /// The last call, and the versions that it left its allocations with.
     last: Option<(CallLibrary, Vec<u64>)>,
@@ -71,7 +71,7 @@ impl Used<'_> {
 impl Handler<ReserveStaging> for Runtime {
     fn handle(&mut self, ReserveStaging { bytes }: ReserveStaging) -> Answer<u64> {
         require(bytes <= self.settings.memory_limit, Status::OUT_OF_MEMORY)?;
-        if bytes > SMALL_STAGING {
+        if bytes > MAX_QUEUED_STAGING_BYTES {
             self.run_where(|_| true)?;
         }
         self.allocate(Origin::Runtime, Space::Pinned, bytes)
@@ -84,8 +84,7 @@ impl Handler<CallLibrary> for Runtime {
         let is_transform = matches!(call.routine, Routine::Forward | Routine::Inverse);
         for operand in &call.operands {
             let batch = operand.axes[0].length;
-            if batch > LONGEST_BATCH
-                || (is_transform && operand.elements() > MOST_POINTS * batch as f64)
+            if batch > MAX_BATCH || (is_transform && operand.elements() > MAX_POINTS * batch as f64)
             {
                 return Err(unsupported(format!("a call of `{}` this large", call.function)));
             } else if self.registered.holds(operand.address) {
@@ -111,7 +110,7 @@ impl Handler<CallLibrary> for Runtime {
 }
 
 impl Runtime {
-    /// Gives the index of the first watch that the call touched.
+    /// Returns the index of the first watch that the call touched.
     pub(super) fn run_library(
         &mut self,
         call: &CallLibrary,
@@ -184,7 +183,8 @@ impl Runtime {
         Ok(in_use().find_map(touched))
     }
 
-    /// While these stay the same, so do the operands. The host's own writes would not show.
+    /// The versions of the operands' allocations, which change whenever the device writes to them.
+    /// There are none if the host could write to an operand unseen.
     fn versions(&self, call: &CallLibrary) -> Option<Vec<u64>> {
         let version = |operand: &LibraryOperand| {
             let allocation = self.memory.at(operand.address).filter(|_| !operand.is_list)?;
@@ -193,7 +193,7 @@ impl Runtime {
         call.operands.iter().filter(|operand| operand.on_host.is_none()).map(version).collect()
     }
 
-    /// Gives `None` after reporting an operand that is not all in one allocation.
+    /// Returns `None` after reporting an operand that is not all in one allocation.
     fn check_operands<'a>(
         &mut self,
         call: &'a CallLibrary,

@@ -22,8 +22,8 @@ use crate::shim::protocol::{
 };
 
 /// A real launch queue is about this deep, and blocks the host when full.
-const DEEPEST_QUEUE: usize = 1024;
-const MOST_WATCHES: usize = 4096;
+const MAX_QUEUE_DEPTH: usize = 1024;
+const MAX_WATCHES: usize = 4096;
 /// Recording an event takes time, so that two events in a row are a positive time apart.
 const EVENT_NS: f64 = 1000.0;
 
@@ -95,14 +95,14 @@ impl WorkQueue {
 impl QueueEntry {
     fn watch(&mut self, range: Range<u64>, user: User, site: usize) {
         let was_written = matches!(user, User::HostWrite | User::CopyIn);
-        if self.watches.len() < MOST_WATCHES {
+        if self.watches.len() < MAX_WATCHES {
             self.watches.push((Watch { range, was_written }, user, site));
         }
     }
 
     /// Watches the memory of a copy that could run at the same time as this kernel.
     fn watch_copy(&mut self, copy: &Transfer, site: usize) {
-        let room = MOST_WATCHES - self.watches.len();
+        let room = MAX_WATCHES - self.watches.len();
         copy.device_uses().take(room).for_each(|(range, user)| self.watch(range, user, site));
     }
 }
@@ -182,7 +182,7 @@ impl Runtime {
             }
         }
         self.queue.waiting.push_back(new);
-        if self.queue.waiting.len() > DEEPEST_QUEUE {
+        if self.queue.waiting.len() > MAX_QUEUE_DEPTH {
             let oldest = self.queue.waiting.pop_front();
             self.run_entries(oldest.into_iter().collect())?;
         }

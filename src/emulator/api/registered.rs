@@ -21,9 +21,10 @@ struct Registration {
 
 #[derive(Default)]
 pub(super) struct Registered {
-    /// By their starts.
+    /// Each registered range, by its address on the host.
     ranges: BTreeMap<u64, Registration>,
-    /// The mirror that was last given up. The shim may still have been copying from it.
+    /// The mirror of the range that was last unregistered. It is freed later, since the shim may
+    /// still be copying from it.
     retired: Option<usize>,
     /// The program is ending, so its memory may be gone.
     pub is_abandoned: bool,

@@ -29,9 +29,9 @@ pub(super) struct RegisteredKernel {
     /// A kernel is compiled when it is first launched.
     code: Option<Rc<KernelCode>>,
     pub resources: Kernel,
-    pub most_threads: u64,
+    pub max_threads: u64,
     /// Present once the program has set it with `cudaFuncSetAttribute`.
-    pub most_dynamic_shared: Option<u64>,
+    pub max_dynamic_shared: Option<u64>,
 }
 
 impl RegisteredKernel {
@@ -40,7 +40,7 @@ impl RegisteredKernel {
     }
 
     pub fn dynamic_shared_limit(&self) -> u64 {
-        self.most_dynamic_shared
+        self.max_dynamic_shared
             .unwrap_or(DEFAULT_SHARED_BYTES.saturating_sub(self.resources.shared_bytes))
     }
 }
@@ -57,7 +57,7 @@ pub(super) struct Registry {
     /// Each kernel's stub, by its library and its address on the device.
     stubs: HashMap<(usize, u64), u64>,
     /// No kernel's parameters take more than this.
-    pub most_parameter_bytes: u64,
+    pub max_parameter_bytes: u64,
     /// The memory behind `malloc` in kernels.
     pub heap: Mutex<Heap>,
 }
@@ -68,7 +68,7 @@ impl Registry {
         Ok(self.kernels.get_mut(&stub).ok_or(error)?)
     }
 
-    /// The kernel at this address on the device, in the library of another.
+    /// The stub of the kernel at this device address, in the same library as the stub `other`.
     pub fn stub_beside(&self, other: u64, address: u64) -> Option<u64> {
         self.stubs.get(&(self.kernels.get(&other)?.library, address)).copied()
     }
@@ -96,17 +96,17 @@ impl Registry {
 
     pub fn reset(&mut self, memory: &mut Memory) {
         self.libraries.iter().for_each(|library| library.initialize(memory));
-        self.kernels.values_mut().for_each(|kernel| kernel.most_dynamic_shared = None);
+        self.kernels.values_mut().for_each(|kernel| kernel.max_dynamic_shared = None);
         self.heap = Mutex::default();
     }
 
-    /// Gives a library with its index. Its handle is one more than that, so that none is null.
+    /// Returns a library with its index. Its handle is one more than that, so that none is null.
     fn library(&self, handle: u64) -> Option<(usize, &Library)> {
         let index = (handle as usize).checked_sub(1)?;
         Some((index, self.libraries.get(index)?))
     }
 
-    /// Gives the variable's device address.
+    /// Returns the variable's device address.
     fn add_variable(&mut self, library: u64, symbol: u64, name: &str) -> Answer<u64> {
         let (_, library) = self.library(library).ok_or(Status::INVALID_HANDLE)?;
         let address = library.address(0, name).ok_or(Status::INVALID_SYMBOL)?;
@@ -162,21 +162,21 @@ impl Handler<RegisterKernel> for Runtime {
                     library: index,
                     id,
                     code: None,
-                    most_threads: library.function(id).max_threads.unwrap_or(MAX_BLOCK_THREADS),
-                    most_dynamic_shared: None,
+                    max_threads: library.function(id).max_threads.unwrap_or(MAX_BLOCK_THREADS),
+                    max_dynamic_shared: None,
                 };
                 let function = library.function(id);
                 let padded =
                     |parameter: &ptx::Variable| parameter.bytes.saturating_add(parameter.align);
                 let bytes = function.variables[function.parameters.clone()].iter().map(padded);
                 let most =
-                    self.registry.most_parameter_bytes.max(bytes.fold(0, u64::saturating_add));
+                    self.registry.max_parameter_bytes.max(bytes.fold(0, u64::saturating_add));
                 // Each file has its own copy of a kernel template, at an address of its own.
                 let copies = (0..library.modules.len())
                     .filter_map(|module| library.address(module, &kernel.name));
                 let stubs: Vec<_> = copies.map(|address| ((index, address), stub)).collect();
                 self.registry.stubs.extend(stubs);
-                self.registry.most_parameter_bytes = most;
+                self.registry.max_parameter_bytes = most;
                 // Every file that uses a kernel template registers it, with the same stub.
                 self.registry.kernels.entry(stub).or_insert(kernel);
             }

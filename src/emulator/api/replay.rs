@@ -1,7 +1,8 @@
 //! Gives a launch the result that it had before, if nothing that it depends on has changed.
 //!
 //! The device is deterministic. So a launch does the same again when its kernel, its shape, its
-//! arguments and the bytes of every allocation that it used are the same. A timing loop is that.
+//! arguments and the bytes of every allocation that it used are the same. Timing loops repeat such
+//! launches.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -13,12 +14,12 @@ use crate::emulator::memory::{Allocation, AllocationSet, Memory};
 use crate::evidence::Activity;
 
 /// A cheaper launch is quicker to run than to look up.
-const LEAST_COST: Effort = Effort(200_000);
-/// The repeat of a costlier launch is not run just to be searched or counted. The allowance for that
-/// would cover only blocks that the first launch's did.
-const MOST_SEARCHED_COST: Effort = Effort(100_000_000);
-const MOST_LAUNCHES: usize = 256;
-const MOST_SAVED_BYTES: u64 = 32 << 20;
+const MIN_REPLAY_EFFORT: Effort = Effort(200_000);
+/// A costlier launch is replayed even if it could be checked or counted. Checking a repeat would
+/// only search the same first blocks again.
+const MAX_RERUN_EFFORT: Effort = Effort(100_000_000);
+const MAX_LAUNCHES: usize = 256;
+const MAX_SAVED_BYTES: u64 = 32 << 20;
 
 #[derive(PartialEq, Eq, Hash)]
 struct LaunchKey {
@@ -40,7 +41,7 @@ impl LaunchKey {
     }
 }
 
-/// The id and the digest of some allocations.
+/// Some allocations, each as its id and a digest of its bytes.
 type Contents = Vec<(usize, blake3::Hash)>;
 
 struct Recording {
@@ -71,7 +72,8 @@ struct History {
 pub(super) enum Lookup {
     /// Memory is now as the launch would have left it.
     Replayed(Box<LaunchOutcome>),
-    /// The launch must run. If this has what it will use, it can be recorded.
+    /// The launch must run. If it is worth recording, this holds the digests of the memory that it
+    /// uses.
     Run(Option<Contents>),
 }
 
@@ -106,15 +108,15 @@ pub(super) struct Replays {
 }
 
 impl Replays {
-    /// `is_searched` says whether running the launch would also check it or count its work.
+    /// `is_examined` says whether running the launch would also check it or count its work.
     pub fn look_up(
         &mut self,
         queued: &QueuedKernel,
-        is_searched: bool,
+        is_examined: bool,
         memory: &mut Memory,
     ) -> Lookup {
         let history = self.launches.get_mut(&LaunchKey::of(queued));
-        let Some(history) = history.filter(|known| !is_searched || known.cost > MOST_SEARCHED_COST)
+        let Some(history) = history.filter(|known| !is_examined || known.cost > MAX_RERUN_EFFORT)
         else {
             return Lookup::Run(None);
         };
@@ -155,8 +157,8 @@ impl Replays {
         memory: &Memory,
     ) {
         let key = || LaunchKey::of(queued);
-        if outcome.cost < LEAST_COST
-            || (self.launches.len() == MOST_LAUNCHES && !self.launches.contains_key(&key()))
+        if outcome.cost < MIN_REPLAY_EFFORT
+            || (self.launches.len() == MAX_LAUNCHES && !self.launches.contains_key(&key()))
         {
             return;
         }
@@ -182,7 +184,7 @@ impl Replays {
         let has_only_written = outcome.stop.is_none()
             && outcome.found.is_empty()
             && !outcome.activity.contains(Activity::PRINTING);
-        if !has_only_written || self.saved_bytes + bytes > MOST_SAVED_BYTES {
+        if !has_only_written || self.saved_bytes + bytes > MAX_SAVED_BYTES {
             return history.miss();
         }
         self.saved_bytes += bytes;

@@ -8,7 +8,7 @@ use crate::cuda::source_map::SourceMap;
 use crate::emulator::Settings;
 use crate::emulator::compile::Policy;
 use crate::emulator::tests::new_memory;
-use crate::evidence::{CopyKind, Space, Status};
+use crate::evidence::{CopyKind, Record, Space, Status};
 use crate::shim::protocol::*;
 
 fn encoded(value: &impl Wire) -> Vec<u8> {
@@ -45,7 +45,8 @@ fn converse(input: &[u8]) -> (Vec<u8>, String) {
         card: "t4".to_owned(),
         profiles: false,
         is_for_advice: false,
-        check_budget: 1,
+        // With no allowance, even the smallest kernel counts as sampled.
+        check_budget: 0,
         is_twin: false,
         native: Policy::Never,
         filling: None,
@@ -104,6 +105,44 @@ fn stray_bytes_end_the_run_with_a_reason() {
     let (sent, traced) = converse(b"a program printed this to the wrong descriptor");
     assert_eq!(sent, task(ExitProgram {}));
     assert!(traced.contains("something other than a CUDA call"), "{traced}");
+}
+
+#[test]
+fn what_was_found_is_written_before_the_device_gives_up() {
+    let mut ptx = b".entry k() { ret; }".to_vec();
+    ptx.resize(32, 0);
+    let header: [u64; 6] = [0xBA55_ED50, 64, 1 | 32 << 32, 32, 0, 75 << 32];
+    let containers = vec![[header.map(u64::to_le_bytes).concat(), ptx].concat()];
+    let (grid, block, arguments) = ([1; 3], [1; 3], Vec::new());
+    let side = |address| CopyAddress { address, pitch: 0, symbol_offset: None };
+    let (to, from, kind) = (side(0x5000), side(0x6000), CopyKind::HostToHost);
+    let messages = [
+        message(RegisterLibrary { containers }),
+        message(RegisterKernel { library: 1, stub: 1, name: "k".into() }),
+        message(LaunchKernel {
+            stub: 1,
+            grid,
+            block,
+            shared_bytes: 0,
+            stream: 0,
+            cooperative: false,
+            arguments,
+        }),
+        message(WaitForDevice {}),
+        message(CopyMemory {
+            to,
+            from,
+            row_bytes: 1 << 40,
+            rows: 1,
+            kind,
+            stream: 0,
+            is_blocking: true,
+        }),
+    ];
+    let (_, traced) = converse(&messages.concat());
+    let records: Vec<Record> =
+        traced.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(matches!(records[..], [.., Record::Sampled(_), Record::OverBudget(_)]), "{traced}");
 }
 
 #[test]

@@ -47,3 +47,21 @@ impl Allowance {
         self.spent.entry(kernel.clone()).or_default()[kind as usize] += used.0.max(self.min_charge);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::LaunchKind::{First, NewShape, Repeat};
+    use super::{Allowance, Ticks};
+
+    #[test]
+    fn repeats_use_up_neither_a_new_shapes_ticks_nor_another_kernels() {
+        let (mut allowance, kernel) = (Allowance::for_checking(2), "add".into());
+        assert_eq!(allowance.offer("add", First), Some(Ticks(64 << 20)));
+        allowance.charge(&kernel, Repeat, Ticks((16 << 20) - 1));
+        assert_eq!(allowance.offer("add", Repeat), Some(Ticks(1 << 18)));
+        allowance.charge(&kernel, Repeat, Ticks(0));
+        assert_eq!(allowance.offer("add", Repeat), None);
+        assert_eq!(allowance.offer("add", NewShape), Some(Ticks(16 << 20)));
+        assert_eq!(allowance.offer("scale", Repeat), Some(Ticks(4 << 20)));
+    }
+}

@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::Ask;
 
 /// The device is as untrusted as the program, so the grader bounds what it does for it.
-const MOST_REQUESTS: usize = 1024;
-const LONGEST_REQUEST: u64 = 4 << 20;
+const MAX_REQUESTS: usize = 1024;
+const MAX_REQUEST_BYTES: u64 = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct CompileRequest {
     pub source: String,
-    /// Without this, only the cache is searched.
+    /// If this is false, only the cache is searched.
     pub may_compile: bool,
 }
 
@@ -65,9 +65,9 @@ pub fn answer_over(
     compile: impl Fn(&CompileRequest) -> Option<Vec<u8>>,
 ) -> io::Result<()> {
     let mut requests = BufReader::new(&socket);
-    for _ in 0..MOST_REQUESTS {
+    for _ in 0..MAX_REQUESTS {
         let mut line = String::new();
-        requests.by_ref().take(LONGEST_REQUEST).read_line(&mut line)?;
+        requests.by_ref().take(MAX_REQUEST_BYTES).read_line(&mut line)?;
         // Sending nothing fails once the device has gone, and then nothing need be compiled.
         rustix::net::send(&socket, &[], rustix::net::SendFlags::NOSIGNAL)?;
         let library = compile(&serde_json::from_str(&line)?).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! What a step computes for one lane, as C++.
 //!
-//! A formula covers the ordinary values. Its hazard names the rest, such as a division by zero,
-//! and those are left to the interpreter.
+//! A formula covers the ordinary values. Its hazard is a condition that is true of the rest, such
+//! as a division by zero, and those are left to the interpreter.
 
 use crate::cuda::ptx::Type::{self, Double, Predicate, Signed, Single, Unsigned};
 use crate::cuda::ptx::{
@@ -51,7 +51,7 @@ pub(super) fn word(class: RegisterClass) -> Type {
     }
 }
 
-/// `None` for a step that only the interpreter runs.
+/// Returns `None` for a step that only the interpreter runs.
 pub(super) fn of(step: &Step) -> Option<Formula> {
     let formula = match step.kind {
         StepKind::Compute(computation) => of_computation(computation)?,

@@ -1,4 +1,5 @@
-// What generated code shares with the interpreter. Each struct has a twin in emulator/exec.
+// What generated code shares with the interpreter. Each struct has a Rust counterpart in
+// emulator/interpret.
 
 enum State : u32 { READY, AT_BARRIER };
 

@@ -73,7 +73,7 @@ impl Liveness {
         all
     }
 
-    /// What is live between a block's last step and its exit.
+    /// What is live between a basic block's last step and its exit.
     pub fn after_steps(&self, block: &BasicBlock) -> SlotSet {
         let mut live = self.none.clone();
         for next in block.exit.successors() {
@@ -89,7 +89,7 @@ impl Liveness {
                 let read = [Some(barrier.id), barrier.threads, barrier.vote.map(slot_of)];
                 live.add(read.into_iter().flatten());
             }
-            // Where these lead is not followed.
+            // Calls are not analysed, so every register is taken to be live.
             Exit::Call(_) | Exit::Return => live.0.insert_range(..),
         }
         live

@@ -8,7 +8,7 @@ const u64 PREFETCH_BYTES = 512;
 
 struct Region {
     u64 start, bytes, allocation;
-    // The worker holds writes that may be in it.
+    // The worker's write buffer may hold bytes of this region.
     bool is_written;
 };
 
@@ -38,7 +38,7 @@ INLINE bool may_be_written(const Frame &frame, u64 address) {
 }
 
 // Nearly always, the active lanes of each half of a warp use one element or neighbouring ones.
-// Halves, because a row of a 16 x 16 block is one.
+// The unit is half a warp because that is one row of a 16 x 16 thread block.
 struct Shape {
     // The lowest base, and how far above it the highest is. The span is huge for any other shape.
     u64 low, span;

@@ -32,7 +32,7 @@ const WARM: Duration = Duration::from_millis(20);
 /// It is compiled once it has run for a good part of the time that compiling it takes.
 const HOT: Duration = Duration::from_millis(300);
 const HOT_FOR_EACH_INSTRUCTION: Duration = Duration::from_millis(1);
-const MOST_INSTRUCTIONS: usize = 10_000;
+const MAX_INSTRUCTIONS: usize = 10_000;
 
 /// When kernels are compiled. Tests choose with `CUGRADE_NATIVE`, to compare the two back ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::EnumString)]
@@ -114,7 +114,7 @@ impl Accelerator {
     }
 
     pub fn add_work(&mut self, kernel: &Rc<KernelCode>, time: Duration) {
-        let is_wanted = self.policy == Policy::Hot && kernel.sites.len() <= MOST_INSTRUCTIONS;
+        let is_wanted = self.policy == Policy::Hot && kernel.sites.len() <= MAX_INSTRUCTIONS;
         if !is_wanted || kernel.native.get().is_some() {
             return;
         }

@@ -1,7 +1,8 @@
 // The scheduler's common choices, made without leaving generated code.
 //
-// Each is the choice that exec/warp.rs or exec/block.rs would make. In any other case nothing is
-// changed, and the caller returns to them. RANKS and HAS_PLAIN_BARRIERS come from the kernel.
+// Each is the choice that interpret/warp.rs or interpret/block.rs would make. In any other case
+// nothing is changed, and the caller returns to them. RANKS and HAS_PLAIN_BARRIERS come from the
+// kernel.
 
 const u32 NO_RANK = ~0u;
 
@@ -12,7 +13,7 @@ INLINE void put(Warp &warp, u64 block, u32 lanes, State state) {
     warp.paths[warp.count++] = {block, lanes, state, 0};
 }
 
-// The path that is running stays the one to run while its blocks rank below this.
+// The running path keeps its turn while its basic blocks rank below this.
 INLINE u32 horizon_of(const Warp &warp) {
     u32 horizon = NO_RANK;
     for (const Path *path = warp.paths; path < warp.paths + warp.count; path++) {
@@ -21,7 +22,7 @@ INLINE u32 horizon_of(const Warp &warp) {
     return horizon;
 }
 
-// Generated code takes a block's exit itself only below this many ticks.
+// Generated code takes a basic block's exit itself only below this many ticks.
 INLINE u64 limit_of(const Frame &frame) {
     return frame.warp->polls < POLLS_BEFORE_YIELD ? frame.turn.start + SLICE : 0;
 }

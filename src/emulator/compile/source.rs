@@ -1,4 +1,4 @@
-//! Writes a kernel as one C++ function, which runs a thread block's warps from block to block.
+//! Writes a kernel as one C++ function, which runs a thread block's warps through its basic blocks.
 //!
 //! It returns wherever the scheduler has an unusual choice to make, as in a spin lock or a call.
 //! It calls the interpreter for each step that it lacks, and for each that meets an unusual case.
@@ -17,7 +17,7 @@ use crate::emulator::ir::registers::{LANES, Slot};
 use crate::emulator::ir::step::{Guard, Step, StepKind};
 
 /// The compiler's time grows faster than the length of a loop, so a longer stretch is split.
-const LONGEST_STRETCH: usize = 128;
+const MAX_STRETCH_STEPS: usize = 128;
 
 pub struct Translation {
     pub source: String,
@@ -114,7 +114,8 @@ struct Writer<'a> {
     functions: String,
     /// The number of each stretch's function. Unrolled loops and inlined calls repeat them.
     numbers: HashMap<String, usize>,
-    /// The shapes that are known at this point of the block, each with the step that found it.
+    /// The shapes that are known at this point of the basic block, each with the step that found
+    /// it.
     shapes: Vec<(ShapeKey, usize)>,
 }
 
@@ -124,7 +125,7 @@ impl Writer<'_> {
         let steps: Vec<_> = steps.iter().map(|step| (step, formula::of(step))).collect();
         let alike = steps.chunk_by(|one, next| one.1.is_some() && next.1.is_some());
         let mut pieces = Vec::new();
-        for piece in alike.flat_map(|alike| alike.chunks(LONGEST_STRETCH)).rev() {
+        for piece in alike.flat_map(|alike| alike.chunks(MAX_STRETCH_STEPS)).rev() {
             let body =
                 stretch::function_body(self.kernel, &self.variables, piece, &live, &self.lasting);
             let is_read = piece[0].0.results.iter().any(|&slot| live.contains(slot));
@@ -217,7 +218,7 @@ impl Writer<'_> {
         Some(format!("{kind}::{method}(frame, shape_{shape}, {place}, {rows})"))
     }
 
-    /// Takes the block's exit, or returns if that is the scheduler's job.
+    /// Takes the basic block's exit, or returns if that is the scheduler's job.
     fn exit(&self, index: usize, block: &BasicBlock) -> String {
         let give_up = format!("return {{{index}, lanes}};\n");
         let go = |next: usize| {

@@ -10,7 +10,8 @@ use crate::emulator::ir::registers::{LANES, Slot};
 use crate::emulator::ir::step::Step;
 
 /// The function's parameters and body, or `None` if the steps have no formulas. `variables` are the
-/// registers that are not constants. Only in those that are `lasting` do inactive lanes matter.
+/// registers that are not constants. Inactive lanes are preserved only in the `lasting` registers,
+/// which are live across basic blocks.
 pub(super) fn function_body(
     kernel: &KernelCode,
     variables: &SlotSet,
@@ -123,7 +124,7 @@ impl Function<'_> {
         }
     }
 
-    /// The function says whether it did its work. After a hazard it has changed nothing.
+    /// The generated function returns false, having changed nothing, if any lane meets a hazard.
     fn finish(self, live: &SlotSet, lasting: &SlotSet) -> String {
         let [mut before, mut stores, mut rows_after, mut after] = [const { String::new() }; 4];
         let kept = self.written.iter().filter(|(slot, _)| live.contains(*slot));

@@ -28,19 +28,19 @@ use super::interpret::{Effects, GridLaunch, Stop};
 use super::memory::{AllocationSet, Memory};
 use crate::evidence::Activity;
 
-const MOST_WORKERS: u64 = 32;
+const MAX_WORKERS: u64 = 32;
 /// Bounds the registers and local memory of all the blocks in progress.
-const BLOCK_MEMORY: u64 = 48 << 20;
-const COMMUNICATING_BLOCK_MEMORY: u64 = 1 << 30;
+const MAX_BLOCK_MEMORY: u64 = 48 << 20;
+const MAX_COMMUNICATING_BLOCK_MEMORY: u64 = 1 << 30;
 /// How many threads' worth of neighbouring blocks a worker takes at once.
 const THREADS_PER_BATCH: u64 = 1 << 14;
 /// Below this many threads, waking other cores costs more than it saves in the first epoch.
-const SMALL_LAUNCH: u64 = 1 << 13;
+const MIN_PARALLEL_THREADS: u64 = 1 << 13;
 /// A block that has run this long, and far longer than any that finished, may be endless.
 const SUSPICIOUS_TICKS: u64 = 1 << 25;
 
-/// Once a launch has cost this much, we give up if its rate shows that it cannot finish.
-const COST_BEFORE_FORECAST: Effort = Effort(1 << 29);
+/// Once a launch has taken this much effort, we give up if its rate shows that it cannot finish.
+const MIN_FORECAST_EFFORT: Effort = Effort(1 << 29);
 
 #[derive(Default)]
 pub struct LaunchOutcome {
@@ -138,7 +138,7 @@ impl Grid<'_> {
         let (blocks, block_bytes) = (self.launch.blocks(), Block::bytes(self.launch));
         let count = match self.launch.kernel.communicates {
             true => 1,
-            false => (BLOCK_MEMORY / block_bytes).clamp(1, MOST_WORKERS).min(blocks),
+            false => (MAX_BLOCK_MEMORY / block_bytes).clamp(1, MAX_WORKERS).min(blocks),
         };
         (0..count).for_each(|_| self.add_worker(Ticks(self.launch.allowance.0 / count)));
         let batch =
@@ -148,7 +148,7 @@ impl Grid<'_> {
         while !self.unassigned.is_empty() || !self.workers.iter().all(Worker::is_idle) {
             let memory_changed = match self.launch.kernel.communicates {
                 true => self.take_turns(
-                    (COMMUNICATING_BLOCK_MEMORY / block_bytes).min(self.launch.resident_blocks),
+                    (MAX_COMMUNICATING_BLOCK_MEMORY / block_bytes).min(self.launch.resident_blocks),
                 ),
                 false => self.run_side_by_side(batch),
             };
@@ -167,7 +167,7 @@ impl Grid<'_> {
             self.check_for_endless_loop(memory_changed)?;
             budget.spend(self.outcome.longest_warp - longest_before, cost)?;
             self.outcome.cost += cost;
-            if self.outcome.cost > COST_BEFORE_FORECAST && self.will_exceed(budget.effort) {
+            if self.outcome.cost > MIN_FORECAST_EFFORT && self.will_exceed(budget.effort) {
                 // A block that talks to others could wait for ever for one that was left out.
                 if self.launch.kernel.communicates {
                     return Err(Stop::TooCostly);
@@ -180,8 +180,8 @@ impl Grid<'_> {
         if has_given_up { Err(Stop::TooCostly) } else { Ok(()) }
     }
 
-    /// A launch that is given up still runs its last block, where a mistake at the end of the data
-    /// shows.
+    /// A launch that we give up on still runs its last block, where a mistake at the end of the
+    /// data shows.
     fn skip_to_last_block(&mut self) {
         let last = self.launch.blocks() - 1;
         let assigned = self.workers.iter_mut().map(|worker| &mut worker.assigned);
@@ -223,7 +223,8 @@ impl Grid<'_> {
 
         let (launch, memory, spare) = (self.launch, &*self.memory, &self.spare);
         let is_small = self.outcome.ticks == Ticks(0)
-            && launch.blocks().saturating_mul(launch.threads_per_block() as u64) < SMALL_LAUNCH;
+            && launch.blocks().saturating_mul(launch.threads_per_block() as u64)
+                < MIN_PARALLEL_THREADS;
         let run = |worker: &mut Worker| worker.run_epoch(launch, memory, spare);
         match &mut self.workers[chosen] {
             workers if is_small || workers.len() == 1 => workers.iter_mut().for_each(run),
@@ -255,7 +256,7 @@ impl Grid<'_> {
         changed
     }
 
-    fn take_turns(&mut self, most_workers: u64) -> bool {
+    fn take_turns(&mut self, max_workers: u64) -> bool {
         let (mut changed, mut turn) = (false, 0);
         while let Some(worker) = self.workers.get_mut(turn) {
             if worker.is_idle() {
@@ -267,9 +268,9 @@ impl Grid<'_> {
             turn += 1;
             if may_wait_for_a_later_block
                 && turn == self.workers.len()
-                && (turn as u64) < most_workers
+                && (turn as u64) < max_workers
             {
-                self.add_worker(Ticks(self.launch.allowance.0 / MOST_WORKERS));
+                self.add_worker(Ticks(self.launch.allowance.0 / MAX_WORKERS));
             }
         }
         changed

@@ -7,7 +7,7 @@ use super::writes::WriteBuffer;
 use crate::cuda::ptx::{AtomicOp, Type};
 use crate::emulator::memory::{AllocationSet, Memory};
 
-const MOST_UPDATES: usize = 1 << 14;
+const MAX_UPDATES: usize = 1 << 14;
 const RECENT_ADDRESSES: usize = 1024;
 
 /// What an atomic does to a value.
@@ -20,7 +20,7 @@ pub struct Atomic {
 }
 
 impl Atomic {
-    /// Whether two of them can be one, with their operands combined.
+    /// Whether two atomics can be merged into one by combining their operands.
     fn merges_with(self, other: Atomic) -> bool {
         use AtomicOp::*;
         (self.op, self.kind) == (other.op, other.kind)
@@ -53,18 +53,18 @@ impl Update {
 pub struct UpdateList {
     updates: Vec<Update>,
     pub allocations: AllocationSet,
-    /// Where the latest update of an address may be. A histogram has few addresses.
+    /// A small hash table from an address to its latest update, which suits a histogram's few bins.
     recent: Vec<u32>,
-    /// The updates before this one can no longer take in another.
+    /// A new atomic may be merged only into entries from this index on.
     sealed: usize,
-    /// What the first `viewed` updates make of memory, for the worker's own reads.
+    /// Memory as it would be after the first `viewed` updates, for the worker's own reads.
     view: Option<WriteBuffer>,
     viewed: usize,
 }
 
 impl UpdateList {
     pub fn is_full(&self) -> bool {
-        self.updates.len() >= MOST_UPDATES
+        self.updates.len() >= MAX_UPDATES
     }
 
     #[inline(always)]
@@ -86,7 +86,8 @@ impl UpdateList {
         }
     }
 
-    /// A plain store joins the list if the list has its allocation, so that it keeps its order.
+    /// Lists a plain store to an allocation that has deferred atomics, so that the two stay in
+    /// order.
     pub fn store(&mut self, allocation: usize, address: u64, bytes: &[u8]) {
         for (address, part) in (address..).step_by(8).zip(bytes.chunks(8)) {
             let kind = Type::Unsigned(8 * part.len() as u32);

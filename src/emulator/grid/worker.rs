@@ -20,7 +20,7 @@ pub(super) struct Worker {
     pub longest_warp: Ticks,
     /// The most ticks that one of its finished blocks took.
     pub largest_finished: Ticks,
-    /// Its share of the launch's allowance for costly checks, and the ticks that they ran for.
+    /// Its share of the launch's allowance for costly checks. `inspected` is how much it has used.
     pub share: Ticks,
     pub inspected: Ticks,
 }

@@ -8,10 +8,10 @@ use crate::emulator::memory::{self, Allocation, AllocationSet, Memory, Stripe};
 
 const LINE: usize = memory::LINE as usize;
 /// About 300 KiB for each worker, which stays in its core's cache.
-const MOST_LINES: usize = 2048;
+const MAX_LINES: usize = 2048;
 
 /// With fewer lines than this, waking other cores to commit them costs more than it saves.
-const FEW_LINES: usize = 4096;
+const MIN_PARALLEL_LINES: usize = 4096;
 
 struct BufferedLine {
     /// One bit for each byte.
@@ -27,7 +27,7 @@ pub struct WriteBuffer {
     addresses: Vec<u64>,
     lines: Vec<BufferedLine>,
     /// A hash table that machine code can read. For each bucket, one more than the index of its
-    /// latest line, or 0. For each line, the same of the line before it in its bucket.
+    /// latest line, or 0. Each line links to the previous one in its bucket in the same way.
     pub buckets: Vec<u32>,
     earlier: Vec<u32>,
     pub allocations: AllocationSet,
@@ -45,7 +45,8 @@ fn bucket(address: u64) -> usize {
     (address / memory::LINE + address / memory::CHUNK * BUCKET_STRIDE) as usize % BUCKETS
 }
 
-/// Cuts an access at line ends: each piece's line, its place there, and its place in the access.
+/// Splits an access into lines. Each piece has its line, its range in the line, and its range in
+/// the access.
 #[inline(always)]
 fn pieces(address: u64, bytes: usize) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
     let mut done = 0;
@@ -78,7 +79,7 @@ fn copy(to: &mut [u8], from: &[u8]) {
 
 impl WriteBuffer {
     pub fn is_full(&self) -> bool {
-        self.lines.len() >= MOST_LINES
+        self.lines.len() >= MAX_LINES
     }
 
     #[inline(always)]
@@ -174,7 +175,8 @@ pub(super) fn commit(buffers: &[&WriteBuffer], memory: &mut Memory, tracks_writt
     let written = buffers.iter().map(|buffer| buffer.allocations);
     let written = written.fold(AllocationSet::default(), AllocationSet::union);
     let is_unwritten = |found: &Allocation| written.may_hold(found.id) && !found.is_initialized();
-    let is_few = buffers.iter().map(|buffer| buffer.lines.len()).sum::<usize>() < FEW_LINES;
+    let is_few =
+        buffers.iter().map(|buffer| buffer.lines.len()).sum::<usize>() < MIN_PARALLEL_LINES;
     if tracks_written && (is_few || memory.live().any(is_unwritten)) {
         for buffer in buffers {
             for (&address, line) in buffer.addresses.iter().zip(&buffer.lines) {

@@ -1,7 +1,8 @@
 //! Loads, stores and atomics for a whole warp.
 //!
 //! Every address is generic by the time it gets here: shared, local and parameter memory each have
-//! a window. Lanes are served a region at a time, and nearly always there is only one.
+//! a window. Lanes are grouped by the region (allocation or variable) that they use, and nearly
+//! always there is only one.
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -28,7 +29,7 @@ pub fn window(space: StateSpace) -> u64 {
     }
 }
 
-/// As many 4-byte lanes as fill a vector register.
+/// This many 4-byte lanes fill one of the processor's vector registers.
 const GROUP: usize = 8;
 
 /// A GPU rounds a block's shared memory up to this, and does not notice accesses to the rest.
@@ -108,7 +109,8 @@ impl WarpContext<'_> {
         values
     }
 
-    /// [`WarpContext::load`] for a size that is known only now. It is a power of two up to 16.
+    /// [`WarpContext::load`] for a size that is known only at run time. The size is a power of two
+    /// up to 16.
     pub fn load_bytes(&mut self, bytes: usize, at: &LaneRow<u64>, mask: Mask) -> LaneRow<[u8; 16]> {
         fn widened<const N: usize>(values: LaneRow<[u8; N]>) -> LaneRow<[u8; 16]> {
             values.map(|value| from_fn(|index| value.get(index).copied().unwrap_or(0)))
@@ -217,8 +219,8 @@ impl WarpContext<'_> {
         }
     }
 
-    /// Replaces each lane's value with `update(lane, old)`, lowest lane first. Gives the old values.
-    /// `operands` are the first of each lane's, for an atomic that is held back.
+    /// Replaces each lane's value with `update(lane, old)`, lowest lane first. Returns the old
+    /// values. `operands` has each lane's first operand, which is needed if the atomic is deferred.
     #[inline(always)]
     pub fn exchange<const N: usize>(
         &mut self,
@@ -269,7 +271,7 @@ impl WarpContext<'_> {
         stored: Option<&LaneRow<[u8; N]>>,
     ) {
         if self.shadow.is_some() || self.is_counted {
-            // Never 0, which stands for a value that is not known.
+            // The hash is never 0, which stands for a value that is not known.
             let mix = |value: &[u8; N]| {
                 value
                     .iter()
@@ -371,7 +373,8 @@ impl WarpContext<'_> {
         }
     }
 
-    /// Takes out of `rest` the lanes that share a region with its lowest, and any that have none.
+    /// Removes from `rest` its lowest lane, the lanes in the same region, and those with bad
+    /// addresses.
     #[inline(always)]
     fn next_region<const N: usize>(
         &mut self,

@@ -14,7 +14,7 @@ use crate::emulator::ir::registers::{ALL_LANES, LANES, LaneRow, row_of};
 use crate::emulator::memory::Memory;
 
 /// Rounds in which warps only polled, after which other blocks get a turn.
-const POLLING_ROUNDS: u32 = 2;
+const MAX_POLLING_ROUNDS: u32 = 2;
 /// How long a block runs between checks for an endless loop.
 const BETWEEN_SNAPSHOTS: Ticks = Ticks(1 << 21);
 
@@ -38,7 +38,7 @@ impl SharedLayout {
         SharedLayout { variables, dynamic_bytes, bytes }
     }
 
-    /// The variable that an offset is in, or has run off.
+    /// The variable that contains this offset, or that an access there has overrun.
     #[inline(always)]
     pub fn variable_at(&self, offset: u64) -> &SharedVariable {
         &self.variables[self.index_at(offset)]
@@ -51,7 +51,7 @@ impl SharedLayout {
     }
 }
 
-/// The first thread of some that came to a barrier together.
+/// A group of threads that reached a barrier together, named by its first thread.
 #[derive(Clone, Copy, Hash)]
 pub struct Arrival {
     pub site: usize,
@@ -66,7 +66,7 @@ pub struct BarrierState {
     pub expected: Option<u32>,
     pub votes: u32,
     pub first: Option<Arrival>,
-    /// Threads that came to another `__syncthreads` than the first did.
+    /// Threads that reached a different `__syncthreads` from the first arrivals.
     pub elsewhere: Option<Arrival>,
 }
 
@@ -75,7 +75,7 @@ pub(super) const BARRIERS: usize = 16;
 #[derive(Default, Hash)]
 pub(super) struct Barriers {
     states: [BarrierState; BARRIERS],
-    /// Those after this one have never been used. Nearly all kernels use only the first.
+    /// The highest barrier that has been used. Nearly all kernels use only the first.
     last_used: usize,
 }
 
@@ -96,11 +96,12 @@ pub enum BlockProgress {
     Finished,
     /// It may be waiting for another block.
     Polling,
-    /// It has had its share of ticks, or of room for writes.
+    /// It has used its ticks for this epoch, or filled the write buffer.
     Interrupted,
 }
 
-/// Where a block is in its round of warps. `frame.h` declares the same fields.
+/// Which warp of a thread block is running, and for how long it may. `frame.h` declares the same
+/// fields.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Turn {
@@ -171,7 +172,7 @@ impl Block {
         (launch.threads_per_block().div_ceil(LANES) * warp + launch.shared.bytes + shadow) as u64
     }
 
-    /// Becomes the block of this index, with nothing left of the one before.
+    /// Resets this storage to run the thread block with this index.
     pub fn start(&mut self, launch: &GridLaunch, index: u64, allowance: Ticks) {
         self.inspected_until = allowance;
         self.index = index;
@@ -275,7 +276,7 @@ impl Block {
                 std::mem::take(&mut self.round_polled),
             ) {
                 (true, _) => *polling_rounds = 0,
-                (false, true) if *polling_rounds == POLLING_ROUNDS => {
+                (false, true) if *polling_rounds == MAX_POLLING_ROUNDS => {
                     return BlockProgress::Polling;
                 }
                 (false, true) => *polling_rounds += 1,

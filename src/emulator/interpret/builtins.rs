@@ -9,9 +9,9 @@ use crate::emulator::ir::registers::LANES;
 use crate::evidence::Status;
 
 /// A GPU's buffer for `printf` overflows too, and long before this.
-const MOST_PRINTED_BYTES: usize = 16 << 20;
+const MAX_PRINTED_BYTES: usize = 16 << 20;
 
-/// Each is parsed from the name by which PTX calls it.
+/// A built-in function, parsed from the name by which PTX calls it.
 #[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
 pub enum Builtin {
     #[strum(serialize = "vprintf")]
@@ -38,7 +38,7 @@ pub enum Builtin {
     ErrorName,
     #[strum(serialize = "cudaStreamCreateWithFlags", serialize = "cudaEventCreateWithFlags")]
     CreateHandle,
-    /// Children run in the order of their launches, which suits any streams and events.
+    /// A call about streams or events. It does nothing, since children run in launch order anyway.
     #[strum(serialize = "cudaStreamDestroy", serialize = "cudaStreamWaitEvent")]
     #[strum(serialize = "cudaEventDestroy", serialize = "cudaEventRecord")]
     Ordering,
@@ -88,7 +88,7 @@ impl Builtin {
 }
 
 fn print(context: &mut WarpContext, lane: usize, [format, arguments, ..]: [u64; 4]) -> u64 {
-    if context.effects.printed_bytes > MOST_PRINTED_BYTES {
+    if context.effects.printed_bytes > MAX_PRINTED_BYTES {
         return 0;
     }
     let (text, count) = printf::format(context, lane, format, arguments);
@@ -134,7 +134,7 @@ impl Heap {
         Heap { next: range.start, range, used: BTreeMap::new() }
     }
 
-    /// 0 if there is no room.
+    /// Returns 0 if there is no room, as `malloc` does.
     fn allocate(&mut self, bytes: u64) -> u64 {
         let Some(bytes) = bytes.max(1).checked_next_multiple_of(16) else { return 0 };
         let room_from = |mut start: u64| {

@@ -8,12 +8,12 @@ use crate::emulator::ir::registers::{Mask, lanes};
 use crate::evidence::{FaultCause, FaultKind, Status};
 
 /// A GPU's stack is 1 KiB unless raised. Its frames are smaller than ours, so these are generous.
-const DEEPEST_STACK: usize = 4096;
-const MOST_STACK_BYTES: usize = 512 << 10;
+const MAX_CALL_DEPTH: usize = 4096;
+const MAX_STACK_BYTES: usize = 512 << 10;
 
 #[derive(Hash)]
 pub(super) struct Frame {
-    /// The block that made the call.
+    /// The basic block that made the call.
     from: usize,
     callee: usize,
     caller_start: usize,
@@ -35,7 +35,7 @@ pub(super) fn enter(context: &mut WarpContext, from: usize, call: &FunctionCall,
         let (caller, callee) = (&functions[call.caller], &functions[index]);
         let caller_start = warp.registers.get(caller.frame_pointer, lane) as usize;
         let start = caller_start + caller.frame_bytes;
-        if warp.frames[lane].len() == DEEPEST_STACK || start + callee.frame_bytes > MOST_STACK_BYTES
+        if warp.frames[lane].len() == MAX_CALL_DEPTH || start + callee.frame_bytes > MAX_STACK_BYTES
         {
             return context.stop(Stop::Error(Status::ILLEGAL_ADDRESS, None));
         }

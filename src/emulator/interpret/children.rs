@@ -1,5 +1,5 @@
 //! The launches that a kernel makes. They are only collected here, and run when it has ended. CUDA
-//! allows that, since a kernel can no longer wait for its children.
+//! allows that, since a kernel cannot wait for its children.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -21,7 +21,7 @@ pub struct ChildLaunch {
     pub shared_bytes: u64,
     /// Where the parent put the arguments.
     pub parameters: u64,
-    /// It runs after all the others.
+    /// It was launched into the tail stream, so it runs after its parent's other children.
     pub is_tail: bool,
 }
 
@@ -42,7 +42,7 @@ pub struct Children {
 }
 
 impl Children {
-    /// `memory` is that at `start`, which the kernel may then use.
+    /// `memory` is the device memory at the address `start`, where children's arguments are put.
     pub fn new(start: u64, memory: &mut [u8], parameter_bytes: u64, test: ShapeTest) -> Children {
         for (text, place) in TEXTS.iter().zip(memory.chunks_mut(TEXT_BYTES as usize)) {
             place[..text.len()].copy_from_slice(text.as_bytes());
@@ -56,7 +56,7 @@ impl Children {
         }
     }
 
-    /// Gives the address for the launch's arguments, or `None` if there is no more room.
+    /// Returns the address for the launch's arguments, or `None` if there is no more room.
     pub(super) fn prepare(&mut self, [function, grid, block, shared]: [u128; 4]) -> Option<u64> {
         let parameters = self.room.start;
         self.room.start =

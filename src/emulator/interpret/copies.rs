@@ -6,8 +6,8 @@ use crate::cuda::ptx::RegisterClass;
 use crate::emulator::ir::registers::{LANES, LaneRow, Mask, Slot, lanes, mask_of, row_of};
 use crate::emulator::ir::step::CopyStart;
 
-/// A card does not keep more than this waiting either.
-const MOST_PENDING: usize = 256;
+/// A card also limits how many copies can be pending.
+const MAX_PENDING_COPIES: usize = 256;
 
 struct PendingCopy {
     site: usize,
@@ -15,7 +15,7 @@ struct PendingCopy {
     lanes: Mask,
     addresses: LaneRow<u64>,
     values: LaneRow<[u8; 16]>,
-    /// How many groups each lane had made before it.
+    /// How many groups of copies each lane had committed before this copy.
     groups: LaneRow<u64>,
 }
 
@@ -40,7 +40,8 @@ impl WarpContext<'_> {
         let (registers, bytes) = (&self.warp.registers, start.bytes as usize);
         let addresses = start.to.addresses(registers, to);
         let sources = start.from.addresses(registers, from);
-        // A predicate there says whether to read nothing. Whatever is not read becomes zero.
+        // The operand is a size, or a predicate that says to read nothing. Whatever is not read
+        // becomes zero.
         let limits = registers.get_row(limit).map(|value| match limit.class {
             RegisterClass::Predicate => (1 - value) * start.bytes,
             _ => value.min(start.bytes),
@@ -56,7 +57,7 @@ impl WarpContext<'_> {
         let PendingCopies { copies, groups } = &mut self.warp.copies;
         let (site, groups) = (start.store_site, *groups);
         copies.push(PendingCopy { site, bytes, lanes: mask, addresses, values, groups });
-        if copies.len() > MOST_PENDING {
+        if copies.len() > MAX_PENDING_COPIES {
             let oldest = copies.remove(0);
             self.land(&oldest, oldest.lanes);
         }

@@ -2,6 +2,9 @@
 //!
 //! Every choice here, of what runs next and when writes become visible, depends on the launch and
 //! on counted ticks. None depends on the clock or the number of cores, so a run repeats exactly.
+//!
+//! A "site" is the index of one PTX instruction in its kernel. The "costly checks" are those in
+//! `inspect` for races and unwritten memory, which run only within an allowance.
 
 pub mod access;
 pub mod block;

@@ -13,7 +13,7 @@ use crate::emulator::memory::{AllocationSet, CHUNK, CHUNKS, Memory};
 use crate::evidence::Activity;
 use crate::shim::protocol::MEMORY_BASE;
 
-/// It runs these lanes from this basic block on, and gives the last block whose steps it ran.
+/// Runs these lanes from this basic block on, and returns the last basic block whose steps it ran.
 pub type NativeFunction = unsafe extern "C" fn(*mut Frame, u32, Mask) -> Place;
 
 #[repr(C)]
@@ -48,10 +48,11 @@ pub struct Frame {
     context: *mut c_void,
     /// How many threads have come to the first barrier.
     arrived: *mut u32,
-    /// These two are of the blocks before the last.
+    /// The cost and activity of the basic blocks run so far. The caller adds those of the final
+    /// one.
     cost: u64,
     activity: u32,
-    /// The kernel has stopped, or the epoch must end, so the scheduler has to look.
+    /// The kernel has stopped, or the epoch must end, so control must return to the scheduler.
     is_due: u32,
     /// The interpreter must make every access, in order to check it.
     is_watched: u32,
@@ -71,7 +72,8 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// It serves the warps of one block, while the arguments stay where they are.
+    /// The frame serves the warps of one thread block. It is valid only while the arguments do not
+    /// move.
     pub(super) fn new(
         launch: &GridLaunch,
         memory: &Memory,
@@ -113,7 +115,7 @@ impl Frame {
 }
 
 impl NativeCode {
-    /// Gives the last block that it ran, and its lanes. That block's ticks and its exit are left to
+    /// Returns the last basic block that it ran, and its lanes. Its ticks and its exit are left to
     /// the caller. With no lanes, the context's warp has no path that is ready.
     #[inline(always)]
     pub(super) fn run(
@@ -141,7 +143,7 @@ impl NativeCode {
     }
 }
 
-/// Runs some of a block's steps, and says whether the scheduler is due.
+/// Runs some of a basic block's steps, and says whether control must return to the scheduler.
 unsafe extern "C" fn interpret(
     context: *mut WarpContext,
     warp: *mut Warp,
@@ -168,7 +170,7 @@ unsafe extern "C" fn overlay(
     unsafe { (*context).effects.writes.overlay(address, slice::from_raw_parts_mut(bytes, count)) }
 }
 
-/// Says whether the scheduler is due.
+/// Buffers a write, and says whether control must return to the scheduler.
 unsafe extern "C" fn write(
     context: *mut WarpContext,
     allocation: usize,

@@ -24,7 +24,7 @@ pub(super) struct Path {
     pub state: State,
 }
 
-/// No two share a lane, so there is always room.
+/// A warp's paths. No two share a lane, so there are at most 32.
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Paths {

@@ -7,13 +7,13 @@ use regex::bytes::Regex;
 
 use super::WarpContext;
 
-const LONGEST_STRING: u64 = 1 << 16;
-const LONGEST_FIELD: usize = 1 << 17;
+const MAX_STRING_BYTES: u64 = 1 << 16;
+const MAX_FIELD_BYTES: usize = 1 << 17;
 
 /// The text at an address, up to its terminator or the end of its memory.
 pub(super) fn string(context: &mut WarpContext, lane: usize, address: u64) -> Vec<u8> {
     let bytes =
-        (0..LONGEST_STRING).map_while(|offset| context.peek(lane, address.wrapping_add(offset)));
+        (0..MAX_STRING_BYTES).map_while(|offset| context.peek(lane, address.wrapping_add(offset)));
     bytes.map(|[byte]| byte).take_while(|&byte| byte != 0).collect()
 }
 
@@ -111,7 +111,7 @@ fn c_format(field: String, value: FormatArgument) -> Vec<u8> {
                 FormatArgument::Text(value) => libc::snprintf(buffer, room, field, value.as_ptr()),
             }
         };
-        let length = usize::try_from(length).unwrap_or(0).min(LONGEST_FIELD);
+        let length = usize::try_from(length).unwrap_or(0).min(MAX_FIELD_BYTES);
         if length < room {
             text.truncate(length);
             return text;

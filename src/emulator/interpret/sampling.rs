@@ -5,7 +5,7 @@ use crate::cuda::ptx::Type;
 use crate::emulator::numbers;
 use crate::shim::protocol::{AddressMode, ChannelKind, TextureView};
 
-/// A weight is a number of these parts.
+/// Weights are fixed-point numbers in which this stands for 1.
 const WHOLE: u32 = 256;
 /// A normalised coordinate is rounded down to a multiple of one over this.
 const NORMALISED_STEPS: f64 = (1 << 21) as f64;

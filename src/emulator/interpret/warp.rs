@@ -55,7 +55,7 @@ pub struct Warp {
     /// For the inspector: how often lanes have synced, and whether it has read a flag or lock.
     pub(super) warp_syncs: u16,
     pub(super) has_acquired: bool,
-    /// The lanes that have finished since the last barrier, by the last block that they ran.
+    /// The lanes that have finished since the last barrier, by the last basic block that they ran.
     pub(super) exits: Vec<(usize, Mask)>,
 }
 
@@ -233,7 +233,8 @@ fn advance(warp: &mut Warp, kernel: &KernelCode, from: usize, to: usize, lanes: 
     }
 }
 
-/// Takes a block's exit. Gives the next block if all these lanes go straight on to it.
+/// Takes a basic block's exit. Returns the next basic block if all these lanes go straight on to
+/// it.
 #[inline(always)]
 fn leave(
     context: &mut WarpContext,

@@ -19,27 +19,29 @@ pub struct KernelCode {
     pub functions: Vec<FunctionCode>,
     /// The registers that a new warp starts with. Constants are registers that nothing writes.
     pub registers: Registers,
-    /// The registers that could be read before they are written. Each block starts with them zero.
+    /// The registers that could be read before they are written. They are zeroed for each thread
+    /// block.
     pub cleared: Vec<Slot>,
     pub specials: Vec<(SpecialRegister, Slot)>,
     pub shared: Vec<SharedVariable>,
     /// The offset at which `extern __shared__` arrays start.
     pub dynamic_shared: u64,
     pub uses_dynamic_shared: bool,
-    /// Its blocks may depend on each other's writes, through volatile accesses or the results of
-    /// atomics.
+    /// Its thread blocks may depend on each other's writes, through volatile accesses or the
+    /// results of atomics.
     pub communicates: bool,
     pub has_global_atomic: bool,
     /// It may be signalling to the host while it runs.
     pub signals_host: bool,
     pub uses_heap: bool,
-    /// It needs the memory in which launches from the device are put together.
+    /// It calls the device runtime, so it needs memory for the arguments of child launches.
     pub calls_runtime: bool,
     pub has_fence: bool,
     /// There is one site for each PTX instruction, and a second for the store of a `cp.async`.
     pub sites: Vec<InstructionSite>,
     pub lines: Vec<SourceLine>,
-    /// It arrives while the kernel runs, if that is for long enough.
+    /// The kernel's machine code, which is compiled in the background once it has run for long
+    /// enough.
     pub native: OnceLock<NativeCode>,
 }
 
@@ -65,7 +67,7 @@ pub struct BasicBlock {
     pub exit: Exit,
     /// The site of the instruction that ends it.
     pub exit_site: usize,
-    /// What each step is on a GPU.
+    /// The machine instructions that a GPU would run for each step.
     pub machine: Vec<MachineCost>,
     /// What the back end made of the steps.
     pub compiled: CompiledSteps,
@@ -84,10 +86,11 @@ pub struct CompiledSteps {
     pub cost: Effort,
 }
 
-/// It is called with the lanes that are active and pass its guard, and never with none.
+/// One compiled step. It gets the lanes that are active and pass its guard, of which there is at
+/// least one.
 pub type Action = Box<dyn Fn(&mut WarpContext, Mask) + Send + Sync>;
 
-/// How a basic block ends. Blocks are named by their indexes.
+/// How a basic block ends. Other basic blocks are named by their indexes.
 #[derive(Default)]
 pub enum Exit {
     Jump(usize),
@@ -103,7 +106,7 @@ pub enum Exit {
     Call(FunctionCall),
     #[default]
     Return,
-    /// The threads end. `after` is the last block on the way here that did anything.
+    /// The threads end. `after` is the last non-empty basic block on the way here.
     Finish {
         after: usize,
     },
@@ -127,7 +130,7 @@ impl Exit {
         targets.into_iter().filter(|target| **target == from).for_each(|target| *target = to);
     }
 
-    /// The blocks of the same function that can follow.
+    /// The basic blocks of the same function that can follow.
     pub fn successors(&self) -> Vec<usize> {
         match self {
             Exit::Jump(next)
@@ -209,7 +212,7 @@ pub struct InstructionSite {
     /// It stores to global memory a value that is the same for the whole launch.
     pub stores_constant: bool,
     pub is_texture: bool,
-    /// It is an atomic that adds the number 1.
+    /// It is an atomic increment by 1.
     pub adds_one: bool,
 }
 

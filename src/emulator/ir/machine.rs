@@ -82,7 +82,7 @@ pub fn of_steps(steps: &[Step]) -> Vec<MachineCost> {
 
 /// The loads that fill one vector with this one at its start, each with its offset in the vector.
 fn vector_from(steps: &[Step], first: usize) -> Option<Vec<(usize, u8)>> {
-    const FURTHEST: usize = 64;
+    const MAX_LOOKAHEAD: usize = 64;
     let shared_load = |step: &Step| match step.kind {
         StepKind::Access(
             MemoryAccess {
@@ -96,7 +96,7 @@ fn vector_from(steps: &[Step], first: usize) -> Option<Vec<(usize, u8)>> {
     };
     let (base, start, bytes) = shared_load(&steps[first])?;
     let mut found = vec![(first, 0)];
-    for (index, step) in steps.iter().enumerate().skip(first + 1).take(FURTHEST) {
+    for (index, step) in steps.iter().enumerate().skip(first + 1).take(MAX_LOOKAHEAD) {
         let offset = found.len() as u64 * bytes;
         if shared_load(step) == Some((base, start.wrapping_add(offset), bytes)) {
             found.push((index, offset as u8));

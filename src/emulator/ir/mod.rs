@@ -1,4 +1,5 @@
-//! Makes a kernel ready to run: `lower` builds its basic blocks, and a back end compiles each one.
+//! The form in which kernels run: `lower` builds basic blocks of steps, and a back end compiles
+//! each.
 
 pub mod code;
 pub mod library;
@@ -12,7 +13,7 @@ use self::library::{Id, Library};
 
 pub type BackEnd = fn(&BasicBlock) -> CompiledSteps;
 
-/// The error names what we cannot run.
+/// Translates a kernel and the functions that it calls. The error names what we cannot run.
 pub fn kernel(library: &Library, entry: Id, back_end: BackEnd) -> Result<KernelCode, String> {
     let mut kernel = lower::kernel(library, entry)?;
     for block in &mut kernel.blocks {

@@ -54,7 +54,7 @@ pub struct Aligned<T>(LaneRow<T>);
 
 #[derive(Clone, Debug, Default, Hash)]
 pub struct Registers {
-    /// A value of under 32 bits may have anything above it.
+    /// The bits above a value of under 32 bits are undefined.
     pub narrow: Vec<Aligned<u32>>,
     pub wide: Vec<Aligned<u64>>,
     pub predicates: Vec<Mask>,
@@ -82,7 +82,7 @@ impl Registers {
         }
     }
 
-    /// For machine code. They hold until a register is added.
+    /// The rows' addresses, for machine code. They are valid until a register is added.
     pub fn addresses(&mut self) -> [usize; 3] {
         let Registers { narrow, wide, predicates } = self;
         [narrow.as_mut_ptr() as usize, wide.as_mut_ptr() as usize, predicates.as_mut_ptr() as usize]

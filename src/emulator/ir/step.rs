@@ -36,7 +36,8 @@ pub enum StepKind {
     /// The sources are the bases of the destination and the source, and how many bytes to read.
     StartCopy(CopyStart),
     CommitCopies,
-    /// Without a number of groups that may be left, every copy is finished.
+    /// Waits until at most this many groups of copies are pending, or for every copy if no number
+    /// is given.
     FinishCopies {
         groups_left: Option<u64>,
     },
@@ -117,7 +118,7 @@ pub struct BuiltinCall {
 #[derive(Clone, Copy, Debug)]
 pub struct Guard {
     pub predicate: usize,
-    /// This has every lane for the opposite, and otherwise none.
+    /// It is XORed with the predicate: all lanes to negate it, and otherwise none.
     pub flip: Mask,
 }
 

@@ -13,7 +13,7 @@ use crate::shim::protocol::Routine;
 
 const STRETCH: u64 = 4096;
 const TILE_SIDE: u64 = 512;
-const TILES_AT_ONCE: usize = 32;
+const MAX_TILES_AT_ONCE: usize = 32;
 
 fn stretches(length: u64, most: u64) -> impl Iterator<Item = Range<u64>> + Clone {
     (0..length).step_by(most as usize).map(move |start| start..length.min(start + most))
@@ -109,7 +109,7 @@ fn multiply_as<T: LinalgScalar + Into<f64> + Send>(
         .flat_map(|array| in_one.clone().map(move |(columns, rows)| (array, columns, rows)))
         .peekable();
     while tiles.peek().is_some() {
-        let group: Vec<_> = tiles.by_ref().take(TILES_AT_ONCE).collect();
+        let group: Vec<_> = tiles.by_ref().take(MAX_TILES_AT_ONCE).collect();
         let products: Vec<Array2<T>> = group.par_iter().map(|tile| product(memory, tile)).collect();
         for ((array, columns, rows), sums) in group.into_iter().zip(products) {
             for (column, sums) in columns.zip(sums.rows()) {

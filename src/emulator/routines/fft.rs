@@ -10,7 +10,7 @@ use crate::emulator::memory::Memory;
 use crate::shim::protocol::LibraryOperand;
 
 /// A transform of this many points takes 512 MiB.
-pub const MOST_POINTS: f64 = (1 << 25) as f64;
+pub const MAX_POINTS: f64 = (1 << 25) as f64;
 
 pub(super) fn accepts(operands: &[LibraryOperand], shapes: &[&[u64]]) -> bool {
     let real = usize::from(operands[0].is_complex);
@@ -32,8 +32,8 @@ pub(super) fn transform(memory: &mut Memory, input: &Strided, output: &Strided, 
     // The scalar algorithms give the same bits on every processor.
     let mut planner = FftPlannerScalar::new();
     let plans: Vec<_> = sides.iter().map(|&side| planner.plan_fft(side, direction)).collect();
-    let most_scratch = plans.iter().map(|plan| plan.get_inplace_scratch_len()).max();
-    let mut scratch = vec![Complex64::ZERO; most_scratch.unwrap_or(0)];
+    let max_scratch = plans.iter().map(|plan| plan.get_inplace_scratch_len()).max();
+    let mut scratch = vec![Complex64::ZERO; max_scratch.unwrap_or(0)];
     let lines = |operand: &Strided, array: usize| -> Vec<u64> {
         let line = |place: IxDyn| place.slice().iter().map(|&at| at as u64).collect::<Vec<_>>();
         indices(&sides[..last]).into_iter().map(|place| operand.line(array, &line(place))).collect()

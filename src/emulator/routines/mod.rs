@@ -4,7 +4,7 @@ mod blas;
 mod fft;
 mod strided;
 
-pub use self::fft::MOST_POINTS;
+pub use self::fft::MAX_POINTS;
 pub use self::strided::Strided;
 use super::memory::Memory;
 use crate::shim::protocol::{LibraryOperand, Routine};

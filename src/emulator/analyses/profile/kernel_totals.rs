@@ -14,12 +14,12 @@ use crate::emulator::ir::code::KernelCode;
 use crate::evidence::{Bottleneck, KernelProfile, LineProfile, Saving, Site, Waste};
 
 /// These keep the profile within one record of the trace.
-const MOST_LINES: usize = 100;
-const MOST_FRAMES: usize = 3;
+const MAX_LINES: usize = 100;
+const MAX_FRAMES: usize = 3;
 /// Advice points at no more than this many lines.
-const MOST_BLAMED: usize = 3;
+const MAX_BLAMED: usize = 3;
 /// Each line after the first must have this share of the waste.
-const LEAST_BLAME: f64 = 0.15;
+const MIN_BLAME: f64 = 0.15;
 
 #[derive(Default)]
 struct Saved {
@@ -95,7 +95,7 @@ impl KernelTotals {
         let mut by_site: BTreeMap<Site, (f64, Work)> = BTreeMap::new();
         for (&line, (ns, work)) in self.lines.iter().filter(|_| has_lines) {
             let mut site = map.site(self.code.lines_from(line));
-            site.frames.truncate(MOST_FRAMES);
+            site.frames.truncate(MAX_FRAMES);
             if !site.frames.is_empty() {
                 let (total_ns, total_work) = by_site.entry(site).or_default();
                 *total_ns += ns;
@@ -103,14 +103,14 @@ impl KernelTotals {
             }
         }
         let saving = |(&waste, saved): (&Waste, &Saved)| {
-            let least = model::blame(waste, &self.work) * LEAST_BLAME;
+            let least = model::blame(waste, &self.work) * MIN_BLAME;
             let mut blamed: Vec<(f64, &Site)> =
                 by_site.iter().map(|(site, (_, work))| (model::blame(waste, work), site)).collect();
             blamed.sort_by(|one, other| other.0.total_cmp(&one.0));
             let is_blamed = |&(rank, (amount, _)): &(usize, &(f64, &Site))| {
                 *amount > 0.0 && (rank == 0 || *amount >= least)
             };
-            let sites = blamed.iter().enumerate().filter(is_blamed).take(MOST_BLAMED);
+            let sites = blamed.iter().enumerate().filter(is_blamed).take(MAX_BLAMED);
             Saving {
                 waste,
                 ms: saved.ns / NS_PER_MS,
@@ -128,7 +128,7 @@ impl KernelTotals {
         };
         let mut lines: Vec<LineProfile> = by_site.into_iter().map(line).collect();
         lines.sort_by(|one, other| other.modelled_ms.total_cmp(&one.modelled_ms));
-        lines.truncate(MOST_LINES);
+        lines.truncate(MAX_LINES);
         let longest = self.bottlenecks.iter().max_by(|one, other| one.1.total_cmp(other.1));
         KernelProfile {
             symbol: symbol.to_owned(),

@@ -30,9 +30,9 @@ pub const NS_PER_MS: f64 = 1e6;
 const MAX_BLOCK_TICKS: u64 = 1 << 20;
 const MAX_FIRST_WORKER_TICKS: u64 = 32 << 20;
 /// These keep the profile within one record of the trace.
-const MOST_SPANS: usize = 200;
-const MOST_KERNELS: usize = 64;
-const MOST_KERNELS_WITH_LINES: usize = 12;
+const MAX_SPANS: usize = 200;
+const MAX_KERNELS: usize = 64;
+const MAX_KERNELS_WITH_LINES: usize = 12;
 
 pub struct Profiler {
     card: &'static Card,
@@ -88,7 +88,7 @@ impl Profiler {
         work: SpanWork,
         kernel: Option<&Rc<str>>,
     ) {
-        if self.spans.len() == MOST_SPANS {
+        if self.spans.len() == MAX_SPANS {
             self.later_spans += 1;
             return;
         }
@@ -246,14 +246,14 @@ impl Profiler {
         };
         let mut slowest: Vec<_> = kernels.iter().collect();
         slowest.sort_by(|one, other| other.1.ns.total_cmp(&one.1.ns));
-        slowest.truncate(MOST_KERNELS);
+        slowest.truncate(MAX_KERNELS);
         let with_kernel = |(span, kernel): &(Span, Option<Rc<str>>)| {
             let Some(kernel) = kernel else { return Some(span.clone()) };
             let index = slowest.iter().position(|(name, _)| *name == kernel)?;
             Some(Span { work: SpanWork::Kernel(index), ..*span })
         };
         let describe = |(rank, (name, kernel)): (usize, &(&Rc<str>, &KernelTotals))| {
-            kernel.profile(name, map, rank < MOST_KERNELS_WITH_LINES)
+            kernel.profile(name, map, rank < MAX_KERNELS_WITH_LINES)
         };
         let shown: Vec<Span> = spans.iter().filter_map(with_kernel).collect();
         let profile = Profile {

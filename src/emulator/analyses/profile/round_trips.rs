@@ -8,9 +8,9 @@ use crate::emulator::memory::Memory;
 use crate::evidence::RoundTrip;
 
 /// A smaller copy, such as that of a flag, can be the same by chance.
-const LEAST_BYTES: u64 = 1 << 10;
-const MOST_HASHED_BYTES: u64 = 128 << 20;
-const MOST_REPORTED: usize = 8;
+const MIN_BYTES: u64 = 1 << 10;
+const MAX_HASHED_BYTES: u64 = 128 << 20;
+const MAX_REPORTED: usize = 8;
 
 /// A copy to the host: its size, a hash of its bytes, and its site.
 type Download = (u64, blake3::Hash, usize);
@@ -30,7 +30,7 @@ impl RoundTrips {
     pub fn download(&mut self, memory: &Memory, from: Range<u64>, host: u64, site: usize) {
         let bytes = from.end - from.start;
         self.downloads.remove(&host);
-        if bytes >= LEAST_BYTES && self.hashed_bytes + bytes <= MOST_HASHED_BYTES {
+        if bytes >= MIN_BYTES && self.hashed_bytes + bytes <= MAX_HASHED_BYTES {
             self.hashed_bytes += bytes;
             self.downloads.insert(host, (bytes, blake3::hash(memory.bytes(from)), site));
         }
@@ -61,6 +61,6 @@ impl RoundTrips {
             times,
             ms: ns / NS_PER_MS,
         };
-        self.trips.iter().take(MOST_REPORTED).map(trip).collect()
+        self.trips.iter().take(MAX_REPORTED).map(trip).collect()
     }
 }

@@ -7,7 +7,7 @@ use crate::emulator::interpret::count::Sample;
 use crate::emulator::launch::QueuedKernel;
 
 /// This bounds the memory of all the samples that are kept, in lines.
-const MOST_KEPT_LINES: usize = 1 << 16;
+const MAX_KEPT_LINES: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct KernelSamples {
@@ -19,7 +19,7 @@ pub(super) struct KernelSamples {
 
 impl KernelSamples {
     pub fn add(&mut self, queued: &QueuedKernel, sample: Sample) {
-        if self.kept_lines > MOST_KEPT_LINES {
+        if self.kept_lines > MAX_KEPT_LINES {
             self.known.clear();
             self.kept_lines = 0;
         }

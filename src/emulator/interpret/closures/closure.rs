@@ -22,7 +22,7 @@ impl Closure {
 }
 
 /// Boxes an action, compiled for AVX2 and FMA if this processor has them. Mark the closure
-/// `#[inline(always)]`, or it will be called from the wide version instead of becoming it.
+/// `#[inline(always)]`, or it will be compiled apart, without those features.
 pub(super) fn vectorized(
     action: impl Fn(&mut WarpContext, Mask) + Send + Sync + 'static,
 ) -> Action {

@@ -59,7 +59,7 @@ pub(super) fn receive(step: &Step, collective: Collective) -> Closure {
     }
 }
 
-/// The members that offered this value.
+/// The member lanes that offered this value.
 fn offering(warp: &Warp, members: Mask, value: u64) -> Mask {
     lanes(members)
         .filter(|&lane| warp.published[lane] == value)

@@ -27,7 +27,7 @@ impl FloatMode {
             _ => value,
         };
         let format = Format::of(self.kind);
-        // A result is flushed if it would be too small even with a full fraction.
+        // A result is flushed only if it is still subnormal when rounded at full precision.
         let is_tiny = || {
             format.decode(format.encode(value * 4.0, self.rounding)).abs()
                 < 4.0 * format.smallest_normal()
@@ -213,7 +213,7 @@ fn wide(value: f64) -> Double {
     Double::from_bits(value.to_bits().into())
 }
 
-/// `nearest` is enough for a narrower format. A double in another mode needs software floats.
+/// Uses `nearest`, except for a double in another rounding mode, which needs software floats.
 fn exactly(mode: FloatMode, nearest: f64, in_software: impl Fn(Round) -> Double) -> f64 {
     let round = match mode.rounding {
         _ if mode.kind != Type::Double || nearest.is_nan() => return nearest,

@@ -10,7 +10,7 @@ use crate::emulator::ir::registers::{ALL_LANES, LANES, LaneRow, Registers, Slot,
 use crate::emulator::ir::step::{Addressing, Step};
 use crate::emulator::numbers;
 
-const MOST_CELLS: usize = 1024;
+const MAX_CELLS: usize = 1024;
 const MOVE_COST: Effort = Effort(600);
 const MULTIPLY_COST: Effort = Effort(3000);
 
@@ -100,7 +100,7 @@ fn in_whole_warp(
     Closure { action, cost }
 }
 
-/// The tile goes to or from memory a word for each lane at a time, in the order of its addresses.
+/// Loads or stores a tile in address order, with one word for each lane in each access.
 fn movement(
     step: &Step,
     addressing: Addressing,
@@ -172,7 +172,7 @@ fn multiply(step: &Step, MatrixProduct { a, b, c, d, saturates }: MatrixProduct)
         #[inline(always)]
         move |context| {
             let registers = &mut context.warp.registers;
-            let [mut left, mut right, mut sums] = [[0.0; MOST_CELLS]; 3];
+            let [mut left, mut right, mut sums] = [[0.0; MAX_CELLS]; 3];
             a.values(registers, &mut left);
             b.values(registers, &mut right);
             c.values(registers, &mut sums);

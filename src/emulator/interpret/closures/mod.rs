@@ -52,7 +52,8 @@ fn compile_with(block: &BasicBlock, compile_step: impl Fn(&Step) -> Closure) -> 
     };
     let action = |step: &Step| {
         let closure = compile_step(step);
-        // Only hot kernels come near the budget, and when their code arrives must not matter.
+        // A step is charged as if compiled, so that the budget does not depend on when machine code
+        // arrives.
         cost += if compile::can_compile(step) { NATIVE_COST } else { closure.cost };
         (step.guard, closure.action)
     };

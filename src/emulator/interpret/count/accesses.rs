@@ -15,9 +15,9 @@ use crate::emulator::memory::LINE;
 use crate::evidence::Counter;
 
 /// A block that uses more sectors than this has long since pushed the first out of the L1 cache.
-const MOST_SEEN: usize = 1 << 15;
-/// A set of this many lines is too large for any one of them to be busy.
-const MOST_ATOMIC_LINES: usize = 1 << 12;
+const MAX_SEEN_SECTORS: usize = 1 << 15;
+/// Atomics that are spread over this many lines cannot make any one of them a bottleneck.
+const MAX_ATOMIC_LINES: usize = 1 << 12;
 /// Memory sends sectors to the L2 cache in pairs.
 const FETCH_BYTES: f64 = 2.0 * SECTOR_BYTES as f64;
 /// The L2 cache takes a sector this many times as slowly as it gives one.
@@ -28,7 +28,7 @@ const FLOAT_ATOMIC_PASSES: f64 = 3.3;
 const FLOAT_ATOMIC_TURNS: f64 = 2.4;
 /// The atomics on this many neighbouring bytes all go to one part of the L2 cache.
 const ATOMIC_REGION_BYTES: u64 = 512;
-/// It sets the written sectors apart from those read.
+/// This bit of a sector's key tells a written sector from a read one.
 const WRITTEN: u64 = 1 << 63;
 
 /// The active lanes' values in order, and how many there are.
@@ -93,7 +93,7 @@ impl Counting {
         let (sectors, count) = sorted(access.lanes, |lane| access.addresses[lane] / SECTOR_BYTES);
         let sectors = &sectors[..count];
         let (mut touched, mut missed, mut fetches) = (0.0, 0.0, 0.0);
-        if self.seen.len() > MOST_SEEN {
+        if self.seen.len() > MAX_SEEN_SECTORS {
             self.seen.clear();
         }
         for same in sectors.chunk_by(u64::eq) {
@@ -159,9 +159,9 @@ impl Counting {
         work[Counter::AtomicConflicts] +=
             weight * (count - addresses.chunk_by(u64::eq).count()) as f64;
         for sector in addresses.chunk_by(|one, next| one / SECTOR_BYTES == next / SECTOR_BYTES) {
-            let most_alike = sector.chunk_by(u64::eq).map(<[u64]>::len).max().unwrap_or(1);
+            let max_alike = sector.chunk_by(u64::eq).map(<[u64]>::len).max().unwrap_or(1);
             let each = if instruction.kind.is_float() { FLOAT_ATOMIC_TURNS } else { 1.0 };
-            let turns = if is_combined { 1.0 } else { 1.0 + (most_alike - 1) as f64 * each };
+            let turns = if is_combined { 1.0 } else { 1.0 + (max_alike - 1) as f64 * each };
             work[Pressure::AtomicTurns] += weight * turns;
             work[Pressure::GlobalPasses] += weight;
             work[Pressure::L2Sectors] += weight;
@@ -170,7 +170,7 @@ impl Counting {
                 buffer.needed = buffer.fetched;
             }
             let region = sector[0] / ATOMIC_REGION_BYTES;
-            if tally.atomic_lines.len() < MOST_ATOMIC_LINES
+            if tally.atomic_lines.len() < MAX_ATOMIC_LINES
                 || tally.atomic_lines.contains_key(&region)
             {
                 tally.atomic_lines.entry(region).or_default().add(line, self.block, turns, weight);
@@ -210,14 +210,15 @@ impl Counting {
             work[Counter::BankConflicts] += weight * f64::from(made - needed);
             return;
         };
-        // Which banks an atomic meets is up to the data, so that is not counted as a conflict.
+        // Which banks an atomic uses depends on the data, so that is not counted as a conflict.
         let is_merged = adds_one && self.plan.merges_increments;
         let turns = f64::from(banks::passes(addresses, mask, bytes, is_merged).made);
         let (values, count) = sorted(mask, |lane| addresses[lane]);
-        let most_alike = values[..count].chunk_by(u64::eq).map(<[u64]>::len).max().unwrap_or(1);
-        // Each round of the loop lets one of the lanes with the same address out.
+        let max_alike = values[..count].chunk_by(u64::eq).map(<[u64]>::len).max().unwrap_or(1);
+        // Of the lanes that share an address, one succeeds in each round of the compare-and-swap
+        // loop.
         let (each, rounds) = match op == AtomicOp::Add && instruction.kind.is_float() {
-            true => (FLOAT_ATOMIC_PASSES, (1 + most_alike) as f64 / 2.0),
+            true => (FLOAT_ATOMIC_PASSES, (1 + max_alike) as f64 / 2.0),
             false => (1.0, 1.0),
         };
         work[Counter::SharedAtomics] += weight * count as f64;

@@ -9,7 +9,7 @@ const WORD_BYTES: u64 = 4;
 #[derive(Debug, PartialEq)]
 pub(super) struct Passes {
     pub made: u32,
-    /// What the same words would take if they were spread evenly over the banks.
+    /// The passes that the same words would take if they were spread evenly over the banks.
     pub needed: u32,
 }
 
@@ -21,7 +21,7 @@ pub(super) fn passes(
     shares_words: bool,
 ) -> Passes {
     let words = bytes.div_ceil(WORD_BYTES) as u32;
-    // An element is aligned, so it has a group of neighbouring banks to itself.
+    // An element is aligned, so it fills exactly one group of neighbouring banks.
     let groups = BANKS as u64 / u64::from(words);
     // Sizes are powers of two, and a shift is far quicker than a division.
     let shift = bytes.max(WORD_BYTES).trailing_zeros();

@@ -1,4 +1,4 @@
-//! The instructions that a warp wastes between a branch that splits it and its coming together.
+//! The instructions that a warp wastes between diverging at a branch and reconverging.
 
 use crate::emulator::ir::registers::Mask;
 

@@ -110,7 +110,8 @@ impl WarpClock {
         }
     }
 
-    /// Gives the cycles that the block took, and the site that they are chiefly due to.
+    /// Returns the site that is chiefly to blame for the basic block's time, and that time in
+    /// cycles.
     pub fn leave(&mut self, block: &BasicBlock) -> (usize, f64) {
         let busy_until = self.now + std::mem::take(&mut self.issued) * ISSUE_CYCLES;
         let mut end = Moment { cycle: busy_until, site: block.exit_site }.or_later(self.last_start);

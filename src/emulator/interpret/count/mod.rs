@@ -62,7 +62,7 @@ pub struct Counting {
     warps: Vec<WarpState>,
     /// The sectors that the block has read or written. The L1 cache is taken to hold those read.
     seen: FxHashSet<u64>,
-    /// The access that is being executed, and how long its result takes.
+    /// The access that is being executed, and its offset in a vector load if it is part of one.
     access: Option<(MemoryAccess, Option<u8>)>,
     access_cycles: f64,
 }
@@ -87,7 +87,7 @@ impl Counting {
 
     /// Decides whether this block is in the sample, and gives the ticks for which it is counted.
     pub fn start_block(&mut self, launch: &GridLaunch, index: u64) -> Ticks {
-        // Multiples of the golden ratio are spread evenly, and fall in step with no row of a grid.
+        // Multiples of the golden ratio are spread evenly, and never line up with a grid's rows.
         let draw = (index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 11) as f64 / (1_u64 << 53) as f64;
         let average = self.finished_ticks.0 as f64 / self.finished_blocks.max(1) as f64;
         let chance = (self.plan.allowance.0 as f64 / (average * launch.blocks() as f64)).min(1.0);

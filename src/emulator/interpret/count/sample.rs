@@ -19,7 +19,7 @@ pub(super) struct Tally {
     pub lines: LineMap<Work>,
     /// For each basic block, the warps that ran it and their threads.
     pub visits: Vec<[f64; 2]>,
-    /// These two are by site.
+    /// This field and the next are indexed by site.
     pub waits: Vec<f64>,
     pub diverged: Vec<f64>,
     /// These counts alone are not weighted, since only their ratios are used.
@@ -28,7 +28,7 @@ pub(super) struct Tally {
     pub atomic_lines: FxHashMap<u64, AtomicLine>,
     pub counted_ticks: Ticks,
     pub weighted_ticks: f64,
-    /// A block went on after its counting had ended.
+    /// A thread block ran on after its ticks for counting were used up.
     pub is_cut_short: bool,
     pub longest_block: Ticks,
     pub blocks: f64,
@@ -92,7 +92,7 @@ impl BufferTally {
     }
 }
 
-/// The turns that atomics took in one part of the L2 cache.
+/// How many atomics had to run one after another in one part of the L2 cache.
 #[derive(Default)]
 pub(super) struct AtomicLine {
     source_line: Option<usize>,
@@ -123,7 +123,8 @@ impl AtomicLine {
         self.weighted_turns += other.weighted_turns;
     }
 
-    /// A line that only one counted block used is that block's own, and no other would use it.
+    /// Scales the count to the whole launch, unless only one counted block used the line, which
+    /// suggests that each block has its own.
     fn in_whole_launch(&self) -> f64 {
         if self.has_several_blocks { self.weighted_turns } else { self.turns }
     }
@@ -142,7 +143,7 @@ pub struct Sample {
     /// The ticks of the launch, and those of them that were counted.
     pub ticks: Ticks,
     pub counted_ticks: Ticks,
-    /// What its blocks do at their ends may be missing.
+    /// Some thread blocks were counted only in part, so their last work may be missing.
     pub is_cut_short: bool,
     /// The global memory traffic of each site, in the blocks that were counted.
     pub sectors: FxHashMap<usize, SectorCount>,
@@ -153,7 +154,8 @@ impl Sample {
         let counted_ticks = workers.iter().map(|counting| counting.tally.counted_ticks).sum();
         let mut tallies = workers.into_iter().map(|counting| counting.tally);
         let mut tally = tallies.next()?;
-        // A block that was cut short lacks its last stores, so a whole one as long is the better guide.
+        // A block that was cut short lacks its last stores, so prefer a whole block that is as
+        // long.
         let has_long_block = !tally.is_cut_short
             && tally.longest_block + tally.longest_block > launch.counts?.for_each_block;
         tallies
@@ -205,7 +207,8 @@ fn work_by_line(kernel: &KernelCode, tally: &mut Tally) -> BTreeMap<Option<usize
         }
         let work = lines.entry(kernel.sites[block.exit_site].line).or_default();
         add_cost(work, machine::of_exit(&block.exit), visits);
-        // The cure for a test such as `t % step == 0` also spares its remainder, which costs most.
+        // Rewriting a test such as `t % step == 0` also removes the remainder, which is its
+        // costliest part.
         let is_in_test =
             |step: &Step| kernel.sites[step.site].line == kernel.sites[block.exit_site].line;
         let mut steps = block.steps.iter().zip(&block.machine);

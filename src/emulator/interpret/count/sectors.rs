@@ -56,7 +56,8 @@ fn count_scattered(access: &Access, first_thread: usize, block_width: usize) -> 
     let distance = |one: usize, next: usize| addresses[one].abs_diff(addresses[next]);
     // An idle lane between two others leaves a hole, and not a stride.
     let follows = |&one: &usize, &next: &usize| distance(one, next) <= (next - one) as u64 * bytes;
-    // A block whose rows are shorter than a sector wastes the rest of each, which is no ragged edge.
+    // A block whose rows are shorter than a sector wastes the rest of each sector, and a better
+    // shape would not.
     let has_long_rows = block_width as u64 * bytes >= SECTOR_BYTES;
     let row = |lane: usize| if has_long_rows { (first_thread + lane) / block_width } else { 0 };
     let (mut needed, mut scattered_bytes, mut stride_bytes) = (0, 0, None);

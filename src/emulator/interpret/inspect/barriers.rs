@@ -1,7 +1,7 @@
 //! Barriers that only some of a block's threads reach.
 //!
 //! A thread that has simply returned is no fault, since GPUs count it as arrived and courses teach
-//! `if (i >= n) return;`. One that went round the barrier and carried on is.
+//! `if (i >= n) return;`. A thread that skipped the barrier and carried on is a fault.
 
 use std::collections::HashSet;
 

@@ -13,11 +13,11 @@ use crate::emulator::memory::Memory;
 use crate::evidence::FaultKind;
 
 const LINE_BYTES: u64 = 4 * LANES as u64;
-/// Until it has logged this many reads, a worker cannot know what the kernel will write.
-const BLIND_READS: usize = 512;
-const MOST_LOGGED_ROWS: usize = 2048;
-/// About 150 MB. Lines past this many are no longer followed word by word.
-const MOST_SPLIT_LINES: usize = 1 << 16;
+/// A worker logs this many reads of any allocation, since the kernel may write to it later.
+const MAX_BLIND_READS: usize = 512;
+const MAX_LOGGED_ROWS: usize = 2048;
+/// This many take about 150 MB. Further lines are no longer followed word by word.
+const MAX_SPLIT_LINES: usize = 1 << 16;
 
 enum Footprint {
     /// One word for each lane, filling the line at this address.
@@ -36,13 +36,13 @@ pub struct Log {
 
 impl Log {
     pub fn is_full(&self) -> bool {
-        self.rows.len() >= MOST_LOGGED_ROWS || self.entries.len() >= 8 * MOST_LOGGED_ROWS
+        self.rows.len() >= MAX_LOGGED_ROWS || self.entries.len() >= 8 * MAX_LOGGED_ROWS
     }
 
     pub(super) fn add(&mut self, visit: WordAccess, allocation: usize, access: &Access) {
         if visit.kind == AccessKind::Read {
             self.reads += 1;
-            if self.reads > BLIND_READS && !self.written.contains(&allocation) {
+            if self.reads > MAX_BLIND_READS && !self.written.contains(&allocation) {
                 return;
             }
         } else {
@@ -193,7 +193,7 @@ impl AllocationShadow<'_> {
         let line = &mut self.lines[word / LANES];
         let whole = match *line {
             ShadowLine::Split(index) => return Some(&mut self.split[index as usize][word % LANES]),
-            _ if self.split.len() == MOST_SPLIT_LINES => return None,
+            _ if self.split.len() == MAX_SPLIT_LINES => return None,
             ShadowLine::Whole(index) => self.whole[index as usize],
             ShadowLine::Unused => WordHistory::EMPTY,
         };

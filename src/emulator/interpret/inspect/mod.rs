@@ -21,7 +21,7 @@ use crate::emulator::ir::code::AccessKind;
 use crate::emulator::ir::registers::{ALL_LANES, LANES, LaneRow, Mask, lanes, row_of};
 use crate::evidence::{FaultCause, FaultKind};
 
-const MOST_UNWRITTEN_READS: usize = 64;
+const MAX_UNWRITTEN_READS: usize = 64;
 
 /// One thread at one of the kernel's sites.
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +71,7 @@ impl Observations {
     }
 
     fn watches_for_unwritten(&self, place: UnwrittenPlace) -> bool {
-        self.unwritten_reads.len() < MOST_UNWRITTEN_READS
+        self.unwritten_reads.len() < MAX_UNWRITTEN_READS
             && self.unwritten_reads.iter().all(|(known, _)| *known != place)
     }
 
@@ -89,7 +89,7 @@ pub(super) struct Access<'a> {
     pub bytes: u64,
     /// Every lane takes part, each right after the one before.
     pub is_dense: bool,
-    /// For a store, something that is equal where the values are.
+    /// For a store, a hash of each lane's value, so that stores of equal values can be recognised.
     pub values: Option<&'a LaneRow<u32>>,
 }
 

@@ -1,8 +1,11 @@
-//! When two accesses to one word are a race.
+//! Decides whether two accesses to one word are a data race.
 //!
-//! They are, if they come from different threads, one writes, and nothing orders them. A barrier
+//! They race if they come from different threads, one writes, and nothing orders them. A barrier
 //! orders a block, and any `_sync` function a warp. In a kernel with a fence, whatever a warp does
 //! after an atomic or volatile read is taken to be ordered, so a lock that is misused goes unseen.
+//!
+//! Each word remembers its last write and two reads, so a race with an older access can be missed.
+//! Races that programs commonly have on purpose are excused in `is_harmless_with`.
 
 use super::{FoundFault, ThreadAtSite};
 use crate::emulator::ir::code::AccessKind;
@@ -13,11 +16,12 @@ use crate::evidence::FaultKind;
 #[derive(Clone, Copy)]
 pub(super) struct WordAccess {
     pub block: u32,
-    /// How many barriers its block, and warp_syncs its warp, had passed.
+    /// How many barriers its thread block had passed.
     pub barriers: u32,
+    /// How many `_sync` functions its warp had passed.
     pub warp_syncs: u16,
     pub site: u32,
-    /// 0 if it is not known.
+    /// The value that was stored, or a hash of it. This is 0 if it is not known.
     pub value: u32,
     pub thread: u16,
     /// One bit for each byte of the word. With none, it stands for no access at all.
@@ -52,7 +56,7 @@ impl WordAccess {
         WordAccess { thread: self.thread + lane as u16, value, ..self }
     }
 
-    /// The words that an access covers, each with the visit to it.
+    /// The words that an access covers, each with the part of the access that falls in it.
     #[inline(always)]
     pub fn words(self, address: u64, bytes: u64) -> impl Iterator<Item = (u64, WordAccess)> {
         let bytes_in_word = (((1_u32 << bytes.min(4)) - 1) << (address % 4)) as u8;
@@ -98,7 +102,8 @@ impl WordAccess {
             (AccessKind::Write, AccessKind::Write) => {
                 self.value == other.value || self.value == 0 || other.value == 0
             }
-            // So they may look at one while others raise it, as a graph search does with "visited".
+            // Threads may also read a flag while others raise it, as a graph search does with
+            // "visited".
             (AccessKind::Read, AccessKind::Write) | (AccessKind::Write, AccessKind::Read) => {
                 self.stores_constant || other.stores_constant
             }
@@ -122,7 +127,7 @@ impl WordHistory {
     pub const EMPTY: WordHistory =
         WordHistory { write: WordAccess::NONE, reads: [WordAccess::NONE; 2] };
 
-    /// Gives the earlier access that this one races with.
+    /// Returns the earlier access that this one races with.
     #[inline(always)]
     pub fn visit(&mut self, visit: WordAccess) -> Option<WordAccess> {
         let with_write = self.write.races_with(&visit).then_some(self.write);
@@ -135,7 +140,7 @@ impl WordHistory {
         self.reads.iter().find(|read| read.races_with(&visit)).copied().or(with_write)
     }
 
-    /// The cell of one lane, from one that stood for all of a warp's.
+    /// One lane's history, taken from a history that stood for the whole warp.
     pub fn of_lane(self, lane: usize) -> WordHistory {
         WordHistory {
             write: self.write.by_lane(lane, 0),
@@ -144,7 +149,7 @@ impl WordHistory {
     }
 }
 
-/// A race, told from the read if it has one.
+/// Describes a race. If one of the two accesses is a read, it is named first.
 pub(super) fn found(
     later: WordAccess,
     earlier: WordAccess,

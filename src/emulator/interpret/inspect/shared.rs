@@ -10,7 +10,7 @@ use crate::emulator::interpret::{SharedLayout, WarpContext};
 use crate::emulator::ir::code::AccessKind;
 use crate::emulator::ir::registers::{LaneRow, Mask, lanes};
 
-const MOST_LISTED_READS: usize = 2048;
+const MAX_LISTED_READS: usize = 2048;
 
 struct Listed {
     visit: WordAccess,
@@ -21,7 +21,7 @@ struct Listed {
 
 #[derive(Default)]
 struct VariableState {
-    /// Since the last barrier.
+    /// Whether the variable has been written since the last barrier.
     was_written: bool,
     reads: Vec<Listed>,
     unwritten_words: usize,
@@ -77,7 +77,8 @@ impl SharedShadow {
                 .by_lane(lane, values.map_or(0, |values| values[lane]))
                 .words(offset, bytes)
             {
-                // Starting a block counts as a barrier, so as one block all earlier ones are ordered.
+                // Thread blocks reuse this shadow. Treating them all as block 0, with a barrier
+                // at the start of each, keeps them from racing with earlier ones.
                 if let Some(earlier) =
                     self.cells[word as usize].visit(WordAccess { block: 0, ..visit })
                 {
@@ -109,7 +110,7 @@ impl WarpContext<'_> {
         let state = &mut shadow.variables[index];
         let is_complete = state.unwritten_words == 0;
         if visit.kind == AccessKind::Read && !state.was_written {
-            if state.reads.len() < MOST_LISTED_READS {
+            if state.reads.len() < MAX_LISTED_READS {
                 state.reads.push(access);
             }
         } else {

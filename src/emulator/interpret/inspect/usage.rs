@@ -11,7 +11,7 @@ use crate::emulator::ir::registers::{LANES, lanes};
 use crate::emulator::memory::LINE;
 
 /// Each worker follows about this many lines of a launch, which keeps all of them under 100 MB.
-const MOST_LINES: usize = 1 << 14;
+const MAX_LINES: usize = 1 << 14;
 
 #[derive(Clone, Debug, Default)]
 pub struct AllocationUse {
@@ -69,7 +69,7 @@ impl Usage {
     /// Atomic and volatile accesses are how kernels rightly share memory, so they are left out.
     pub(super) fn add_bytes(&mut self, about: &InstructionSite, site: usize, access: &Access) {
         let is_plain = matches!(about.kind, AccessKind::Read | AccessKind::Write);
-        if !is_plain || about.is_volatile || self.lines.len() >= MOST_LINES {
+        if !is_plain || about.is_volatile || self.lines.len() >= MAX_LINES {
             return;
         }
         for address in lanes(access.lanes).map(|lane| access.addresses[lane]) {

@@ -38,7 +38,7 @@ impl FunctionBuilder<'_, '_> {
         Some(())
     }
 
-    /// Within one worker memory is always in order, so a fence needs no step.
+    /// A worker always sees its own writes in order, so a fence needs no step.
     pub fn fence(&mut self, scope: MemoryScope) {
         self.linker.kernel.has_fence = true;
         self.linker.kernel.signals_host |= scope == MemoryScope::System;

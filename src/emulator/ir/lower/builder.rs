@@ -31,9 +31,9 @@ pub(super) struct FunctionBuilder<'a, 'l> {
     pub places: Vec<Range<usize>>,
     frame_bytes: usize,
     pub frame_pointer: Slot,
-    /// The block that each label starts.
+    /// The basic block that each label starts.
     pub labels: Vec<usize>,
-    /// The block that is being filled.
+    /// The basic block that is being filled.
     pub block: usize,
     /// The instruction that is being lowered, with the guard and the site that its steps get.
     pub instruction: &'a Instruction,
@@ -162,7 +162,8 @@ impl<'a, 'l> FunctionBuilder<'a, 'l> {
         Some(())
     }
 
-    /// An exit has no guard, so an instruction that ends a block gets a branch around it instead.
+    /// An exit has no guard, so an instruction that ends a basic block gets a branch around it
+    /// instead.
     fn behind_branch(&mut self, lower: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
         let Some(guard) = self.guard.take() else { return lower(self) };
         let taken = self.new_block();
@@ -194,14 +195,14 @@ impl<'a, 'l> FunctionBuilder<'a, 'l> {
         index
     }
 
-    /// Ends the block that is being filled, and continues in `next`.
+    /// Ends the current basic block, and continues in `next`.
     fn end_block(&mut self, exit: Exit, next: usize) {
         self.current_block().exit = exit;
         self.current_block().exit_site = self.site;
         self.block = next;
     }
 
-    /// Ends the block that is being filled, and continues in a new one, whose index `exit` is given.
+    /// Ends the current basic block, and continues in a new one, whose index `exit` is given.
     pub fn continue_after(&mut self, exit: impl FnOnce(usize) -> Exit) {
         let next = self.new_block();
         self.end_block(exit(next), next);

@@ -27,9 +27,9 @@ use crate::cuda::ptx::{Instruction, Operand, StateSpace};
 use crate::emulator::budget::ticks;
 
 /// This is far above what ptxas accepts, and ptxas has seen this PTX unless the program forged it.
-const MOST_VARIABLE_BYTES: u64 = 1 << 20;
+const MAX_VARIABLE_BYTES: u64 = 1 << 20;
 
-/// The error names what we cannot run.
+/// Translates a kernel and the functions that it calls. The error names what we cannot run.
 pub fn kernel(library: &Library, entry: Id) -> Result<KernelCode, String> {
     if !library.function(entry).is_defined() {
         return Err("a kernel that is only declared".to_owned());
@@ -38,7 +38,7 @@ pub fn kernel(library: &Library, entry: Id) -> Result<KernelCode, String> {
     let in_functions = functions.iter().flat_map(|&(id, _)| &library.function(id).variables);
     let in_modules = library.modules.iter().flat_map(|module| &module.variables);
     let shared = in_modules.filter(|variable| variable.space == StateSpace::Shared);
-    if in_functions.chain(shared).any(|variable| variable.bytes > MOST_VARIABLE_BYTES) {
+    if in_functions.chain(shared).any(|variable| variable.bytes > MAX_VARIABLE_BYTES) {
         return Err("a local or shared variable this large".to_owned());
     }
 

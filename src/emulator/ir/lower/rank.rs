@@ -10,11 +10,11 @@ use petgraph::graphmap::DiGraphMap;
 
 use crate::emulator::ir::code::BasicBlock;
 
-/// Ranks the blocks from `entry` to the end, which are one function's.
+/// Ranks the basic blocks from `entry` to the end, which are one function's.
 pub(super) fn assign(blocks: &mut [BasicBlock], entry: usize) {
     let successors = |block: usize| blocks[block].exit.successors();
     let mut order = Vec::new();
-    // Each is a set of blocks still to be ordered, and the head of the loop that it is.
+    // Each entry is the basic blocks of a loop that is still to be ordered, and that loop's head.
     let mut pending = vec![((entry..blocks.len()).collect::<Vec<_>>(), entry)];
     while let Some((members, head)) = pending.pop() {
         if let [only] = members[..] {
@@ -24,7 +24,7 @@ pub(super) fn assign(blocks: &mut [BasicBlock], entry: usize) {
         let mut graph: DiGraphMap<usize, ()> = DiGraphMap::new();
         members.iter().for_each(|&block| _ = graph.add_node(block));
         for &block in &members {
-            // Cutting the edges back to the head lays open the loops inside.
+            // Cutting the edges back to the head exposes the inner loops.
             for next in successors(block).into_iter().rev().filter(|&next| next != head) {
                 if graph.contains_node(next) {
                     graph.add_edge(block, next, ());
