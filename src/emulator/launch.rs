@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::ir::code::KernelCode;
+use super::ir::KernelCode;
 use crate::evidence::ordering::{Frontier, Ticket};
 use crate::shim::protocol::LaunchKernel;
 

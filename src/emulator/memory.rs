@@ -61,6 +61,11 @@ impl Allocation {
         self.is_live && self.range.contains(&address) && bytes <= self.range.end - address
     }
 
+    /// The site of the call that made it, if the program did.
+    pub fn site(&self) -> Option<usize> {
+        if let Origin::Call { site, .. } = self.origin { Some(site) } else { None }
+    }
+
     pub fn is_constant(&self) -> bool {
         matches!(self.origin, Origin::Variable { is_constant: true, .. })
     }
@@ -321,8 +326,7 @@ impl Memory {
         (&self.mapping, &self.owners, &self.extents)
     }
 
-    /// A number that changes whenever the device writes to the allocation. The host's writes do not
-    /// change it.
+    /// A number that changes whenever the device, but not the host, writes to the allocation.
     pub fn version(&self, id: usize) -> u64 {
         self.versions[id % 64]
     }

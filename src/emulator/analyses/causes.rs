@@ -1,9 +1,10 @@
 //! Works back from a fault in a kernel to the pointer, index or arguments that led to it.
 
-use super::faults::FaultContext;
+use super::EndedLaunch;
+use super::dataflow::Dataflow;
 use crate::emulator::interpret::access::{LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
 use crate::emulator::interpret::inspect::FoundFault;
-use crate::emulator::ir::registers::LANES;
+use crate::emulator::ir::LANES;
 use crate::emulator::launch::QueuedKernel;
 use crate::emulator::memory::Allocation;
 use crate::evidence::{FaultCause, FaultKind};
@@ -27,11 +28,11 @@ fn argument_words(queued: &QueuedKernel) -> impl Iterator<Item = (usize, u64)> {
     })
 }
 
-impl FaultContext<'_> {
-    pub fn cause_of(&self, found: &FoundFault) -> Option<FaultCause> {
+impl EndedLaunch<'_> {
+    pub fn cause_of(&self, found: &FoundFault, dataflow: &Dataflow) -> Option<FaultCause> {
         let Some((address, bytes)) = found.bytes else { return found.cause };
         match found.kind {
-            FaultKind::OutOfBounds => self.origin_of(address).or_else(|| {
+            FaultKind::OutOfBounds => self.origin_of(address, dataflow).or_else(|| {
                 self.overflowed_buffers(address, bytes).next().map(|_| FaultCause::IndexOverflow)
             }),
             FaultKind::Race => self.same_buffer(address).or_else(|| {
@@ -67,7 +68,7 @@ impl FaultContext<'_> {
     }
 
     /// Looks in the arguments and in device memory for the pointer that led outside device memory.
-    fn origin_of(&self, address: u64) -> Option<FaultCause> {
+    fn origin_of(&self, address: u64, dataflow: &Dataflow) -> Option<FaultCause> {
         if (MEMORY_BASE - (WINDOW_BYTES << 4)..MEMORY_BASE + MEMORY_BYTES).contains(&address) {
             return None;
         }
@@ -82,7 +83,7 @@ impl FaultContext<'_> {
             let is_field = self.queued.code.main().parameters[argument].len() > 8;
             found.extend(distance(word).zip(Some(FaultCause::HostArgument { argument, is_field })));
         }
-        for (&id, buffer) in &self.dataflow.buffers {
+        for (&id, buffer) in &dataflow.buffers {
             let range = self.memory.allocation(id).range.clone();
             let bytes =
                 self.memory.bytes(range.start..range.end.min(range.start + MAX_SEARCHED_BYTES));

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::cuda::source_map::SourceMap;
-use crate::emulator::grid::LaunchOutcome;
+use super::EndedLaunch;
 use crate::emulator::interpret::inspect::AllocationUse;
 use crate::emulator::launch::{LaunchKind, QueuedKernel};
 use crate::emulator::memory::{Allocation, AllocationSet, Memory, Origin};
@@ -92,13 +91,7 @@ impl Dataflow {
         }
     }
 
-    pub fn add_launch(
-        &mut self,
-        queued: &QueuedKernel,
-        outcome: &LaunchOutcome,
-        memory: &Memory,
-        map: &SourceMap,
-    ) {
+    pub fn add_launch(&mut self, EndedLaunch { queued, outcome, memory, map }: &EndedLaunch) {
         let (QueuedKernel { name, code, launch, .. }, site) = (queued, queued.site);
         let allocations = &outcome.usage.allocations;
         allocations.iter().filter(|(_, used)| used.is_read).for_each(|(&id, _)| self.read(id));
@@ -168,10 +161,7 @@ impl Dataflow {
             return Vec::new();
         }
         let note = |id: usize, kernel: &str, launch, oddity| {
-            let allocation = match memory.allocation(id).origin {
-                Origin::Call { site, .. } => Some(site),
-                Origin::Variable { .. } | Origin::Runtime => None,
-            };
+            let allocation = memory.allocation(id).site();
             BufferNote { kernel: kernel.to_owned(), launch, allocation, oddity }
         };
         let (mut notes, mut explained) = (Vec::new(), self.useful);

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
+use super::EndedLaunch;
 use super::dataflow::Dataflow;
-use crate::cuda::source_map::SourceMap;
 use crate::emulator::interpret::access::{LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
 use crate::emulator::interpret::inspect::{FoundFault, ThreadAtSite};
 use crate::emulator::interpret::{SharedLayout, coordinates};
-use crate::emulator::ir::code::AccessKind;
+use crate::emulator::ir::AccessKind;
 use crate::emulator::launch::QueuedKernel;
 use crate::emulator::memory::{Allocation, Memory, Origin};
 use crate::evidence::{
@@ -31,34 +31,27 @@ impl Faults {
         is_first.then(|| Record::Fault(Fault::Kernel(Box::new(fault))))
     }
 
-    pub fn add_launch(&mut self, context: &FaultContext, found: &[FoundFault]) -> Option<Record> {
+    pub fn add_launch(&mut self, ended: &EndedLaunch, dataflow: &Dataflow) -> Option<Record> {
         // CUB and Thrust do on purpose what would be a fault in coursework.
         let is_students = |found: &&FoundFault| {
-            found.kind <= FaultKind::Misaligned || !context.site(found.thread).in_library
+            found.kind <= FaultKind::Misaligned || !ended.site(found.thread).in_library
         };
-        let gravest =
-            found.iter().filter(is_students).min_by_key(|found| (found.kind, found.thread.block));
-        let found = gravest.filter(|_| !self.reported.contains(&*context.queued.name))?;
-        self.add(context.describe(found))
+        let faults = ended.outcome.found.iter().filter(is_students);
+        let gravest = faults.min_by_key(|found| (found.kind, found.thread.block));
+        let found = gravest.filter(|_| !self.reported.contains(&*ended.queued.name))?;
+        self.add(ended.describe(found, dataflow))
     }
 }
 
-/// What it takes to explain a fault of one launch.
-pub struct FaultContext<'a> {
-    pub queued: &'a QueuedKernel,
-    pub memory: &'a Memory,
-    pub map: &'a SourceMap,
-    pub dataflow: &'a Dataflow,
-}
-
-impl FaultContext<'_> {
+impl EndedLaunch<'_> {
     fn site(&self, at: ThreadAtSite) -> Site {
         self.map.site(self.queued.code.source_lines(at.site))
     }
 
-    pub fn describe(&self, found: &FoundFault) -> KernelFault {
+    pub fn describe(&self, found: &FoundFault, dataflow: &Dataflow) -> KernelFault {
         let QueuedKernel { name, code, launch, site, .. } = self.queued;
-        let cause = self.cause_of(found);
+        let cause = self.cause_of(found, dataflow);
+        let shared = SharedLayout::new(code, launch.shared_bytes);
         let describe = |at: ThreadAtSite| ThreadAccess {
             site: self.site(at),
             thread: coordinates(at.thread as u64, launch.block),
@@ -77,12 +70,7 @@ impl FaultContext<'_> {
                     (Some(FaultCause::IndexOverflow), [only]) => {
                         target_in(Some(only), address, bytes)
                     }
-                    _ => target(
-                        self.memory,
-                        address,
-                        bytes,
-                        &SharedLayout::new(code, launch.shared_bytes),
-                    ),
+                    _ => target(self.memory, address, bytes, &shared),
                 }
             }),
             cause,
@@ -110,7 +98,7 @@ pub fn target(memory: &Memory, address: u64, element_bytes: u64, shared: &Shared
     }
 }
 
-fn target_in(allocation: Option<&Allocation>, address: u64, element_bytes: u64) -> Target {
+pub fn target_in(allocation: Option<&Allocation>, address: u64, element_bytes: u64) -> Target {
     let (object, range) = match allocation.map(|found| (&found.origin, found)) {
         Some((&Origin::Call { site, .. }, found)) => {
             (Object::Allocation { site, is_freed: !found.is_live }, found.range.clone())

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use crate::cuda::source_map::SourceMap;
-use crate::emulator::grid::LaunchOutcome;
-use crate::emulator::ir::code::AccessKind;
+use super::EndedLaunch;
+use crate::emulator::ir::AccessKind;
 use crate::emulator::launch::QueuedKernel;
 use crate::evidence::{Activity, Record, Traffic};
 
@@ -24,7 +23,7 @@ impl KernelLog {
         is_new.then(|| Record::Activity(kernel.to_string(), activity))
     }
 
-    pub fn add_traffic(&mut self, queued: &QueuedKernel, outcome: &LaunchOutcome, map: &SourceMap) {
+    pub fn add_traffic(&mut self, EndedLaunch { queued, outcome, map, .. }: &EndedLaunch) {
         let QueuedKernel { name, code, .. } = queued;
         for (&index, count) in outcome.sample.iter().flat_map(|sample| &sample.sectors) {
             let traffic = self.traffic.entry((name.clone(), index)).or_insert_with(|| Traffic {

@@ -16,7 +16,7 @@ mod unwritten;
 
 use self::coverage::Coverage;
 use self::dataflow::Dataflow;
-use self::faults::{FaultContext, Faults};
+use self::faults::Faults;
 use self::kernel_log::KernelLog;
 use self::profile::Profiler;
 use self::stream_races::StreamRaces;
@@ -26,7 +26,17 @@ use super::grid::LaunchOutcome;
 use super::launch::{LaunchKind, QueuedKernel, SeenLaunches};
 use super::memory::Memory;
 use crate::cuda::model::Card;
+use crate::cuda::source_map::SourceMap;
 use crate::evidence::Record;
+
+/// A launch that has ended, with what it did and the memory that it left.
+#[derive(Clone, Copy)]
+pub struct EndedLaunch<'a> {
+    pub queued: &'a QueuedKernel,
+    pub outcome: &'a LaunchOutcome,
+    pub memory: &'a Memory,
+    pub map: &'a SourceMap,
+}
 
 pub struct Analyses {
     pub launches: SeenLaunches,
@@ -54,28 +64,19 @@ impl Analyses {
     }
 
     /// Shows a launch that has ended to each analysis that looks for mistakes.
-    pub fn study_launch(
-        &mut self,
-        queued: &QueuedKernel,
-        kind: LaunchKind,
-        outcome: &LaunchOutcome,
-        memory: &Memory,
-        Settings { map, inspects, .. }: &Settings,
-    ) -> Vec<Record> {
-        let mut records =
-            Vec::from_iter(self.kernel_log.add_activity(&queued.name, outcome.activity));
-        self.kernel_log.add_traffic(queued, outcome, map);
-        let context = FaultContext { queued, memory, map, dataflow: &self.dataflow };
-        records.extend(self.faults.add_launch(&context, &outcome.found));
-        if *inspects {
-            self.dataflow.add_launch(queued, outcome, memory, map);
+    pub fn study(&mut self, ended: &EndedLaunch, kind: LaunchKind, inspects: bool) -> Vec<Record> {
+        let EndedLaunch { queued: QueuedKernel { name, .. }, outcome, memory, .. } = *ended;
+        let mut records = Vec::from_iter(self.kernel_log.add_activity(name, outcome.activity));
+        self.kernel_log.add_traffic(ended);
+        records.extend(self.faults.add_launch(ended, &self.dataflow));
+        if inspects {
+            self.dataflow.add_launch(ended);
             if outcome.inspected < outcome.ticks {
-                self.dataflow.add_unchecked(&queued.name, outcome.used, kind, memory);
+                self.dataflow.add_unchecked(name, outcome.used, kind, memory);
             }
-            records.extend(self.stream_races.add_launch(queued, &outcome.usage, memory, map));
+            records.extend(self.stream_races.add_launch(ended));
         }
-        let context = FaultContext { queued, memory, map, dataflow: &self.dataflow };
-        records.extend(self.unwritten.add_launch(&context, outcome, &self.faults));
+        records.extend(self.unwritten.add_launch(ended, &self.dataflow, &self.faults));
         records
     }
 

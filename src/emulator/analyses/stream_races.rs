@@ -7,13 +7,11 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::faults::target;
-use crate::cuda::source_map::SourceMap;
-use crate::emulator::interpret::SharedLayout;
+use super::EndedLaunch;
+use super::faults::target_in;
 use crate::emulator::interpret::inspect::Usage;
-use crate::emulator::ir::code::KernelCode;
+use crate::emulator::ir::KernelCode;
 use crate::emulator::launch::{Precedence, QueuedKernel};
-use crate::emulator::memory::Memory;
 use crate::evidence::ordering::Ticket;
 use crate::evidence::{Fault, LaunchAccess, Record, StreamRace};
 
@@ -67,18 +65,12 @@ impl StreamRaces {
         for (&address, line) in &usage.lines {
             let [(read, read_at), (written, written_at)] = line.accesses;
             let uses = [(read, read_at, false), (written & line.changed, written_at, true)];
-            let uses = uses.into_iter().filter(|(bytes, ..)| *bytes != 0);
-            let uses = uses.map(|(bytes, site, is_write)| PastUse {
-                by: by.clone(),
-                bytes,
-                site,
-                is_write,
-            });
             if self.lines.len() >= MAX_LINES && !self.lines.contains_key(&address) {
                 continue;
             }
             let past = self.lines.entry(address).or_default();
-            for own in uses {
+            for (bytes, site, is_write) in uses.into_iter().filter(|(bytes, ..)| *bytes != 0) {
+                let own = PastUse { by: by.clone(), bytes, site, is_write };
                 let races = |other: &&PastUse| {
                     (own.is_write || other.is_write)
                         && own.bytes & other.bytes != 0
@@ -99,22 +91,16 @@ impl StreamRaces {
         first
     }
 
-    pub fn add_launch(
-        &mut self,
-        queued: &QueuedKernel,
-        usage: &Usage,
-        memory: &Memory,
-        map: &SourceMap,
-    ) -> Option<Record> {
-        let (address, mut uses) = self.add_uses(queued, usage)?;
+    pub fn add_launch(&mut self, ended: &EndedLaunch) -> Option<Record> {
+        let (address, mut uses) = self.add_uses(ended.queued, &ended.outcome.usage)?;
         uses.sort_by_key(|used| used.by.ticket.number);
         let sides = uses.map(|used| LaunchAccess {
             kernel: used.by.name.to_string(),
             launch: used.by.site,
-            site: map.site(used.by.code.source_lines(used.site)),
+            site: ended.map.site(used.by.code.source_lines(used.site)),
             is_write: used.is_write,
         });
-        let target = target(memory, address, 1, &SharedLayout::new(&queued.code, 0));
+        let target = target_in(ended.memory.nearest(address), address, 1);
         Some(Record::Fault(Fault::StreamRace(Box::new(StreamRace { sides, target }))))
     }
 }

@@ -6,14 +6,13 @@ use std::ops::Range;
 
 use rustc_hash::FxBuildHasher;
 
-use super::faults::{FaultContext, Faults};
-use crate::emulator::grid::LaunchOutcome;
+use super::EndedLaunch;
+use super::dataflow::Dataflow;
+use super::faults::{Faults, target_in};
 use crate::emulator::interpret::inspect::UnwrittenPlace;
-use crate::emulator::memory::{Allocation, Memory, Origin};
+use crate::emulator::memory::{Allocation, Memory};
 use crate::emulator::routines::Strided;
-use crate::evidence::{
-    FreshMemory, KernelFault, Object, Reader, Record, Space, Target, UnwrittenUse,
-};
+use crate::evidence::{FreshMemory, KernelFault, Reader, Record, Space, UnwrittenUse};
 
 const MAX_USES: usize = 256;
 const MAX_COPIES: usize = 10_000;
@@ -25,10 +24,7 @@ pub struct UnwrittenMemory {
 }
 
 fn memory_of(allocation: &Allocation) -> Option<FreshMemory> {
-    match allocation.origin {
-        Origin::Call { site, .. } => Some(FreshMemory::Allocations(site)),
-        Origin::Variable { .. } | Origin::Runtime => None,
-    }
+    allocation.site().map(FreshMemory::Allocations)
 }
 
 impl UnwrittenMemory {
@@ -44,12 +40,12 @@ impl UnwrittenMemory {
 
     pub fn add_launch(
         &mut self,
-        context: &FaultContext,
-        outcome: &LaunchOutcome,
+        ended: &EndedLaunch,
+        dataflow: &Dataflow,
         faults: &Faults,
     ) -> Vec<Record> {
-        let kernel = || context.queued.name.to_string();
-        let mut reads: Vec<_> = outcome.unwritten_reads.iter().collect();
+        let kernel = || ended.queued.name.to_string();
+        let mut reads: Vec<_> = ended.outcome.unwritten_reads.iter().collect();
         reads.sort_by_key(|(_, found)| found.thread.block);
         let record = |(place, found): &(UnwrittenPlace, _)| {
             let (fresh, is_doubtful) = match *place {
@@ -60,11 +56,11 @@ impl UnwrittenMemory {
                     (FreshMemory::AbsentLanes { kernel: kernel() }, false)
                 }
                 UnwrittenPlace::Global(id) => {
-                    let allocation = context.memory.allocation(id);
+                    let allocation = ended.memory.allocation(id);
                     (memory_of(allocation)?, allocation.is_host_visible())
                 }
             };
-            let read = self.is_wanted(&fresh, faults).then(|| context.describe(found))?;
+            let read = self.is_wanted(&fresh, faults).then(|| ended.describe(found, dataflow))?;
             // CUB's kernels know which of their own lanes and shared words hold values.
             let matters =
                 !read.access.site.in_library || matches!(place, UnwrittenPlace::Global(_));
@@ -111,14 +107,8 @@ impl UnwrittenMemory {
         let found = memory.at(row.start).filter(|found| found.space == Space::Device);
         let allocation = found.filter(|found| !found.is_initialized())?;
         let fresh = memory_of(allocation).filter(|fresh| self.is_wanted(fresh, faults))?;
-        let FreshMemory::Allocations(allocated_at) = fresh else { return None };
         let unwritten = allocation.longest_unwritten(row)?;
-        let target = Target {
-            object: Object::Allocation { site: allocated_at, is_freed: false },
-            offset: (unwritten.start - allocation.range.start) as i64,
-            bytes: allocation.range.end - allocation.range.start,
-            element_bytes: unwritten.end - unwritten.start,
-        };
+        let target = target_in(Some(allocation), unwritten.start, unwritten.end - unwritten.start);
         Some(self.note(fresh, Reader::Copy { site, target }, false))
     }
 

@@ -56,14 +56,8 @@ impl Transfer {
 }
 
 fn rows_task(to: TransferSide, from: TransferSide, row_bytes: u64, rows: u64) -> CopyRows {
-    CopyRows {
-        to: to.start,
-        to_pitch: to.pitch,
-        from: from.start,
-        from_pitch: from.pitch,
-        row_bytes,
-        rows,
-    }
+    let (to_pitch, from_pitch) = (to.pitch, from.pitch);
+    CopyRows { to: to.start, to_pitch, from: from.start, from_pitch, row_bytes, rows }
 }
 
 /// The distance from the start of the first row to the end of the last.
@@ -91,16 +85,13 @@ impl Handler<CopyMemory> for Runtime {
         let space_of = |given: &CopyAddress, side: TransferSide| {
             given.symbol_offset.map_or(side.space, |_| Some(Space::Device))
         };
+        let (to_space, from_space) = (space_of(&copy.to, to), space_of(&copy.from, from));
         let lands_later =
             !is_blocking && rows == 1 && from.space.is_some() && self.registered.holds(to.start);
         if lands_later {
             self.run_where(|ticket| tail.includes(ticket))?;
             self.hide_until_waited_for(rows_task(to, from, row_bytes, rows), stream)
-        } else if kind.makes_host_wait(
-            is_blocking,
-            space_of(&copy.to, to),
-            space_of(&copy.from, from),
-        ) {
+        } else if kind.makes_host_wait(is_blocking, to_space, from_space) {
             self.wait(&tail)
         } else if to.space.is_none() || from.space.is_none() {
             // The program may reuse ordinary memory as soon as the call returns.
@@ -195,14 +186,9 @@ impl Runtime {
         let from = check(from, copy.from.pitch)?;
         let is_known_to_cuda =
             |side: TransferSide| side.space.is_some() || self.registered.holds(side.start);
-        require(
-            is_known_to_cuda(to) || !matches!(kind, HostToDevice | DeviceToDevice),
-            Status::INVALID_VALUE,
-        )?;
-        require(
-            is_known_to_cuda(from) || !matches!(kind, DeviceToHost | DeviceToDevice),
-            Status::INVALID_VALUE,
-        )?;
+        let is_bad_to = matches!(kind, HostToDevice | DeviceToDevice) && !is_known_to_cuda(to);
+        let is_bad_from = matches!(kind, DeviceToHost | DeviceToDevice) && !is_known_to_cuda(from);
+        require(!is_bad_to && !is_bad_from, Status::INVALID_VALUE)?;
         Ok(Transfer { to, from, row_bytes, rows })
     }
 
@@ -277,12 +263,7 @@ impl Runtime {
         match work {
             _ if rows > 1 || !self.settings.profiles => {}
             SpanWork::ToHost(_) => {
-                profiler.round_trips.download(
-                    memory,
-                    from.start..from.start + bytes,
-                    to.start,
-                    site,
-                );
+                profiler.round_trips.download(memory, from.start, bytes, to.start, site);
             }
             SpanWork::ToDevice(_) => {
                 profiler.round_trips.upload(from.start, to.start..to.start + bytes, site, ns);

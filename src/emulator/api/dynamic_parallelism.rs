@@ -8,7 +8,6 @@ use super::kernels::MAX_PARAMETER_BYTES;
 use super::registered::Mirror;
 use super::{Answer, CallFailure, Runtime};
 use crate::cuda::model::Place;
-use crate::cuda::occupancy::is_possible_shape;
 use crate::emulator::budget::{Effort, Ticks};
 use crate::emulator::interpret::Watches;
 use crate::emulator::interpret::children::{ChildLaunch, Children};
@@ -71,8 +70,7 @@ impl Runtime {
         self.argument_memory = Some(start);
         let max_bytes = self.registry.max_parameter_bytes.min(MAX_PARAMETER_BYTES as u64);
         let memory = self.memory.bytes_mut(start..start + ARGUMENT_MEMORY);
-        let test = |launch: &ChildLaunch| is_possible_shape(launch.grid, launch.block);
-        self.children = Mutex::new(Children::new(start, memory, max_bytes, test));
+        self.children = Mutex::new(Children::new(start, memory, max_bytes));
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use super::device::HEAP_LIMIT;
 use super::replay::Lookup;
 use super::{Answer, CallFailure, Runtime, unsupported};
 use crate::cuda::model::Place;
-use crate::emulator::analyses::Analyses;
+use crate::emulator::analyses::{Analyses, EndedLaunch};
 use crate::emulator::budget::Ticks;
 use crate::emulator::grid::{self, LaunchOutcome};
 use crate::emulator::interpret::count::CountPlan;
@@ -58,8 +58,9 @@ impl Runtime {
         // A GPU can reach registered memory, so failing on it is our lack and no fault.
         if !matches!(outcome.stop, Some(Stop::Error(_, Some(address))) if self.registered.holds(address))
         {
-            let records =
-                self.analyses.study_launch(queued, kind, &outcome, &self.memory, &self.settings);
+            let (memory, map) = (&self.memory, &self.settings.map);
+            let ended = EndedLaunch { queued, outcome: &outcome, memory, map };
+            let records = self.analyses.study(&ended, kind, self.settings.inspects);
             self.record_all(records)?;
         }
         let resources = self.settings.kernels.get(&*queued.name).cloned().unwrap_or_default();

@@ -36,19 +36,14 @@ impl Runtime {
         filler.write(0, self.memory.bytes_mut(result + bytes..result + 2 * bytes));
         self.shim.send(&CopyRows { from: result + bytes, ..copy })?;
         let ticket = self.ticket(stream)?;
-        self.enqueue(
-            ticket,
-            stream,
-            QueuedWork::Reveal(CopyRows { from: result, ..copy }),
-            Vec::new(),
-        )
+        let reveal = QueuedWork::Reveal(CopyRows { from: result, ..copy });
+        self.enqueue(ticket, stream, reveal, Vec::new())
     }
 
     /// Fills a new allocation, if the grader asked for that.
     pub(super) fn fill_allocation(&mut self, address: u64, bytes: u64) -> Answer {
         if let Some(filler) = self.filler_of(&FreshMemory::Allocations(self.call_site)) {
-            let cost = Effort::of_copy(bytes, 1);
-            self.spend(Ticks(0), cost)?;
+            self.spend(Ticks(0), Effort::of_copy(bytes, 1))?;
             self.memory.fill_fresh(address, filler);
         }
         Ok(())

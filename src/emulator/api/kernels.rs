@@ -7,7 +7,7 @@ use super::device::STACK_LIMIT;
 use super::queue::QueuedWork;
 use super::{Answer, CallFailure, Handler, Runtime, require, unsupported};
 use crate::cuda::occupancy::{MAX_BLOCK_THREADS, is_possible_shape};
-use crate::emulator::ir::code::KernelCode;
+use crate::emulator::ir::KernelCode;
 use crate::emulator::launch::{Precedence, QueuedKernel};
 use crate::evidence::Status;
 use crate::shim::protocol::{

@@ -40,7 +40,7 @@ impl Used<'_> {
         &self,
         kind: FaultKind,
         (call, site): (&CallLibrary, usize),
-        element: Range<u64>,
+        Range { start, end }: Range<u64>,
         memory: &Memory,
     ) -> KernelFault {
         let Used { operand, how, .. } = self;
@@ -57,12 +57,7 @@ impl Used<'_> {
                 is_write: !how.reads,
             },
             other: None,
-            target: Some(faults::target(
-                memory,
-                element.start,
-                element.end - element.start,
-                &no_shared,
-            )),
+            target: Some(faults::target(memory, start, end - start, &no_shared)),
             cause: Some(FaultCause::LibraryArgument { call: site, argument, matrix }),
         }
     }

@@ -11,7 +11,7 @@ use crate::cuda::occupancy::{DEFAULT_SHARED_BYTES, Demand, MAX_BLOCK_THREADS};
 use crate::cuda::ptx;
 use crate::emulator::interpret::{Heap, closures};
 use crate::emulator::ir;
-use crate::emulator::ir::code::KernelCode;
+use crate::emulator::ir::KernelCode;
 use crate::emulator::ir::library::{Id, Library, Symbol};
 use crate::emulator::memory::Memory;
 use crate::evidence::{Kernel, Status};

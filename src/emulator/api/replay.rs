@@ -32,12 +32,8 @@ struct LaunchKey {
 impl LaunchKey {
     fn of(QueuedKernel { launch, parameters, stack_bytes, .. }: &QueuedKernel) -> LaunchKey {
         let shape = (launch.grid, launch.block, launch.shared_bytes);
-        LaunchKey {
-            stub: launch.stub,
-            shape,
-            stack_bytes: *stack_bytes,
-            parameters: parameters.clone(),
-        }
+        let (stack_bytes, parameters) = (*stack_bytes, parameters.clone());
+        LaunchKey { stub: launch.stub, shape, stack_bytes, parameters }
     }
 }
 
@@ -138,14 +134,8 @@ impl Replays {
         let Recording { ticks, longest_warp, activity, .. } = *recording;
         let cost = Effort::of_copy(self.digests.hashed_bytes + recording.saved_bytes(), 2);
         let (used, rest) = (history.used, LaunchOutcome::default());
-        Lookup::Replayed(Box::new(LaunchOutcome {
-            ticks,
-            longest_warp,
-            activity,
-            cost,
-            used,
-            ..rest
-        }))
+        let outcome = LaunchOutcome { ticks, longest_warp, activity, cost, used, ..rest };
+        Lookup::Replayed(Box::new(outcome))
     }
 
     /// Learns from a launch that ran. `before` is what [`Replays::look_up`] gave for it.

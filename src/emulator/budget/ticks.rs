@@ -8,8 +8,7 @@ use crate::cuda::ptx::{
     AccessOp, BitOp, Computation, Conversion, FloatMode, FloatOp, IntegerOp, Product, Query,
     Relation, Rounding, Type,
 };
-use crate::emulator::ir::code::{BasicBlock, Exit};
-use crate::emulator::ir::step::{Step, StepKind};
+use crate::emulator::ir::{BasicBlock, Exit, Step, StepKind};
 
 const SIMPLE: Ticks = Ticks(1);
 const COMPLEX: Ticks = Ticks(6);

@@ -8,7 +8,7 @@ use crate::cuda::ptx::{
     Approximation, BitCount, BitOp, Computation, Condition, Conversion, FloatMode, FloatOp,
     IntegerOp, Logic, Product, RegisterClass, Relation, Rounding,
 };
-use crate::emulator::ir::step::{Step, StepKind};
+use crate::emulator::ir::{Step, StepKind};
 
 /// The sources are `a`, `b` and `c`, each in its own type. A predicate is all ones or all zeros.
 pub(super) struct Formula {

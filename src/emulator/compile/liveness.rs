@@ -3,9 +3,7 @@
 use fixedbitset::FixedBitSet;
 
 use crate::cuda::ptx::RegisterClass;
-use crate::emulator::ir::code::{BasicBlock, Exit, KernelCode};
-use crate::emulator::ir::registers::Slot;
-use crate::emulator::ir::step::{Guard, Step};
+use crate::emulator::ir::{BasicBlock, Exit, Guard, KernelCode, Slot, Step};
 
 #[derive(Clone, PartialEq)]
 pub(super) struct SlotSet(FixedBitSet);

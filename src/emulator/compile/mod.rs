@@ -24,8 +24,7 @@ use serde::{Deserialize, Serialize};
 use self::compiler::CompileRequest;
 use self::source::Translation;
 use super::interpret::native::{NativeCode, NativeFunction};
-use super::ir::code::KernelCode;
-use super::ir::step::Step;
+use super::ir::{KernelCode, Step};
 
 /// After a kernel has run for this long, its code is looked for in the cache.
 const WARM: Duration = Duration::from_millis(20);

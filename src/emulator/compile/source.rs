@@ -12,9 +12,9 @@ use super::stretch;
 use crate::cuda::ptx::{AccessOp, AtomicOp, RegisterClass, Type};
 use crate::emulator::interpret::access::SHARED_WINDOW;
 use crate::emulator::interpret::native;
-use crate::emulator::ir::code::{Barrier, BasicBlock, Exit, KernelCode};
-use crate::emulator::ir::registers::{LANES, Slot};
-use crate::emulator::ir::step::{Guard, Step, StepKind};
+use crate::emulator::ir::{
+    Barrier, BasicBlock, Exit, Guard, KernelCode, LANES, Slot, Step, StepKind,
+};
 
 /// The compiler's time grows faster than the length of a loop, so a longer stretch is split.
 const MAX_STRETCH_STEPS: usize = 128;

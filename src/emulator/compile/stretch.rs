@@ -5,9 +5,7 @@
 use super::formula::{Formula, type_name, word};
 use super::liveness::{SlotSet, slot_of};
 use crate::cuda::ptx::{RegisterClass, Type};
-use crate::emulator::ir::code::KernelCode;
-use crate::emulator::ir::registers::{LANES, Slot};
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::{KernelCode, LANES, Slot, Step};
 
 /// The function's parameters and body, or `None` if the steps have no formulas. `variables` are the
 /// registers that are not constants. Inactive lanes are preserved only in the `lasting` registers,

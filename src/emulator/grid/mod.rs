@@ -87,15 +87,8 @@ pub fn run(
     after_epoch: &mut dyn FnMut(u64),
 ) -> LaunchOutcome {
     let (workers, spare, outcome) = (Vec::new(), Mutex::default(), LaunchOutcome::default());
-    let mut grid = Grid {
-        launch,
-        memory,
-        workers,
-        spare,
-        unassigned: 0..launch.blocks(),
-        shadow: GlobalShadow::default(),
-        outcome,
-    };
+    let (unassigned, shadow) = (0..launch.blocks(), GlobalShadow::default());
+    let mut grid = Grid { launch, memory, workers, spare, unassigned, shadow, outcome };
     let stop = grid.run_epochs(budget, after_epoch).err();
 
     let Grid { workers, mut outcome, .. } = grid;

@@ -86,8 +86,7 @@ impl UpdateList {
         }
     }
 
-    /// Lists a plain store to an allocation that has deferred atomics, so that the two stay in
-    /// order.
+    /// Lists a plain store to an allocation that has deferred atomics, to keep them in order.
     pub fn store(&mut self, allocation: usize, address: u64, bytes: &[u8]) {
         for (address, part) in (address..).step_by(8).zip(bytes.chunks(8)) {
             let kind = Type::Unsigned(8 * part.len() as u32);

@@ -11,7 +11,7 @@ use super::inspect::Access;
 use super::{Effects, Stop, WarpContext};
 use crate::cuda::ptx::StateSpace;
 use crate::emulator::grid::updates::Atomic;
-use crate::emulator::ir::registers::{ALL_LANES, LANES, LaneRow, Mask, lanes, mask_of, row_of};
+use crate::emulator::ir::{ALL_LANES, LANES, LaneRow, Mask, lanes, mask_of, row_of};
 use crate::evidence::{FaultKind, Status};
 
 pub const WINDOW_BYTES: u64 = 1 << 32;
@@ -71,13 +71,8 @@ impl WarpContext<'_> {
                             self.memory.bytes(addresses[0]..addresses[0] + (N * LANES) as u64),
                         );
                     } else {
-                        gather(
-                            self.memory.bytes(region.range.clone()),
-                            region.range.start,
-                            addresses,
-                            region.lanes,
-                            &mut values,
-                        );
+                        let (start, bytes) = (region.range.start, self.memory.bytes(region.range));
+                        gather(bytes, start, addresses, region.lanes, &mut values);
                     }
                     match self.effects.has_written(id) {
                         true if is_dense => {
@@ -91,13 +86,10 @@ impl WarpContext<'_> {
                 MemoryKind::Shared => {
                     gather(self.shared, SHARED_WINDOW, addresses, region.lanes, &mut values)
                 }
-                MemoryKind::Param => gather(
-                    self.launch.parameters,
-                    PARAM_WINDOW,
-                    addresses,
-                    region.lanes,
-                    &mut values,
-                ),
+                MemoryKind::Param => {
+                    let parameters = self.launch.parameters;
+                    gather(parameters, PARAM_WINDOW, addresses, region.lanes, &mut values)
+                }
                 MemoryKind::Local => {
                     for lane in lanes(region.lanes) {
                         values[lane] =
@@ -109,8 +101,7 @@ impl WarpContext<'_> {
         values
     }
 
-    /// [`WarpContext::load`] for a size that is known only at run time. The size is a power of two
-    /// up to 16.
+    /// [`WarpContext::load`] for a size, a power of two up to 16, that is known only at run time.
     pub fn load_bytes(&mut self, bytes: usize, at: &LaneRow<u64>, mask: Mask) -> LaneRow<[u8; 16]> {
         fn widened<const N: usize>(values: LaneRow<[u8; N]>) -> LaneRow<[u8; 16]> {
             values.map(|value| from_fn(|index| value.get(index).copied().unwrap_or(0)))
@@ -272,13 +263,8 @@ impl WarpContext<'_> {
     ) {
         if self.shadow.is_some() || self.is_counted {
             // The hash is never 0, which stands for a value that is not known.
-            let mix = |value: &[u8; N]| {
-                value
-                    .iter()
-                    .fold(0, |hash: u32, &byte| hash.wrapping_mul(257).wrapping_add(byte.into()))
-                    << 1
-                    | 1
-            };
+            let step = |hash: u32, &byte: &u8| hash.wrapping_mul(257).wrapping_add(byte.into());
+            let mix = |value: &[u8; N]| value.iter().fold(0, step) << 1 | 1;
             let values = stored.map(|stored| row_of(|lane| mix(&stored[lane])));
             let is_dense = region.lanes == ALL_LANES && are_consecutive::<N>(addresses);
             let (lanes, bytes, values) = (region.lanes, N as u64, values.as_ref());
@@ -373,8 +359,7 @@ impl WarpContext<'_> {
         }
     }
 
-    /// Removes from `rest` its lowest lane, the lanes in the same region, and those with bad
-    /// addresses.
+    /// Removes from `rest` the lanes in its lowest lane's region, and any bad lanes before them.
     #[inline(always)]
     fn next_region<const N: usize>(
         &mut self,

@@ -9,8 +9,9 @@ use super::warp::{self, Pause};
 use super::{Effects, GridLaunch, Stop, Warp, WarpContext, coordinates};
 use crate::cuda::ptx::SpecialRegister;
 use crate::emulator::budget::Ticks;
-use crate::emulator::ir::code::{KernelCode, SHARED_GAP, SharedVariable};
-use crate::emulator::ir::registers::{ALL_LANES, LANES, LaneRow, row_of};
+use crate::emulator::ir::{
+    ALL_LANES, KernelCode, LANES, LaneRow, SHARED_GAP, SharedVariable, row_of,
+};
 use crate::emulator::memory::Memory;
 
 /// Rounds in which warps only polled, after which other blocks get a turn.
@@ -100,8 +101,7 @@ pub enum BlockProgress {
     Interrupted,
 }
 
-/// Which warp of a thread block is running, and for how long it may. `frame.h` declares the same
-/// fields.
+/// Which warp is running, and for how long it may. `frame.h` declares the same fields.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Turn {
@@ -115,6 +115,7 @@ pub(super) struct Turn {
     pub polling_rounds: u32,
 }
 
+#[derive(Default)]
 pub struct Block {
     pub index: u64,
     pub ticks: Ticks,
@@ -147,19 +148,9 @@ impl Block {
             warp
         };
         Block {
-            index: 0,
-            ticks: Ticks(0),
             warps: (0..launch.threads_per_block().div_ceil(LANES)).map(new_warp).collect(),
             shared: vec![0; launch.shared.bytes + SHARED_PADDING],
-            shadow: None,
-            inspected_until: Ticks(0),
-            counted_until: Ticks(0),
-            barriers: Barriers::default(),
-            turn: 0,
-            round_polled: false,
-            snapshots: HashSet::new(),
-            last_snapshot: Ticks(0),
-            is_repeating: false,
+            ..Block::default()
         }
     }
 
@@ -271,10 +262,8 @@ impl Block {
             }
             let live: u32 = self.warps.iter().map(|warp| warp.live.count_ones()).sum();
             let polling_rounds = &mut frame.turn.polling_rounds;
-            match (
-                self.release_barriers(launch, live, effects),
-                std::mem::take(&mut self.round_polled),
-            ) {
+            let has_released = self.release_barriers(launch, live, effects);
+            match (has_released, std::mem::take(&mut self.round_polled)) {
                 (true, _) => *polling_rounds = 0,
                 (false, true) if *polling_rounds == MAX_POLLING_ROUNDS => {
                     return BlockProgress::Polling;
@@ -295,13 +284,8 @@ impl Block {
                 if let Some(shadow) =
                     self.shadow.as_mut().filter(|_| self.ticks < self.inspected_until)
                 {
-                    check_barrier(
-                        launch.kernel,
-                        self.index,
-                        state,
-                        &self.warps,
-                        &mut effects.observations,
-                    );
+                    let Effects { observations, .. } = effects;
+                    check_barrier(launch.kernel, self.index, state, &self.warps, observations);
                     shadow.pass_barrier();
                 }
                 if self.ticks < self.counted_until {

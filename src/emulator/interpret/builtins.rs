@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{Stop, WarpContext, coordinates, printf};
-use crate::emulator::ir::registers::LANES;
+use crate::emulator::ir::LANES;
 use crate::evidence::Status;
 
 /// A GPU's buffer for `printf` overflows too, and long before this.

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use super::{GridLaunch, Stop, Warp, WarpContext};
-use crate::emulator::ir::code::{Exit, FunctionCall, KernelCode};
-use crate::emulator::ir::registers::{Mask, lanes};
+use crate::emulator::ir::{Exit, FunctionCall, KernelCode, Mask, lanes};
 use crate::evidence::{FaultCause, FaultKind, Status};
 
 /// A GPU's stack is 1 KiB unless raised. Its frames are smaller than ours, so these are generous.

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use crate::cuda::occupancy::is_possible_shape;
 use crate::evidence::Status;
 
 /// `cudaStreamTailLaunch`.
@@ -25,16 +26,12 @@ pub struct ChildLaunch {
     pub is_tail: bool,
 }
 
-/// Whether a card would accept the launch.
-pub type ShapeTest = fn(&ChildLaunch) -> bool;
-
 #[derive(Default)]
 pub struct Children {
     texts: u64,
     /// The device memory that is left for arguments, and how much each launch gets.
     room: Range<u64>,
     parameter_bytes: u64,
-    is_possible: Option<ShapeTest>,
     prepared: HashMap<u64, ChildLaunch>,
     pub launched: Vec<ChildLaunch>,
     /// The last error of each thread that has one, by its block and its index there.
@@ -43,7 +40,7 @@ pub struct Children {
 
 impl Children {
     /// `memory` is the device memory at the address `start`, where children's arguments are put.
-    pub fn new(start: u64, memory: &mut [u8], parameter_bytes: u64, test: ShapeTest) -> Children {
+    pub fn new(start: u64, memory: &mut [u8], parameter_bytes: u64) -> Children {
         for (text, place) in TEXTS.iter().zip(memory.chunks_mut(TEXT_BYTES as usize)) {
             place[..text.len()].copy_from_slice(text.as_bytes());
         }
@@ -51,7 +48,6 @@ impl Children {
             texts: start,
             room: start + TEXTS.len() as u64 * TEXT_BYTES..start + memory.len() as u64,
             parameter_bytes: parameter_bytes.max(1).next_multiple_of(64),
-            is_possible: Some(test),
             ..Children::default()
         }
     }
@@ -70,7 +66,7 @@ impl Children {
     }
 
     pub(super) fn launch(&mut self, parameters: u64, stream: u64) -> Status {
-        let is_possible = |launch: &ChildLaunch| self.is_possible.is_some_and(|test| test(launch));
+        let is_possible = |launch: &ChildLaunch| is_possible_shape(launch.grid, launch.block);
         let Some(launch) = self.prepared.remove(&parameters).filter(is_possible) else {
             return Status::INVALID_CONFIGURATION;
         };

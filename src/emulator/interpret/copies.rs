@@ -3,8 +3,7 @@
 
 use super::WarpContext;
 use crate::cuda::ptx::RegisterClass;
-use crate::emulator::ir::registers::{LANES, LaneRow, Mask, Slot, lanes, mask_of, row_of};
-use crate::emulator::ir::step::CopyStart;
+use crate::emulator::ir::{CopyStart, LANES, LaneRow, Mask, Slot, lanes, mask_of, row_of};
 
 /// A card also limits how many copies can be pending.
 const MAX_PENDING_COPIES: usize = 256;

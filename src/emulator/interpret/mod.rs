@@ -34,7 +34,7 @@ use self::count::{CountPlan, Counting};
 use super::budget::{Effort, Ticks};
 use super::grid::updates::UpdateList;
 use super::grid::writes::WriteBuffer;
-use super::ir::code::KernelCode;
+use super::ir::KernelCode;
 use super::memory::{AllocationSet, Memory};
 use crate::evidence::{Activity, Status};
 

@@ -8,7 +8,7 @@ use super::block::{Barriers, Turn};
 use super::{Effects, GridLaunch, Warp, WarpContext, warp};
 use crate::emulator::budget::Effort;
 use crate::emulator::grid::writes::{BUCKET_STRIDE, BUCKETS};
-use crate::emulator::ir::registers::{Mask, Slot};
+use crate::emulator::ir::{Mask, Slot};
 use crate::emulator::memory::{AllocationSet, CHUNK, CHUNKS, Memory};
 use crate::evidence::Activity;
 use crate::shim::protocol::MEMORY_BASE;

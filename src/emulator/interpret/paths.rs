@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::emulator::ir::registers::{LANES, Mask};
+use crate::emulator::ir::{LANES, Mask};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
 #[repr(u32)]

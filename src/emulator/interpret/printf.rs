@@ -41,29 +41,24 @@ pub(super) fn format(
             },
         };
         let start = format!("%{flags}{}{}", starred(width), starred(precision));
-        match conversion {
-            "%" => b"%".to_vec(),
+        let is_float = "eEfFgGaA".contains(conversion);
+        let is_narrow = length.is_empty() || length.starts_with('h');
+        let (length, value) = match conversion {
+            "%" => return b"%".to_vec(),
             "s" => {
-                let address = reader.next::<8>();
-                let text = if address == 0 {
-                    b"(null)".to_vec()
-                } else {
-                    string(reader.context, lane, address)
+                let text = match reader.next::<8>() {
+                    0 => b"(null)".to_vec(),
+                    address => string(reader.context, lane, address),
                 };
-                c_format(start + "s", FormatArgument::Text(CString::new(text).unwrap_or_default()))
+                ("", FormatArgument::Text(CString::new(text).unwrap_or_default()))
             }
-            "p" => c_format(start + "p", FormatArgument::Long(reader.next::<8>())),
-            "c" => c_format(start + "c", FormatArgument::Int(reader.next::<4>() as c_int)),
-            _ if "eEfFgGaA".contains(conversion) => c_format(
-                start + conversion,
-                FormatArgument::Double(f64::from_bits(reader.next::<8>())),
-            ),
-            _ if length.is_empty() || length.starts_with('h') => c_format(
-                start + length + conversion,
-                FormatArgument::Int(reader.next::<4>() as c_int),
-            ),
-            _ => c_format(start + "ll" + conversion, FormatArgument::Long(reader.next::<8>())),
-        }
+            "p" => ("", FormatArgument::Long(reader.next::<8>())),
+            "c" => ("", FormatArgument::Int(reader.next::<4>() as c_int)),
+            _ if is_float => ("", FormatArgument::Double(f64::from_bits(reader.next::<8>()))),
+            _ if is_narrow => (length, FormatArgument::Int(reader.next::<4>() as c_int)),
+            _ => ("ll", FormatArgument::Long(reader.next::<8>())),
+        };
+        c_format(start + length + conversion, value)
     });
     (text.into_owned(), reader.count)
 }

@@ -8,9 +8,9 @@ use super::copies::PendingCopies;
 use super::paths::{Path, Paths, State};
 use super::{Stop, WarpContext, native};
 use crate::emulator::budget::Ticks;
-use crate::emulator::ir::code::{Action, Barrier, Exit, KernelCode};
-use crate::emulator::ir::registers::{LANES, LaneRow, Mask, Registers, lanes, mask_of};
-use crate::emulator::ir::step::Guard;
+use crate::emulator::ir::{
+    Action, Barrier, Exit, Guard, KernelCode, LANES, LaneRow, Mask, Registers, lanes, mask_of,
+};
 use crate::evidence::{FaultCause, FaultKind, Status};
 
 /// After this many polls, a path that loops lets the others run, so that a spin lock can end.
@@ -233,8 +233,7 @@ fn advance(warp: &mut Warp, kernel: &KernelCode, from: usize, to: usize, lanes: 
     }
 }
 
-/// Takes a basic block's exit. Returns the next basic block if all these lanes go straight on to
-/// it.
+/// Takes a basic block's exit. Returns its successor if all these lanes go straight on to it.
 #[inline(always)]
 fn leave(
     context: &mut WarpContext,

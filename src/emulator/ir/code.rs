@@ -19,8 +19,7 @@ pub struct KernelCode {
     pub functions: Vec<FunctionCode>,
     /// The registers that a new warp starts with. Constants are registers that nothing writes.
     pub registers: Registers,
-    /// The registers that could be read before they are written. They are zeroed for each thread
-    /// block.
+    /// The registers that could be read before they are written. Each thread block zeroes them.
     pub cleared: Vec<Slot>,
     pub specials: Vec<(SpecialRegister, Slot)>,
     pub shared: Vec<SharedVariable>,
@@ -40,8 +39,7 @@ pub struct KernelCode {
     /// There is one site for each PTX instruction, and a second for the store of a `cp.async`.
     pub sites: Vec<InstructionSite>,
     pub lines: Vec<SourceLine>,
-    /// The kernel's machine code, which is compiled in the background once it has run for long
-    /// enough.
+    /// The kernel's machine code, which is compiled in the background if it runs for long.
     pub native: OnceLock<NativeCode>,
 }
 

@@ -44,14 +44,9 @@ impl Library {
                     _ => {
                         let space =
                             if variable.is_managed { Space::Managed } else { Space::Device };
-                        let address = memory.allocate(
-                            variable.bytes,
-                            space,
-                            Origin::Variable {
-                                name: variable.name.clone(),
-                                is_constant: variable.space == StateSpace::Const,
-                            },
-                        );
+                        let is_constant = variable.space == StateSpace::Const;
+                        let origin = Origin::Variable { name: variable.name.clone(), is_constant };
+                        let address = memory.allocate(variable.bytes, space, origin);
                         Symbol::Placed((owner, index), address.context("variables this large")?)
                     }
                 };
@@ -68,11 +63,9 @@ impl Library {
         for symbol in self.symbols.iter().flat_map(HashMap::values) {
             let Symbol::Placed(id, address) = *symbol else { continue };
             let variable = self.variable(id);
-            memory
-                .nearest(address)
-                .map(|allocation| allocation.id)
-                .into_iter()
-                .for_each(|id| memory.clear(id));
+            if let Some(id) = memory.nearest(address).map(|allocation| allocation.id) {
+                memory.clear(id);
+            }
             let contents = memory.bytes_mut(address..address + variable.initial.len() as u64);
             contents.copy_from_slice(&variable.initial);
             for pointer in &variable.pointers {
@@ -86,12 +79,8 @@ impl Library {
 
     /// What a name means in a module: its own definition, or else another's.
     pub fn find(&self, module: usize, name: &str) -> Option<Symbol> {
-        self.symbols
-            .get(module)
-            .into_iter()
-            .chain(&self.symbols)
-            .find_map(|symbols| symbols.get(name))
-            .copied()
+        let mut tables = self.symbols.get(module).into_iter().chain(&self.symbols);
+        tables.find_map(|symbols| symbols.get(name)).copied()
     }
 
     pub fn address(&self, module: usize, name: &str) -> Option<u64> {

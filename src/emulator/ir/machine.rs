@@ -8,9 +8,7 @@ use crate::cuda::ptx::{
     MatrixProduct, MemoryAccess, MemoryOrder, Product, Type,
 };
 use crate::emulator::interpret::access::SHARED_WINDOW;
-use crate::emulator::ir::code::Exit;
-use crate::emulator::ir::registers::LANES;
-use crate::emulator::ir::step::{Step, StepKind};
+use crate::emulator::ir::{Exit, LANES, Step, StepKind};
 
 /// The widest load has this many bytes.
 pub const VECTOR_BYTES: u64 = 16;
@@ -35,28 +33,18 @@ pub struct MachineCost {
     pub in_vector: Option<u8>,
 }
 
-const FREE: MachineCost = MachineCost {
-    integer: 0,
-    float: 0,
-    double: 0,
-    special: 0,
-    control: 0,
-    float_operations: 0,
-    double_operations: 0,
-    tensor_products: 0,
-    widens: false,
-    is_remainder: false,
-    in_vector: None,
-};
-
 impl MachineCost {
     pub fn instructions(self) -> u8 {
         self.integer + self.float + self.double + self.special + self.control
     }
 }
 
+fn free() -> MachineCost {
+    MachineCost::default()
+}
+
 fn integer(count: u8) -> MachineCost {
-    MachineCost { integer: count, ..FREE }
+    MachineCost { integer: count, ..free() }
 }
 
 pub fn of_exit(exit: &Exit) -> MachineCost {
@@ -65,7 +53,7 @@ pub fn of_exit(exit: &Exit) -> MachineCost {
         Exit::Branch { .. } | Exit::Finish { .. } | Exit::Barrier(_) | Exit::Return => 1,
         Exit::Table { .. } | Exit::Call(_) => 3,
     };
-    MachineCost { control, ..FREE }
+    MachineCost { control, ..free() }
 }
 
 pub fn of_steps(steps: &[Step]) -> Vec<MachineCost> {
@@ -129,7 +117,7 @@ fn of_step(step: &Step) -> MachineCost {
         | StepKind::NegateOperand
         | StepKind::Offer(_)
         | StepKind::Receive(_)
-        | StepKind::Unsupported(_) => FREE,
+        | StepKind::Unsupported(_) => free(),
         StepKind::Query(_) | StepKind::ReadBarrier(_) | StepKind::CommitCopies | StepKind::Trap => {
             integer(1)
         }
@@ -139,11 +127,11 @@ fn of_step(step: &Step) -> MachineCost {
 
 fn of_matrix_product(MatrixProduct { a, b, .. }: &MatrixProduct) -> MachineCost {
     let products = (a.cells() * usize::from(b.columns) / LANES) as u16;
-    let cost = MachineCost { float: 1, ..FREE };
+    let cost = MachineCost { float: 1, ..free() };
     match a.kind {
         // No card multiplies doubles more than twice as fast there as in its ordinary units.
         Type::Double => {
-            MachineCost { double: products as u8 / 2, double_operations: 2 * products, ..FREE }
+            MachineCost { double: products as u8 / 2, double_operations: 2 * products, ..free() }
         }
         kind => MachineCost {
             float_operations: if kind.is_float() { 2 * products } else { 0 },
@@ -159,21 +147,21 @@ fn of_computation(computation: Computation) -> MachineCost {
         Computation::Bits(
             BitOp::CountOnes | BitOp::LeadingZeros | BitOp::Reverse | BitOp::FindHighest { .. },
             _,
-        ) => MachineCost { special: 1, ..FREE },
+        ) => MachineCost { special: 1, ..free() },
         Computation::Bits(_, kind) | Computation::Select(kind) => {
             integer(if kind.bits() == 64 { 2 } else { 1 })
         }
         Computation::Float(op, mode) => of_float(op, mode),
         Computation::Convert(conversion) => of_conversion(conversion),
         Computation::SetPredicate(test) | Computation::Set(test, _) => match test.kind {
-            Type::Double => MachineCost { double: 1, ..FREE },
+            Type::Double => MachineCost { double: 1, ..free() },
             kind => integer(if kind.bits() == 64 { 2 } else { 1 }),
         },
         Computation::Packed(_) => integer(4),
         Computation::SelectBySign { .. } | Computation::Classify(..) | Computation::RoundToTf32 => {
             integer(2)
         }
-        Computation::Move(_) | Computation::Pack(..) | Computation::Unpack(..) => FREE,
+        Computation::Move(_) | Computation::Pack(..) | Computation::Unpack(..) => free(),
     }
 }
 
@@ -181,15 +169,22 @@ fn of_integer(op: IntegerOp, is_wide: bool) -> MachineCost {
     match op {
         IntegerOp::Divide | IntegerOp::Remainder => {
             let is_remainder = matches!(op, IntegerOp::Remainder);
-            MachineCost { integer: if is_wide { 24 } else { 16 }, special: 3, is_remainder, ..FREE }
+            MachineCost {
+                integer: if is_wide { 24 } else { 16 },
+                special: 3,
+                is_remainder,
+                ..free()
+            }
         }
         // The unit for floats also multiplies integers.
         IntegerOp::Multiply(_) | IntegerOp::MultiplyAdd { .. } if is_wide => {
-            MachineCost { float: 3, ..FREE }
+            MachineCost { float: 3, ..free() }
         }
         // It nearly always scales an index, and becomes one instruction with the sum that follows.
-        IntegerOp::Multiply(Product::WIDE) => FREE,
-        IntegerOp::Multiply(_) | IntegerOp::MultiplyAdd { .. } => MachineCost { float: 1, ..FREE },
+        IntegerOp::Multiply(Product::WIDE) => free(),
+        IntegerOp::Multiply(_) | IntegerOp::MultiplyAdd { .. } => {
+            MachineCost { float: 1, ..free() }
+        }
         _ => integer(1),
     }
 }
@@ -198,7 +193,7 @@ fn of_float(op: FloatOp, mode: FloatMode) -> MachineCost {
     use FloatOp::*;
     let is_exact = mode.approximation.is_none();
     let (arithmetic, special, integer) = match op {
-        Negate | Absolute => return FREE,
+        Negate | Absolute => return free(),
         CopySign => return self::integer(1),
         Add | Subtract | Multiply | MultiplyAdd { .. } | Min { .. } | Max { .. } => (1, 0, 0),
         Divide | SquareRoot if is_exact => (if mode.kind == Type::Double { 8 } else { 5 }, 1, 4),
@@ -211,7 +206,7 @@ fn of_float(op: FloatOp, mode: FloatMode) -> MachineCost {
         Min { .. } | Max { .. } => 0,
         _ => 1,
     } * if mode.kind.is_pair() { 2 } else { 1 };
-    let cost = MachineCost { special, integer, ..FREE };
+    let cost = MachineCost { special, integer, ..free() };
     match mode.kind {
         Type::Double => MachineCost { double: arithmetic, double_operations: operations, ..cost },
         _ => MachineCost { float: arithmetic, float_operations: operations, ..cost },
@@ -221,10 +216,10 @@ fn of_float(op: FloatOp, mode: FloatMode) -> MachineCost {
 fn of_conversion(Conversion { from, to, .. }: Conversion) -> MachineCost {
     match (from, to.kind) {
         (Type::Double, _) | (_, Type::Double) => {
-            MachineCost { double: 1, special: 1, widens: from == Type::Single, ..FREE }
+            MachineCost { double: 1, special: 1, widens: from == Type::Single, ..free() }
         }
-        (from, to) if from.is_float() || to.is_float() => MachineCost { special: 1, ..FREE },
+        (from, to) if from.is_float() || to.is_float() => MachineCost { special: 1, ..free() },
         (Type::Signed(from), to) if to.bits() > from => integer(1),
-        _ => FREE,
+        _ => free(),
     }
 }

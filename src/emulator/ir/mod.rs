@@ -1,15 +1,17 @@
 //! The form in which kernels run: `lower` builds basic blocks of steps, and a back end compiles
 //! each.
 
-pub mod code;
+mod code;
 pub mod library;
 mod lower;
 pub mod machine;
-pub mod registers;
-pub mod step;
+mod registers;
+mod step;
 
-use self::code::{BasicBlock, CompiledSteps, KernelCode};
+pub use self::code::*;
 use self::library::{Id, Library};
+pub use self::registers::*;
+pub use self::step::*;
 
 pub type BackEnd = fn(&BasicBlock) -> CompiledSteps;
 

@@ -74,7 +74,7 @@ impl Registers {
         Slot { class, index }
     }
 
-    fn count(&self, class: RegisterClass) -> usize {
+    pub fn count(&self, class: RegisterClass) -> usize {
         match class {
             RegisterClass::Narrow => self.narrow.len(),
             RegisterClass::Wide => self.wide.len(),

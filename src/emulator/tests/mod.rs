@@ -15,7 +15,7 @@ use super::compile::{Accelerator, Policy};
 use super::grid::{self, LaunchOutcome};
 use super::interpret::count::{CountPlan, Latencies};
 use super::interpret::{GridLaunch, SharedLayout, Watches, closures};
-use super::ir::code::KernelCode;
+use super::ir::KernelCode;
 use super::ir::library::Library;
 use super::ir::{self, BackEnd};
 use super::memory::{Memory, Origin};

@@ -10,7 +10,7 @@ use super::NS_PER_MS;
 use crate::cuda::model::{self, Card, CountedLaunch, Estimate, Work};
 use crate::cuda::source_map::SourceMap;
 use crate::emulator::interpret::count::Sample;
-use crate::emulator::ir::code::KernelCode;
+use crate::emulator::ir::KernelCode;
 use crate::evidence::{Bottleneck, KernelProfile, LineProfile, Saving, Site, Waste};
 
 /// These keep the profile within one record of the trace.
@@ -28,6 +28,7 @@ struct Saved {
     best: (f64, u64, u64),
 }
 
+#[derive(Default)]
 pub(super) struct KernelTotals {
     code: Rc<KernelCode>,
     pub ns: f64,
@@ -51,17 +52,7 @@ pub(super) struct ModelledLaunch<'a> {
 
 impl KernelTotals {
     pub fn new(code: Rc<KernelCode>) -> KernelTotals {
-        let (work, bottlenecks, lines, saved) = Default::default();
-        KernelTotals {
-            code,
-            ns: 0.0,
-            work,
-            is_sampled: false,
-            data_bytes: 0.0,
-            bottlenecks,
-            lines,
-            saved,
-        }
+        KernelTotals { code, ..KernelTotals::default() }
     }
 
     pub fn add(&mut self, card: &Card, modelled: &ModelledLaunch) {

@@ -19,7 +19,7 @@ use crate::cuda::source_map::SourceMap;
 use crate::emulator::Settings;
 use crate::emulator::budget::{Allowance, Ticks};
 use crate::emulator::interpret::count::{CountPlan, Latencies, Sample};
-use crate::emulator::ir::code::KernelCode;
+use crate::emulator::ir::KernelCode;
 use crate::emulator::launch::{LaunchKind, QueuedKernel};
 use crate::emulator::memory::Memory;
 use crate::evidence::ordering::Frontier;

@@ -27,12 +27,12 @@ pub struct RoundTrips {
 }
 
 impl RoundTrips {
-    pub fn download(&mut self, memory: &Memory, from: Range<u64>, host: u64, site: usize) {
-        let bytes = from.end - from.start;
+    pub fn download(&mut self, memory: &Memory, from: u64, bytes: u64, host: u64, site: usize) {
         self.downloads.remove(&host);
         if bytes >= MIN_BYTES && self.hashed_bytes + bytes <= MAX_HASHED_BYTES {
             self.hashed_bytes += bytes;
-            self.downloads.insert(host, (bytes, blake3::hash(memory.bytes(from)), site));
+            self.downloads
+                .insert(host, (bytes, blake3::hash(memory.bytes(from..from + bytes)), site));
         }
     }
 

@@ -3,8 +3,7 @@
 use super::closure::{Closure, binary, each_lane, rows, unary};
 use crate::cuda::ptx::Type::{self, Predicate, Signed, Unsigned};
 use crate::cuda::ptx::{BitCount, BitOp, Logic, PermuteMode};
-use crate::emulator::ir::registers::Mask;
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::{Mask, Step};
 
 pub(super) fn general(step: &Step, op: BitOp, kind: Type) -> Closure {
     let width = u64::from(kind.bits());

@@ -3,9 +3,7 @@
 use crate::cuda::ptx::Type;
 use crate::emulator::budget::Effort;
 use crate::emulator::interpret::WarpContext;
-use crate::emulator::ir::code::Action;
-use crate::emulator::ir::registers::{Mask, RowValue, Slot, lanes, row_of};
-use crate::emulator::ir::step::{Step, StepKind};
+use crate::emulator::ir::{Action, Mask, RowValue, Slot, Step, StepKind, lanes, row_of};
 
 const ROW_COST: Effort = Effort(4);
 const LANE_BY_LANE_COST: Effort = Effort(120);

@@ -3,8 +3,7 @@
 use super::closure::{Closure, lane_by_lane};
 use crate::cuda::ptx::{BarrierReduction, Collective, ShuffleMode, Type, VoteMode, WarpReduction};
 use crate::emulator::interpret::{Warp, WarpContext};
-use crate::emulator::ir::registers::{LANES, Mask, lanes};
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::{LANES, Mask, Step, lanes};
 
 pub(super) fn read_barrier(step: &Step, reduction: BarrierReduction) -> Closure {
     let result = step.results[0];

@@ -5,8 +5,7 @@ use super::float::each_half;
 use super::rounding::Format;
 use crate::cuda::ptx::Type::{self, Double, Predicate, Signed, Single, Unsigned};
 use crate::cuda::ptx::{Condition, FloatClass, FloatMode, Relation, Rounding};
-use crate::emulator::ir::registers::{ALL_LANES, RowValue, Slot, mask_of, row_of};
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::{ALL_LANES, RowValue, Slot, Step, mask_of, row_of};
 
 impl Condition {
     /// Compares two words as values of the condition's type, or as one half of a pair.

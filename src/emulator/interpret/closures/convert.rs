@@ -4,7 +4,7 @@ use super::closure::{Closure, each_lane, map_row, unary};
 use super::rounding::to_odd;
 use crate::cuda::ptx::Type::{self, Double, Signed, Single, Unsigned};
 use crate::cuda::ptx::{Conversion, FloatMode, Rounding};
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::Step;
 
 /// The bits of a float that `tf32` leaves out.
 pub(super) const TF32_UNUSED: u64 = 0x1fff;

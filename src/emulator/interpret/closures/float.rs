@@ -6,7 +6,7 @@ use rustc_apfloat::{Float, Round};
 use super::closure::{Closure, binary, each_lane, ternary, unary};
 use super::rounding::{Format, sum_to_odd};
 use crate::cuda::ptx::{Approximation, FloatMode, FloatOp, Rounding, Type};
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::Step;
 
 impl FloatMode {
     pub(super) fn decode(self, bits: u64) -> f64 {

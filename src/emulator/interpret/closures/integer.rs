@@ -3,7 +3,7 @@
 use super::closure::{Closure, binary, each_lane, lane_by_lane, ternary, unary};
 use crate::cuda::ptx::Type::{self, Signed, Unsigned};
 use crate::cuda::ptx::{ExtendedSum, IntegerOp, Product, ProductPart};
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::Step;
 
 pub(super) fn general(step: &Step, op: IntegerOp, kind: Type) -> Closure {
     let value = move |word: u64| kind.integer(word);

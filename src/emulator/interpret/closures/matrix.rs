@@ -6,8 +6,7 @@ use super::convert::TF32_UNUSED;
 use crate::cuda::ptx::{AccessOp, Fragment, MatrixOp, MatrixProduct, Role, Type};
 use crate::emulator::budget::Effort;
 use crate::emulator::interpret::{Stop, WarpContext};
-use crate::emulator::ir::registers::{ALL_LANES, LANES, LaneRow, Registers, Slot, row_of};
-use crate::emulator::ir::step::{Addressing, Step};
+use crate::emulator::ir::{ALL_LANES, Addressing, LANES, LaneRow, Registers, Slot, Step, row_of};
 use crate::emulator::numbers;
 
 const MAX_CELLS: usize = 1024;

@@ -8,9 +8,9 @@ use crate::emulator::budget::Effort;
 use crate::emulator::grid::updates::Atomic;
 use crate::emulator::interpret::WarpContext;
 use crate::emulator::interpret::access::SHARED_WINDOW;
-use crate::emulator::ir::code::Action;
-use crate::emulator::ir::registers::{ALL_LANES, LANES, LaneRow, Registers, Slot, row_of};
-use crate::emulator::ir::step::{Addressing, Step};
+use crate::emulator::ir::{
+    ALL_LANES, Action, Addressing, LANES, LaneRow, Registers, Slot, Step, row_of,
+};
 
 const ACCESS_COST: Effort = Effort(10);
 const ATOMIC_COST: Effort = Effort(80);

@@ -23,8 +23,7 @@ use super::{Stop, WarpContext};
 use crate::cuda::ptx::Computation;
 use crate::emulator::budget::Effort;
 use crate::emulator::compile;
-use crate::emulator::ir::code::{BasicBlock, CompiledSteps, Exit};
-use crate::emulator::ir::step::{BuiltinCall, Step, StepKind};
+use crate::emulator::ir::{BasicBlock, BuiltinCall, CompiledSteps, Exit, Step, StepKind};
 use crate::evidence::Status;
 
 const NATIVE_COST: Effort = Effort(1);

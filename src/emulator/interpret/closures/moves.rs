@@ -1,8 +1,7 @@
 //! Moving values between registers.
 
 use super::closure::{Closure, unary};
-use crate::emulator::ir::registers::{LANES, row_of};
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::{LANES, Step, row_of};
 
 pub(super) fn fast_move(step: &Step) -> Option<Closure> {
     unary(step, |value: u32| value)

@@ -2,7 +2,7 @@
 
 use super::closure::{Closure, each_lane};
 use crate::cuda::ptx::{PackedFunction, PackedOp, Type};
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::Step;
 
 pub(super) fn general(step: &Step, op: PackedOp) -> Closure {
     let PackedOp { function, result, left, right, saturates, accumulates } = op;

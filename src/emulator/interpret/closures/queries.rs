@@ -4,8 +4,7 @@ use super::closure::{Closure, lane_by_lane};
 use crate::cuda::ptx::{Query, StateSpace};
 use crate::emulator::budget::clock_cycles;
 use crate::emulator::interpret::access::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
-use crate::emulator::ir::registers::LANES;
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::{LANES, Step};
 
 pub(super) fn compile(step: &Step, query: Query) -> Closure {
     let result = step.results[0];

@@ -5,8 +5,7 @@ use crate::cuda::ptx::{AccessOp, MemoryAccess, Outside, TextureAction, TextureOp
 use crate::emulator::budget::Effort;
 use crate::emulator::interpret::sampling::{self, Between};
 use crate::emulator::interpret::{Stop, WarpContext};
-use crate::emulator::ir::registers::{LANES, LaneRow, Mask, Slot, lanes, mask_of, row_of};
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::{LANES, LaneRow, Mask, Slot, Step, lanes, mask_of, row_of};
 use crate::emulator::memory::Origin;
 use crate::emulator::numbers;
 use crate::evidence::{FaultCause, FaultKind, Status};

@@ -8,9 +8,8 @@ use crate::cuda::ptx::{AccessOp, AtomicOp, MemoryAccess, StateSpace};
 use crate::emulator::interpret::WarpContext;
 use crate::emulator::interpret::access::MemoryKind;
 use crate::emulator::interpret::inspect::Access;
-use crate::emulator::ir::code::InstructionSite;
 use crate::emulator::ir::machine::VECTOR_BYTES;
-use crate::emulator::ir::registers::{LANES, LaneRow, Mask, lanes};
+use crate::emulator::ir::{InstructionSite, LANES, LaneRow, Mask, lanes};
 use crate::emulator::memory::LINE;
 use crate::evidence::Counter;
 

@@ -1,7 +1,7 @@
 //! How many passes shared memory needs for a warp's access. It has 32 banks, each of which gives
 //! one 4-byte word in a pass. Lanes that read the same word share it.
 
-use crate::emulator::ir::registers::{LaneRow, Mask, lanes};
+use crate::emulator::ir::{LaneRow, Mask, lanes};
 
 const BANKS: usize = 32;
 const WORD_BYTES: u64 = 4;
@@ -47,7 +47,7 @@ pub(super) fn passes(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::emulator::ir::registers::{ALL_LANES, row_of};
+    use crate::emulator::ir::{ALL_LANES, row_of};
 
     fn made_and_needed(bytes: u64, index: impl Fn(u64) -> u64) -> (u32, u32) {
         let addresses = row_of(|lane| bytes * index(lane as u64));

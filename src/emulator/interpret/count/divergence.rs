@@ -1,6 +1,6 @@
 //! The instructions that a warp wastes between diverging at a branch and reconverging.
 
-use crate::emulator::ir::registers::Mask;
+use crate::emulator::ir::Mask;
 
 #[derive(Clone, Default)]
 pub(super) struct Divergence(Option<Split>);
@@ -25,15 +25,9 @@ impl Divergence {
                 split.inner_site = site;
             }
             None => {
-                let is_for_first_thread = taking == 1 || lanes & !taking == 1;
-                let (wasted, inner_site) = (0.0, site);
-                self.0 = Some(Split {
-                    site,
-                    lanes,
-                    wasted,
-                    inner_site,
-                    is_unavoidable: is_for_first_thread,
-                });
+                // A branch that picks out the first thread is usual, and cannot be avoided.
+                let is_unavoidable = taking == 1 || lanes & !taking == 1;
+                self.0 = Some(Split { site, lanes, wasted: 0.0, inner_site: site, is_unavoidable });
             }
         }
     }

@@ -5,10 +5,8 @@
 
 use crate::cuda::model::Card;
 use crate::cuda::ptx::RegisterClass;
-use crate::emulator::ir::code::{BasicBlock, Exit};
 use crate::emulator::ir::machine::{self, MachineCost};
-use crate::emulator::ir::registers::Registers;
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::{BasicBlock, Exit, Registers, Step};
 
 pub(super) const SHARED_CYCLES: f64 = 25.0;
 const ARITHMETIC_CYCLES: f64 = 4.5;
@@ -18,7 +16,7 @@ const BARRIER_CYCLES: f64 = 25.0;
 /// The least time between two instructions of one warp.
 const ISSUE_CYCLES: f64 = 1.5;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Latencies {
     pub(super) hit: f64,
     pub(super) miss: f64,
@@ -54,7 +52,7 @@ impl Moment {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct WarpClock {
     /// When the warp entered the basic block that it is in.
     pub now: f64,
@@ -67,17 +65,12 @@ pub(super) struct WarpClock {
 }
 
 impl WarpClock {
-    pub fn new(Registers { narrow, wide, predicates }: &Registers) -> WarpClock {
-        let mut ready: [Vec<Moment>; 3] = Default::default();
-        for (class, count) in [
-            (RegisterClass::Narrow, narrow.len()),
-            (RegisterClass::Wide, wide.len()),
-            (RegisterClass::Predicate, predicates.len()),
-        ] {
-            ready[class as usize].resize(count, Moment::default());
+    pub fn new(registers: &Registers) -> WarpClock {
+        let mut clock = WarpClock::default();
+        for class in [RegisterClass::Narrow, RegisterClass::Wide, RegisterClass::Predicate] {
+            clock.ready[class as usize].resize(registers.count(class), Moment::default());
         }
-        let (last_start, last_store) = Default::default();
-        WarpClock { now: 0.0, issued: 0.0, last_start, last_store, ready }
+        clock
     }
 
     pub fn restart(&mut self) {
@@ -110,8 +103,7 @@ impl WarpClock {
         }
     }
 
-    /// Returns the site that is chiefly to blame for the basic block's time, and that time in
-    /// cycles.
+    /// Returns the site that is chiefly to blame for the basic block's cycles, and their number.
     pub fn leave(&mut self, block: &BasicBlock) -> (usize, f64) {
         let busy_until = self.now + std::mem::take(&mut self.issued) * ISSUE_CYCLES;
         let mut end = Moment { cycle: busy_until, site: block.exit_site }.or_later(self.last_start);

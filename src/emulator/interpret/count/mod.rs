@@ -23,13 +23,11 @@ use super::{GridLaunch, WarpContext};
 use crate::cuda::model::Pressure;
 use crate::cuda::ptx::{AccessOp, Collective, MemoryAccess};
 use crate::emulator::budget::Ticks;
-use crate::emulator::ir::code::{BasicBlock, Exit};
-use crate::emulator::ir::registers::{LANES, Mask};
-use crate::emulator::ir::step::StepKind;
+use crate::emulator::ir::{BasicBlock, Exit, LANES, Mask, StepKind};
 use crate::evidence::Counter;
 
 /// How much of a launch to count.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct CountPlan {
     /// About this many ticks are counted in all.
     pub allowance: Ticks,
@@ -50,6 +48,7 @@ struct WarpState {
 }
 
 /// One worker's counts, and the state of the block that it is counting.
+#[derive(Default)]
 pub struct Counting {
     plan: CountPlan,
     tally: Tally,
@@ -70,19 +69,8 @@ pub struct Counting {
 impl Counting {
     pub fn new(plan: CountPlan, launch: &GridLaunch, is_first: bool) -> Counting {
         let for_each_block = if is_first { plan.for_first_worker } else { plan.for_each_block };
-        Counting {
-            plan: CountPlan { for_each_block, ..plan },
-            tally: Tally::new(launch.kernel),
-            finished_blocks: 0,
-            finished_ticks: Ticks(0),
-            weight: 0.0,
-            block: 0,
-            counted_ticks: Ticks(0),
-            warps: Vec::new(),
-            seen: FxHashSet::default(),
-            access: None,
-            access_cycles: 0.0,
-        }
+        let plan = CountPlan { for_each_block, ..plan };
+        Counting { plan, tally: Tally::new(launch.kernel), ..Counting::default() }
     }
 
     /// Decides whether this block is in the sample, and gives the ticks for which it is counted.

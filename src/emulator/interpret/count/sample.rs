@@ -8,9 +8,8 @@ use super::{Counting, LineMap, SectorCount};
 use crate::cuda::model::{BufferUse, Pressure, Work};
 use crate::emulator::budget::Ticks;
 use crate::emulator::interpret::GridLaunch;
-use crate::emulator::ir::code::{Exit, KernelCode};
 use crate::emulator::ir::machine::{self, MachineCost};
-use crate::emulator::ir::step::Step;
+use crate::emulator::ir::{Exit, KernelCode, Step};
 use crate::evidence::Counter;
 
 /// What one worker has counted. Each amount is multiplied by the weight of its block.
@@ -105,10 +104,11 @@ pub(super) struct AtomicLine {
 impl AtomicLine {
     pub fn add(&mut self, source_line: Option<usize>, block: u64, turns: f64, weight: f64) {
         let (last_block, weighted_turns) = (Some(block), turns * weight);
+        let has_several_blocks = false;
         self.merge(AtomicLine {
             source_line,
             last_block,
-            has_several_blocks: false,
+            has_several_blocks,
             turns,
             weighted_turns,
         });
@@ -154,8 +154,7 @@ impl Sample {
         let counted_ticks = workers.iter().map(|counting| counting.tally.counted_ticks).sum();
         let mut tallies = workers.into_iter().map(|counting| counting.tally);
         let mut tally = tallies.next()?;
-        // A block that was cut short lacks its last stores, so prefer a whole block that is as
-        // long.
+        // A block that was cut short lacks its last stores, so prefer a whole one as long.
         let has_long_block = !tally.is_cut_short
             && tally.longest_block + tally.longest_block > launch.counts?.for_each_block;
         tallies

@@ -6,7 +6,7 @@
 
 use crate::cuda::model::SECTOR_BYTES;
 use crate::emulator::interpret::inspect::Access;
-use crate::emulator::ir::registers::{LANES, lanes};
+use crate::emulator::ir::{LANES, lanes};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct SectorCount {
@@ -80,7 +80,7 @@ fn count_scattered(access: &Access, first_thread: usize, block_width: usize) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::emulator::ir::registers::{mask_of, row_of};
+    use crate::emulator::ir::{mask_of, row_of};
 
     /// Of a warp in which the thread at (x, y) reads the float at this index, if it has one.
     fn needed_and_touched(width: u64, index: impl Fn(u64, u64) -> Option<u64>) -> (u64, u64) {

@@ -8,8 +8,7 @@ use std::collections::HashSet;
 use super::{FoundFault, Observations, ThreadAtSite};
 use crate::emulator::interpret::Warp;
 use crate::emulator::interpret::block::{Arrival, BarrierState};
-use crate::emulator::ir::code::KernelCode;
-use crate::emulator::ir::registers::LANES;
+use crate::emulator::ir::{KernelCode, LANES};
 use crate::evidence::FaultKind;
 
 /// Called as a barrier opens.
@@ -36,13 +35,8 @@ pub fn check_barrier(
         })
     };
     if let Some(other) = state.elsewhere.map(thread).or_else(|| warps.iter().find_map(went_round)) {
-        observations.add(FoundFault {
-            kind: FaultKind::Divergence,
-            thread: thread(first),
-            other: Some(other),
-            bytes: None,
-            cause: None,
-        });
+        let found = FoundFault::new(FaultKind::Divergence, thread(first));
+        observations.add(FoundFault { other: Some(other), ..found });
     }
 }
 

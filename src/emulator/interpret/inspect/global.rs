@@ -7,8 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::races::{self, WordAccess, WordHistory};
 use super::{Access, Observations};
-use crate::emulator::ir::code::AccessKind;
-use crate::emulator::ir::registers::{LANES, LaneRow, Mask, lanes, row_of};
+use crate::emulator::ir::{AccessKind, LANES, LaneRow, Mask, lanes, row_of};
 use crate::emulator::memory::Memory;
 use crate::evidence::FaultKind;
 
@@ -26,10 +25,13 @@ enum Footprint {
     Scattered { row: usize, lanes: Mask, bytes: u64 },
 }
 
+/// Each lane's address, and the hash of the value that it stored.
+type Row = (LaneRow<u64>, LaneRow<u32>);
+
 #[derive(Default)]
 pub struct Log {
     entries: Vec<(WordAccess, usize, Footprint)>,
-    rows: Vec<(LaneRow<u64>, LaneRow<u32>)>,
+    rows: Vec<Row>,
     written: FxHashSet<usize>,
     reads: usize,
 }
@@ -55,15 +57,9 @@ impl Log {
             let visit = WordAccess { value: access.values.map_or(0, mix), bytes: 0xf, ..visit };
             self.entries.push((visit, allocation, Footprint::WholeLine(access.addresses[0])));
         } else {
-            self.entries.push((
-                visit,
-                allocation,
-                Footprint::Scattered {
-                    row: self.rows.len(),
-                    lanes: access.lanes,
-                    bytes: access.bytes,
-                },
-            ));
+            let Access { lanes, bytes, .. } = *access;
+            let footprint = Footprint::Scattered { row: self.rows.len(), lanes, bytes };
+            self.entries.push((visit, allocation, footprint));
             self.rows.push((*access.addresses, access.values.copied().unwrap_or_default()));
         }
     }
@@ -105,12 +101,8 @@ impl GlobalShadow {
                     && let Some(lines) = self.lines.get_mut(&allocation)
                 {
                     let start = memory.allocation(allocation).range.start;
-                    let mut cells = AllocationShadow {
-                        lines,
-                        start,
-                        whole: &mut self.whole,
-                        split: &mut self.split,
-                    };
+                    let (whole, split) = (&mut self.whole, &mut self.split);
+                    let mut cells = AllocationShadow { lines, start, whole, split };
                     cells.enter(visit, &shape, &log.rows, observations);
                     self.has_race = observations.has(FaultKind::Race);
                 }
@@ -135,18 +127,18 @@ impl AllocationShadow<'_> {
         &mut self,
         visit: WordAccess,
         shape: &Footprint,
-        rows: &[(LaneRow<u64>, LaneRow<u32>)],
+        rows: &[Row],
         observations: &mut Observations,
     ) {
         match *shape {
             Footprint::Scattered { row, lanes, bytes } => {
-                self.enter_lanes(visit, &rows[row].0, &rows[row].1, lanes, bytes, observations)
+                self.enter_lanes(visit, &rows[row], lanes, bytes, observations)
             }
             Footprint::WholeLine(address) => {
                 let line = &mut self.lines[((address - self.start) / LINE_BYTES) as usize];
                 if let ShadowLine::Unused = line {
                     *line = ShadowLine::Whole(self.whole.len() as u32);
-                    self.whole.push(WordHistory::EMPTY);
+                    self.whole.push(WordHistory::default());
                 }
                 match *line {
                     ShadowLine::Whole(index) => {
@@ -155,14 +147,10 @@ impl AllocationShadow<'_> {
                             observations.add(races::found(visit, earlier, address, 4))
                         });
                     }
-                    _ => self.enter_lanes(
-                        visit,
-                        &row_of(|lane| address + 4 * lane as u64),
-                        &[0; LANES],
-                        Mask::MAX,
-                        4,
-                        observations,
-                    ),
+                    _ => {
+                        let row = (row_of(|lane| address + 4 * lane as u64), [0; LANES]);
+                        self.enter_lanes(visit, &row, Mask::MAX, 4, observations)
+                    }
                 }
             }
         }
@@ -171,8 +159,7 @@ impl AllocationShadow<'_> {
     fn enter_lanes(
         &mut self,
         visit: WordAccess,
-        addresses: &LaneRow<u64>,
-        values: &LaneRow<u32>,
+        (addresses, values): &Row,
         mask: Mask,
         bytes: u64,
         observations: &mut Observations,
@@ -195,7 +182,7 @@ impl AllocationShadow<'_> {
             ShadowLine::Split(index) => return Some(&mut self.split[index as usize][word % LANES]),
             _ if self.split.len() == MAX_SPLIT_LINES => return None,
             ShadowLine::Whole(index) => self.whole[index as usize],
-            ShadowLine::Unused => WordHistory::EMPTY,
+            ShadowLine::Unused => WordHistory::default(),
         };
         *line = ShadowLine::Split(self.split.len() as u32);
         self.split.push(std::array::from_fn(|lane| whole.of_lane(lane)));

@@ -15,10 +15,10 @@ pub use self::usage::{AllocationUse, Usage};
 
 use self::global::Log;
 use self::races::WordAccess;
+use self::shared::SharedAccess;
 use super::access::{MemoryKind, SHARED_WINDOW};
 use super::{Effects, WarpContext};
-use crate::emulator::ir::code::AccessKind;
-use crate::emulator::ir::registers::{ALL_LANES, LANES, LaneRow, Mask, lanes, row_of};
+use crate::emulator::ir::{ALL_LANES, AccessKind, LANES, LaneRow, Mask, lanes, row_of};
 use crate::evidence::{FaultCause, FaultKind};
 
 const MAX_UNWRITTEN_READS: usize = 64;
@@ -157,13 +157,8 @@ impl WarpContext<'_> {
             MemoryKind::Shared => {
                 let offsets =
                     row_of(|lane| access.addresses[lane].wrapping_sub(SHARED_WINDOW) as u32);
-                self.inspect_shared(
-                    visit,
-                    &offsets,
-                    access.lanes,
-                    access.bytes as u32,
-                    access.values,
-                );
+                let (lanes, bytes) = (access.lanes, access.bytes as u32);
+                self.inspect_shared(SharedAccess { visit, offsets, lanes, bytes }, access.values);
             }
             MemoryKind::Global(allocation) => {
                 if visit.kind != AccessKind::Write
@@ -189,7 +184,8 @@ impl WarpContext<'_> {
     #[inline(always)]
     pub(super) fn inspect_shared_words(&mut self, offsets: &LaneRow<u32>) {
         if let Some(visit) = self.shadow.as_deref().map(|shadow| self.visit(shadow)) {
-            self.inspect_shared(visit, offsets, ALL_LANES, 4, None);
+            let access = SharedAccess { visit, offsets: *offsets, lanes: ALL_LANES, bytes: 4 };
+            self.inspect_shared(access, None);
             self.warp.has_acquired |= visit.is_volatile;
         }
     }
@@ -207,20 +203,14 @@ impl WarpContext<'_> {
         };
         if let Some(lane) = lanes(access.lanes).find(is_fresh) {
             let place = UnwrittenPlace::Global(id);
-            self.note_unwritten_read(place, lane, access.addresses[lane], access.bytes);
+            self.note_unwritten_read(place, lane, (access.addresses[lane], access.bytes));
         }
     }
 
     #[cold]
-    fn note_unwritten_read(
-        &mut self,
-        place: UnwrittenPlace,
-        lane: usize,
-        address: u64,
-        bytes: u64,
-    ) {
+    fn note_unwritten_read(&mut self, place: UnwrittenPlace, lane: usize, bytes: (u64, u64)) {
         let found = FoundFault::new(FaultKind::Uninitialized, self.thread(lane));
-        let found = FoundFault { bytes: Some((address, bytes)), ..found };
+        let found = FoundFault { bytes: Some(bytes), ..found };
         let observations = &mut self.effects.observations;
         if observations.watches_for_unwritten(place) {
             observations.unwritten_reads.push((place, found));

@@ -8,12 +8,11 @@
 //! Races that programs commonly have on purpose are excused in `is_harmless_with`.
 
 use super::{FoundFault, ThreadAtSite};
-use crate::emulator::ir::code::AccessKind;
-use crate::emulator::ir::registers::LANES;
+use crate::emulator::ir::{AccessKind, LANES};
 use crate::evidence::FaultKind;
 
 /// One thread's access to one word.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct WordAccess {
     pub block: u32,
     /// How many barriers its thread block had passed.
@@ -33,20 +32,6 @@ pub(super) struct WordAccess {
 }
 
 impl WordAccess {
-    pub const NONE: WordAccess = WordAccess {
-        block: 0,
-        barriers: 0,
-        warp_syncs: 0,
-        site: 0,
-        value: 0,
-        thread: 0,
-        bytes: 0,
-        kind: AccessKind::Read,
-        is_volatile: false,
-        stores_constant: false,
-        has_acquired: false,
-    };
-
     pub fn is_plain(&self) -> bool {
         !self.is_volatile && matches!(self.kind, AccessKind::Read | AccessKind::Write)
     }
@@ -117,16 +102,13 @@ impl WordAccess {
 }
 
 /// What is remembered of one word: its last write, and reads by two different threads.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct WordHistory {
     write: WordAccess,
     reads: [WordAccess; 2],
 }
 
 impl WordHistory {
-    pub const EMPTY: WordHistory =
-        WordHistory { write: WordAccess::NONE, reads: [WordAccess::NONE; 2] };
-
     /// Returns the earlier access that this one races with.
     #[inline(always)]
     pub fn visit(&mut self, visit: WordAccess) -> Option<WordAccess> {
@@ -158,11 +140,6 @@ pub(super) fn found(
 ) -> FoundFault {
     let (thread, other) =
         if earlier.kind == AccessKind::Read { (earlier, later) } else { (later, earlier) };
-    FoundFault {
-        kind: FaultKind::Race,
-        thread: thread.thread(),
-        other: Some(other.thread()),
-        bytes: Some((address, bytes)),
-        cause: None,
-    }
+    let found = FoundFault::new(FaultKind::Race, thread.thread());
+    FoundFault { other: Some(other.thread()), bytes: Some((address, bytes)), ..found }
 }

@@ -7,23 +7,23 @@ use super::races::{self, WordAccess, WordHistory};
 use super::{Observations, UnwrittenPlace};
 use crate::emulator::interpret::access::SHARED_WINDOW;
 use crate::emulator::interpret::{SharedLayout, WarpContext};
-use crate::emulator::ir::code::AccessKind;
-use crate::emulator::ir::registers::{LaneRow, Mask, lanes};
+use crate::emulator::ir::{AccessKind, LaneRow, Mask, lanes};
 
 const MAX_LISTED_READS: usize = 2048;
 
-struct Listed {
-    visit: WordAccess,
-    offsets: LaneRow<u32>,
-    lanes: Mask,
-    bytes: u32,
+/// One warp's access to shared memory.
+pub(super) struct SharedAccess {
+    pub visit: WordAccess,
+    pub offsets: LaneRow<u32>,
+    pub lanes: Mask,
+    pub bytes: u32,
 }
 
 #[derive(Default)]
 struct VariableState {
     /// Whether the variable has been written since the last barrier.
     was_written: bool,
-    reads: Vec<Listed>,
+    reads: Vec<SharedAccess>,
     unwritten_words: usize,
 }
 
@@ -41,7 +41,7 @@ impl SharedShadow {
         let variables = layout.variables.iter().map(|_| VariableState::default()).collect();
         SharedShadow {
             barriers: 0,
-            cells: vec![WordHistory::EMPTY; words],
+            cells: vec![WordHistory::default(); words],
             is_written: vec![false; words],
             variables,
         }
@@ -66,28 +66,21 @@ impl SharedShadow {
 
     fn enter(
         &mut self,
-        access: &Listed,
+        access: &SharedAccess,
         values: Option<&LaneRow<u32>>,
         observations: &mut Observations,
     ) {
         for lane in lanes(access.lanes) {
             let (offset, bytes) = (u64::from(access.offsets[lane]), u64::from(access.bytes));
-            for (word, visit) in access
-                .visit
-                .by_lane(lane, values.map_or(0, |values| values[lane]))
-                .words(offset, bytes)
-            {
+            let visit = access.visit.by_lane(lane, values.map_or(0, |values| values[lane]));
+            for (word, visit) in visit.words(offset, bytes) {
                 // Thread blocks reuse this shadow. Treating them all as block 0, with a barrier
                 // at the start of each, keeps them from racing with earlier ones.
                 if let Some(earlier) =
                     self.cells[word as usize].visit(WordAccess { block: 0, ..visit })
                 {
-                    observations.add(races::found(
-                        visit,
-                        WordAccess { block: visit.block, ..earlier },
-                        SHARED_WINDOW + offset,
-                        bytes,
-                    ));
+                    let earlier = WordAccess { block: visit.block, ..earlier };
+                    observations.add(races::found(visit, earlier, SHARED_WINDOW + offset, bytes));
                 }
             }
         }
@@ -96,20 +89,13 @@ impl SharedShadow {
 
 impl WarpContext<'_> {
     #[inline(always)]
-    pub(super) fn inspect_shared(
-        &mut self,
-        visit: WordAccess,
-        offsets: &LaneRow<u32>,
-        mask: Mask,
-        bytes: u32,
-        values: Option<&LaneRow<u32>>,
-    ) {
+    pub(super) fn inspect_shared(&mut self, access: SharedAccess, values: Option<&LaneRow<u32>>) {
+        let first = access.offsets[access.lanes.trailing_zeros() as usize];
+        let index = self.launch.shared.index_at(first.into());
+        self.track_written(index, &access);
         let Some(shadow) = self.shadow.as_deref_mut() else { return };
-        let index = self.launch.shared.index_at(offsets[mask.trailing_zeros() as usize].into());
-        let access = Listed { visit, offsets: *offsets, lanes: mask, bytes };
         let state = &mut shadow.variables[index];
-        let is_complete = state.unwritten_words == 0;
-        if visit.kind == AccessKind::Read && !state.was_written {
+        if access.visit.kind == AccessKind::Read && !state.was_written {
             if state.reads.len() < MAX_LISTED_READS {
                 state.reads.push(access);
             }
@@ -120,22 +106,15 @@ impl WarpContext<'_> {
             }
             shadow.enter(&access, values, &mut self.effects.observations);
         }
-        if !is_complete {
-            self.track_written(index, visit.kind, offsets, mask, bytes);
-        }
     }
 
-    fn track_written(
-        &mut self,
-        variable: usize,
-        kind: AccessKind,
-        offsets: &LaneRow<u32>,
-        mask: Mask,
-        bytes: u32,
-    ) {
-        let Some(shadow) = self.shadow.as_deref_mut() else { return };
+    fn track_written(&mut self, variable: usize, access: &SharedAccess) {
+        let is_incomplete =
+            |shadow: &&mut SharedShadow| shadow.variables[variable].unwritten_words > 0;
+        let Some(shadow) = self.shadow.as_deref_mut().filter(is_incomplete) else { return };
+        let (offsets, bytes, kind) = (&access.offsets, access.bytes, access.visit.kind);
         let mut fresh_lane = None;
-        for lane in lanes(mask) {
+        for lane in lanes(access.lanes) {
             let words =
                 &mut shadow.is_written[offsets[lane] as usize / 4..][..bytes.div_ceil(4) as usize];
             let unwritten = words.iter().filter(|is_written| !**is_written).count();
@@ -149,7 +128,11 @@ impl WarpContext<'_> {
         }
         if let Some(lane) = fresh_lane {
             let address = SHARED_WINDOW + u64::from(offsets[lane]);
-            self.note_unwritten_read(UnwrittenPlace::Shared(variable), lane, address, bytes.into());
+            self.note_unwritten_read(
+                UnwrittenPlace::Shared(variable),
+                lane,
+                (address, bytes.into()),
+            );
         }
     }
 }

@@ -6,8 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::Access;
-use crate::emulator::ir::code::{AccessKind, InstructionSite};
-use crate::emulator::ir::registers::{LANES, lanes};
+use crate::emulator::ir::{AccessKind, InstructionSite, LANES, lanes};
 use crate::emulator::memory::LINE;
 
 /// Each worker follows about this many lines of a launch, which keeps all of them under 100 MB.

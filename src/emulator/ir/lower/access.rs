@@ -6,8 +6,7 @@ use crate::cuda::ptx::{
     AccessOp, AtomicOp, MemoryAccess, MemoryOrder, MemoryScope, Operand, RegisterClass, StateSpace,
 };
 use crate::emulator::interpret::access::window;
-use crate::emulator::ir::code::AccessKind;
-use crate::emulator::ir::step::{Addressing, StepKind};
+use crate::emulator::ir::{AccessKind, Addressing, StepKind};
 
 impl FunctionBuilder<'_, '_> {
     pub fn access(&mut self, access: MemoryAccess) -> Option<()> {

@@ -13,10 +13,10 @@ use crate::cuda::ptx::{
     Variable,
 };
 use crate::emulator::interpret::access::window;
-use crate::emulator::ir::code::{BasicBlock, Exit, FunctionCode, InstructionSite};
 use crate::emulator::ir::library::{Id, function_address};
-use crate::emulator::ir::registers::Slot;
-use crate::emulator::ir::step::{Guard, Step, StepKind};
+use crate::emulator::ir::{
+    BasicBlock, Exit, FunctionCode, Guard, InstructionSite, Slot, Step, StepKind,
+};
 
 const FRAME_ALIGN: usize = 32;
 

@@ -5,9 +5,8 @@ use std::ops::Range;
 use super::builder::FunctionBuilder;
 use crate::cuda::ptx::{BarrierOp, Collective, Control, Operand, StateSpace, Type};
 use crate::emulator::interpret::builtins::Builtin;
-use crate::emulator::ir::code::{AccessKind, Barrier, Exit, FunctionCall};
 use crate::emulator::ir::library::Symbol;
-use crate::emulator::ir::step::{BuiltinCall, StepKind};
+use crate::emulator::ir::{AccessKind, Barrier, BuiltinCall, Exit, FunctionCall, StepKind};
 use crate::evidence::demangle;
 
 impl FunctionBuilder<'_, '_> {

@@ -3,7 +3,7 @@
 //! That block records where its threads came from, so that the check for divergent barriers can
 //! tell a thread that returned early from one that skipped a barrier and carried on.
 
-use crate::emulator::ir::code::{BasicBlock, Exit};
+use crate::emulator::ir::{BasicBlock, Exit};
 
 /// A chain of empty blocks is followed only this far, since it may be a loop.
 const MAX_EMPTY_CHAIN: usize = 8;

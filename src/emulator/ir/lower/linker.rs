@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use rustc_hash::FxHashMap;
 
 use crate::cuda::ptx::{RegisterClass, SpecialRegister, StateSpace, Variable};
-use crate::emulator::ir::code::{KernelCode, SHARED_GAP, SharedVariable, SourceLine};
 use crate::emulator::ir::library::{Id, Library, Symbol};
-use crate::emulator::ir::registers::Slot;
+use crate::emulator::ir::{KernelCode, SHARED_GAP, SharedVariable, Slot, SourceLine};
 
 /// Where a shared variable is declared.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -4,8 +4,7 @@ use super::builder::FunctionBuilder;
 use super::linker::SharedKey;
 use crate::cuda::ptx::{Operand, RegisterClass, StateSpace, Type};
 use crate::emulator::ir::library::Symbol;
-use crate::emulator::ir::registers::{ALL_LANES, Slot};
-use crate::emulator::ir::step::{Guard, StepKind};
+use crate::emulator::ir::{ALL_LANES, Guard, Slot, StepKind};
 
 pub(super) struct Address {
     /// Without a base register, the offset is the whole address.

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use petgraph::algo::tarjan_scc;
 use petgraph::graphmap::DiGraphMap;
 
-use crate::emulator::ir::code::BasicBlock;
+use crate::emulator::ir::BasicBlock;
 
 /// Ranks the basic blocks from `entry` to the end, which are one function's.
 pub(super) fn assign(blocks: &mut [BasicBlock], entry: usize) {

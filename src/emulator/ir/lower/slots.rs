@@ -5,7 +5,7 @@
 
 use super::linker::Linker;
 use crate::cuda::ptx::{Function, Instruction};
-use crate::emulator::ir::registers::Slot;
+use crate::emulator::ir::Slot;
 
 /// The first and last instructions that use a register.
 #[derive(Clone, Copy)]

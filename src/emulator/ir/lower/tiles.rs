@@ -4,9 +4,9 @@ use super::builder::FunctionBuilder;
 use super::operands::Address;
 use crate::cuda::ptx::{AsyncCopy, MatrixOp, Operand, Operation, RegisterClass, StateSpace, Type};
 use crate::emulator::interpret::access::window;
-use crate::emulator::ir::code::{AccessKind, Exit, InstructionSite};
-use crate::emulator::ir::registers::{ALL_LANES, Slot};
-use crate::emulator::ir::step::{Addressing, CopyStart, StepKind};
+use crate::emulator::ir::{
+    ALL_LANES, AccessKind, Addressing, CopyStart, Exit, InstructionSite, Slot, StepKind,
+};
 
 impl FunctionBuilder<'_, '_> {
     /// The lanes come together first, since the step uses the registers of all of them.
