@@ -14,7 +14,7 @@ use memmap2::{MmapMut, MmapOptions, UncheckedAdvice};
 use crate::evidence::{Filler, Space};
 use crate::shim::protocol::{MEMORY_BASE as BASE, MEMORY_BYTES as SIZE};
 
-/// The bytes that one `u128` of flags stands for.
+/// Memory is tracked in lines of this many bytes, so that a `u128` has one bit for each byte.
 pub const LINE: u64 = 128;
 
 pub const CHUNK: u64 = 2 << 20;
@@ -38,7 +38,7 @@ pub enum Origin {
         name: String,
         is_constant: bool,
     },
-    /// Ours, such as the heap of a kernel's `malloc`.
+    /// The emulator allocated it for itself, as it does the heap of a kernel's `malloc`.
     Runtime,
 }
 
@@ -61,11 +61,16 @@ impl Allocation {
         self.is_live && self.range.contains(&address) && bytes <= self.range.end - address
     }
 
+    /// The site of the call that made it, if the program did.
+    pub fn site(&self) -> Option<usize> {
+        if let Origin::Call { site, .. } = self.origin { Some(site) } else { None }
+    }
+
     pub fn is_constant(&self) -> bool {
         matches!(self.origin, Origin::Variable { is_constant: true, .. })
     }
 
-    /// Also true of memory that is not followed, such as pinned memory and variables.
+    /// Whether every byte has been written. Pinned memory and variables always count as written.
     pub fn is_initialized(&self) -> bool {
         self.unwritten_bytes == 0
     }
@@ -275,7 +280,12 @@ impl Memory {
         }
     }
 
-    /// The range must lie within one allocation, if it is ours at all.
+    /// The allocations that a kernel's parameters point into.
+    pub fn pointed_at(&self, parameters: &[u8]) -> impl Iterator<Item = &Allocation> {
+        parameters.as_chunks().0.iter().filter_map(|word| self.at(u64::from_ne_bytes(*word)))
+    }
+
+    /// The range must lie within one allocation, or else wholly outside device memory.
     pub fn mark_written(&mut self, range: Range<u64>) {
         self.note_change_at(range.start);
         let Some(id) =
@@ -316,7 +326,7 @@ impl Memory {
         (&self.mapping, &self.owners, &self.extents)
     }
 
-    /// While this stays the same, only the host can have changed the allocation.
+    /// A number that changes whenever the device, but not the host, writes to the allocation.
     pub fn version(&self, id: usize) -> u64 {
         self.versions[id % 64]
     }

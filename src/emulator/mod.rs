@@ -2,23 +2,28 @@
 //!
 //! It runs in the sandbox beside the program, since the PTX is as untrusted as the rest.
 //!
-//! `runtime` is the CUDA API. To launch a kernel, `lower` turns its typed instructions into basic
-//! blocks, `closures` compiles those, and `exec` runs them on `memory`. `native` makes machine code
-//! for those that run long, and `accounting` counts the time and the effort that this takes.
-//! `routines` does the work of NVIDIA's libraries.
+//! | Part | Its job |
+//! |---|---|
+//! | `api` | Answers the CUDA calls, and queues their work |
+//! | `ir` | Turns a kernel's PTX into basic blocks of typed steps |
+//! | `grid` | Spreads a launch's thread blocks over the cores |
+//! | `interpret` | Runs one thread block on `memory`, and can check and count each access |
+//! | `compile` | Makes machine code for kernels that run long |
+//! | `routines` | Does the arithmetic of NVIDIA's libraries |
+//! | `analyses` | Turns what launches and copies did into faults, notes and a profile |
+//! | `budget` | Limits the student's time, our effort, and how much is checked and counted |
 
-mod accounting;
-mod closures;
-mod compile;
-mod exec;
-mod library;
-mod lower;
+mod analyses;
+mod api;
+mod budget;
+pub mod compile;
+mod grid;
+mod interpret;
+mod ir;
+mod launch;
 mod memory;
-pub mod native;
 mod numbers;
 mod routines;
-mod runtime;
-mod sampling;
 #[cfg(test)]
 mod tests;
 
@@ -64,11 +69,11 @@ pub struct Settings {
     pub profiles: bool,
     /// No score depends on the run, so it is given up early if it is long.
     pub is_for_advice: bool,
-    /// How many times the usual work the costly checks, and a twin, may do.
+    /// Multiplies the allowances for checking and counting, and the effort of a twin.
     pub check_budget: u32,
-    /// A GPU makes the same run, so this one may stop when it has used its budget.
+    /// A GPU makes the same run, so this one (its twin) may stop early.
     pub is_twin: bool,
-    pub native: native::Policy,
+    pub native: compile::Policy,
     /// What fresh memory holds, in a run that shows whether that matters.
     pub filling: Option<Filling>,
     pub map: SourceMap,
@@ -78,10 +83,10 @@ pub struct Settings {
 pub fn sample_source() -> Result<String> {
     let file = File::from(memfd_create("device", MemfdFlags::CLOEXEC)?);
     file.set_len(MEMORY_BYTES)?;
-    let module = ptx::parse(include_str!("native/sample.ptx"))?;
-    let library = library::Library::load(vec![module], &mut memory::Memory::new(&file)?)?;
-    let kernel = compile::kernel(&library, (0, 0), closures::compile);
-    Ok(native::source_of(&kernel.map_err(anyhow::Error::msg)?))
+    let module = ptx::parse(include_str!("compile/sample.ptx"))?;
+    let library = ir::library::Library::load(vec![module], &mut memory::Memory::new(&file)?)?;
+    let kernel = ir::kernel(&library, (0, 0), interpret::closures::compile);
+    Ok(compile::source_of(&kernel.map_err(anyhow::Error::msg)?))
 }
 
 pub fn main() -> Result<()> {
@@ -92,7 +97,7 @@ pub fn main() -> Result<()> {
     let settings = serde_json::from_reader(BufReader::new(File::from(settings)))?;
     let memory = memory::Memory::new(&memory.into())?;
     let socket = File::from(socket);
-    let shim = runtime::ShimConnection::new(socket.try_clone()?, socket);
-    let compiler = native::compiler::ask_over(compiler.into());
-    Ok(runtime::serve(settings, memory, shim, trace.into(), compiler)?)
+    let shim = api::ShimConnection::new(socket.try_clone()?, socket);
+    let compiler = compile::compiler::ask_over(compiler.into());
+    Ok(api::serve(settings, memory, shim, trace.into(), compiler)?)
 }

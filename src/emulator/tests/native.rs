@@ -2,8 +2,8 @@
 
 use super::instructions::{common_instructions, edge_values};
 use super::{Finished, Trial};
-use crate::emulator::accounting::Ticks;
-use crate::emulator::native::compiler::{self, CompileRequest};
+use crate::emulator::budget::Ticks;
+use crate::emulator::compile::compiler::{self, CompileRequest};
 
 pub(super) fn compile(request: &CompileRequest) -> Option<Vec<u8>> {
     let library = tempfile::NamedTempFile::new().unwrap().into_temp_path();
@@ -17,7 +17,7 @@ fn agree(trial: &Trial) -> bool {
     let [interpreted, native] = [false, true].map(|is_native| {
         let Finished { outputs, outcome, budget, .. } =
             Trial { is_native, allowance: Ticks(0), ..*trial }.run();
-        (outputs, format!("{:?}", outcome.found), outcome.stop, outcome.ticks, budget.cost)
+        (outputs, format!("{:?}", outcome.found), outcome.stop, outcome.ticks, budget.effort)
     });
     interpreted == native
 }

@@ -1,0 +1,25 @@
+//! The form in which kernels run: `lower` builds basic blocks of steps, and a back end compiles
+//! each.
+
+mod code;
+pub mod library;
+mod lower;
+pub mod machine;
+mod registers;
+mod step;
+
+pub use self::code::*;
+use self::library::{Id, Library};
+pub use self::registers::*;
+pub use self::step::*;
+
+pub type BackEnd = fn(&BasicBlock) -> CompiledSteps;
+
+/// Translates a kernel and the functions that it calls. The error names what we cannot run.
+pub fn kernel(library: &Library, entry: Id, back_end: BackEnd) -> Result<KernelCode, String> {
+    let mut kernel = lower::kernel(library, entry)?;
+    for block in &mut kernel.blocks {
+        block.compiled = back_end(block);
+    }
+    Ok(kernel)
+}
