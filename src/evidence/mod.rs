@@ -11,6 +11,7 @@ mod dataflow;
 mod fault;
 mod observed;
 pub mod ordering;
+mod problem;
 mod profile;
 mod renaming;
 mod trace;
@@ -34,6 +35,7 @@ pub use fault::{
     Object, StreamRace, Target, ThreadAccess, Traffic, User,
 };
 pub use observed::{Observed, Unobserved};
+pub use problem::{Problem, ProblemKind};
 pub use profile::{
     Bottleneck, Counter, Counters, KernelProfile, LineProfile, Profile, RoundTrip, Saving, Span,
     SpanWork, Totals, Waste,

@@ -1,6 +1,7 @@
 use super::{Detector, Finding, Rule, Severity, compiler_warning};
 use crate::cuda::source::syntax::Syntax;
 use crate::cuda::source::variables::WrittenVariable;
+use crate::evidence::{Problem, ProblemKind};
 
 pub static RULE: Rule = Rule {
     id: "uninitialized-variable",
@@ -34,7 +35,7 @@ pub(super) fn drop_repeats_by_compiler(findings: &mut Vec<Finding>) {
     let places: Vec<_> = own.flat_map(Finding::places).collect();
     findings.retain(|finding| {
         !finding.is(&compiler_warning::RULE)
-            || !finding.message.ends_with(compiler_warning::UNSET)
+            || Problem::of(&finding.message).kind != ProblemKind::UnsetVariable
             || finding.location.as_ref().is_none_or(|at| !places.contains(at))
     });
 }
