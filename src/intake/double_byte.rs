@@ -1,18 +1,16 @@
 //! In Shift-JIS, Big5 and GBK, the second byte of a character can be that of a backslash.
 //!
-//! Where that would change the program, the file is refused. Mending it would take a guess at its
-//! encoding, since the same two bytes are a letter and a real backslash in Latin-1.
+//! No encoding is guessed. In a file that is not UTF-8, any backslash straight after a byte beyond
+//! ASCII may be such a half, and the file is refused if the program depends on which it is.
 
-use encoding_rs::{BIG5, Encoding, GBK, SHIFT_JIS, UTF_8};
+use encoding_rs::{Encoding, UTF_8};
 
 use crate::cuda::source::lexing::{self, Part};
 use crate::evidence::UnreadableFile;
 
-/// What an editor saves in place of a byte that it could not read.
-const LOST_BYTE: &[u8] = "\u{fffd}".as_bytes();
-
 /// Why the compiler would misread this file, if it would.
 pub(super) fn refusal(name: &str, bytes: &[u8]) -> Option<UnreadableFile> {
+    // An editor saves U+FFFD in place of a byte that it could not read.
     let is_utf16 = Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8);
     if is_utf16 || str::from_utf8(bytes).is_ok_and(|text| !text.contains("\u{fffd}\\")) {
         return None;
@@ -52,18 +50,7 @@ fn with_plain_line_ends(bytes: &[u8]) -> Vec<u8> {
 
 /// Whether the last byte of `bytes` is a backslash that may be the second half of a character.
 fn ends_in_half_character(bytes: &[u8]) -> bool {
-    /// This bounds the work on a very long line.
-    const LONGEST_LOOK_BACK: usize = 1000;
-    let [before @ .., b'\\'] = bytes else { return false };
-    // No second byte is below `@`, so a character starts after any such byte.
-    let is_in_word = |byte: &&u8| **byte >= b'@';
-    let length = bytes.iter().rev().take(LONGEST_LOOK_BACK).take_while(is_in_word).count();
-    let hides_backslash = |encoding: &&'static Encoding| {
-        let word = &bytes[bytes.len() - length..];
-        !encoding.decode_without_bom_handling(word).0.ends_with('\\')
-    };
-    before.last().is_some_and(|byte| !byte.is_ascii())
-        && (before.ends_with(LOST_BYTE) || [SHIFT_JIS, BIG5, GBK].iter().any(hides_backslash))
+    matches!(bytes, [.., 0x80..=0xff, b'\\'])
 }
 
 /// Whether a comment, or a title such as that of `#pragma region`, runs on into the next line.
@@ -107,7 +94,7 @@ fn breaks_literal(line: &[u8], parts: &[Part]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use encoding_rs::WINDOWS_1252;
+    use encoding_rs::{BIG5, GBK, SHIFT_JIS, WINDOWS_1252};
 
     use super::*;
 
@@ -136,6 +123,8 @@ mod tests {
         assert_eq!(refused_line(SHIFT_JIS, "// 表\n/* one\ntwo */"), Some(1));
         assert_eq!(refused_line(SHIFT_JIS, "#pragma region 機能\na();"), Some(1));
         assert_eq!(refused_line(SHIFT_JIS, "#if 0\n// 表\n#endif"), Some(2));
+        // Only a guess at the encoding could tell that this backslash is a real one.
+        assert_eq!(refused_line(SHIFT_JIS, "// です\\\na();"), Some(1));
         // An editor opened it as UTF-8 and saved it again.
         assert_eq!(refused_line(UTF_8, "// \u{fffd}\u{fffd}\\\na();"), Some(1));
     }
@@ -161,7 +150,6 @@ mod tests {
             "// 可能\n\na();",
             "// 可能\n  // です\n/* 可能\n*/ a(); // 可能",
             "// 可能\n/* です */\na();",
-            "// です\\\nmore of the comment",
             "// 可能 \\\nmore of the comment",
             "#define A /* 可能 */\\\n  1",
             "printf(\"完了\\n\\\"です\\\"\");",
