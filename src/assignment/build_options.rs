@@ -39,16 +39,18 @@ pub struct BuildOptions {
     /// The libraries that were named by a path, or that lie in a folder named by `-L`.
     #[serde(skip)]
     pub library_files: Vec<CourseFile>,
-    /// The ways to lay the files out, in the order in which they are tried. It may be empty.
+    /// It names more than single files, so it cannot have been written for a flat layout.
     #[serde(skip)]
-    pub layouts: Vec<Layout>,
+    pub keeps_paths: bool,
+    /// The folders at the top of the project, in which its files lie.
+    #[serde(skip)]
+    pub folders: Vec<String>,
 }
 
 /// Where the files of a build go.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Layout {
     /// The harness's files lose their folders, and lie beside the student's first source file.
-    /// Format 1 promised this, so it is tried first for any assignment that could rely on it.
     Flat,
     /// Every file has the path that the assignment gives it.
     Project,
@@ -125,7 +127,7 @@ impl BuildOptions {
                            harness only once";
             return Err((".prepare".to_owned(), message.to_owned()));
         }
-        self.layouts = self.choose_layouts(folder, handed_in);
+        self.note_layout(folder, handed_in);
         Ok(())
     }
 
@@ -134,20 +136,22 @@ impl BuildOptions {
         !self.harness_files.is_empty() || !self.library_files.is_empty() || self.command.is_some()
     }
 
-    fn choose_layouts(&self, folder: &Path, handed_in: &[String]) -> Vec<Layout> {
+    fn note_layout(&mut self, folder: &Path, handed_in: &[String]) {
         let mut base_names = std::collections::HashSet::new();
         let could_be_flat = self.prepare.is_none()
             && self.harness.iter().all(|entry| folder.join(entry).is_file())
             && handed_in.iter().all(|name| !is_glob(name) && !name.ends_with('/'))
             && handed_in.iter().any(|name| source::is_compiled(name))
             && self.harness_files.iter().all(|file| base_names.insert(file.base_name()));
+        self.keeps_paths = !could_be_flat;
         let places = self.harness_files.iter().map(|file| file.place.as_path());
-        let mut places = places.chain(handed_in.iter().map(Path::new));
-        let has_folders =
-            places.any(|place| place.iter().count() > 1 || place.extension().is_none());
-        let mut layouts = Vec::from_iter(could_be_flat.then_some(Layout::Flat));
-        layouts.extend((has_folders || !could_be_flat).then_some(Layout::Project));
-        layouts
+        let places = places.chain(handed_in.iter().map(Path::new));
+        let may_be_folder = |place: &Path| {
+            place.extension().is_none() && !source::is_code(&place.to_string_lossy())
+        };
+        let nested = places.filter(|place| place.iter().count() > 1 || may_be_folder(place));
+        let tops = nested.filter_map(|place| place.iter().find(|part| *part != "."));
+        self.folders = tops.map(|top| top.to_string_lossy().into_owned()).collect();
     }
 
     fn resolve_includes(&mut self, folder: &Path) -> Result<(), Problem> {

@@ -1,4 +1,4 @@
-// Brings back the names that Thrust and CUB have removed. Each part is turned on by cccl.rs.
+// Brings back the names that Thrust and CUB have removed. Each part is turned on by a remedy.
 #ifdef __CUDACC__
 
 #ifdef CUGRADE_THRUST_NAMES

@@ -172,9 +172,5 @@ pub(super) fn dropped_arch(stderr: &str, toolkit: &Toolkit, used: Arch) -> Optio
     let values = stderr.lines().filter_map(|line| line.strip_prefix("cugrade dropped "));
     let mut asked = values.flat_map(|value| value.split(['=', ','])).flat_map(str::parse::<Arch>);
     let old = asked.find(|arch| toolkit.archs.first().is_some_and(|oldest| arch < oldest))?;
-    Some(RemovedApi {
-        name: format!("-arch={old}"),
-        replacement: format!("-arch={used}"),
-        location: None,
-    })
+    Some(RemovedApi::of_arch(old, used))
 }

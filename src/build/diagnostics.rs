@@ -8,8 +8,8 @@ use super::SourceMap;
 use crate::evidence::{Diagnostic, Location, demangle};
 
 /// Later messages nearly always follow from the first.
-const MOST_OF_EACH_KIND: usize = 20;
-const LONGEST_MESSAGE: usize = 600;
+const MAX_OF_EACH_KIND: usize = 20;
+const MAX_MESSAGE_LENGTH: usize = 600;
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
@@ -47,7 +47,7 @@ pub(super) fn parse(stderr: &str, map: &SourceMap) -> Vec<Diagnostic> {
             .is_some_and(|level| level.as_str().eq_ignore_ascii_case("warning"));
         let is_summary = parts["message"].starts_with("Ptx assembly aborted");
         if is_summary
-            || found.iter().filter(|other| other.is_error == is_error).count() == MOST_OF_EACH_KIND
+            || found.iter().filter(|other| other.is_error == is_error).count() == MAX_OF_EACH_KIND
         {
             continue;
         }
@@ -123,7 +123,7 @@ fn token_at_caret(detail: &[&str]) -> Option<String> {
 fn tidy(message: &str, map: &SourceMap) -> String {
     static MANGLED: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b_Z\w+"));
     let named = MANGLED.replace_all(message.trim(), |symbol: &Captures| demangle(&symbol[0]));
-    map.restore_names(&named).chars().take(LONGEST_MESSAGE).collect()
+    map.restore_names(&named).chars().take(MAX_MESSAGE_LENGTH).collect()
 }
 
 /// The line that shows the machine or the assignment's flags to be at fault, if there is one.

@@ -1,4 +1,4 @@
-// Brings back what CUDA removed and courses still teach. Each part is turned on by legacy.rs, and
+// Brings back what CUDA removed and courses still teach. Each part is turned on by a remedy, and
 // only for a program that did not compile without it.
 #pragma once
 #ifdef __CUDACC__

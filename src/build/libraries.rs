@@ -1,20 +1,19 @@
 //! NVIDIA's optional headers and libraries. One that this machine lacks is never a student's error.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
 use anyhow::Result;
 use object::{Object, ObjectSymbol};
-use regex::{Regex, bytes};
 
 use super::stage::Stage;
+use crate::cuda::source;
 use crate::cuda::toolkit::Toolkit;
-use crate::evidence::{Build, Diagnostic, Unobserved};
+use crate::evidence::Build;
 use crate::shim::Shim;
 use crate::util::files;
 
 /// Each library with the start of its functions' names. A capital letter follows that.
-const LIBRARIES: &[(&str, &str)] = &[
+pub(super) const LIBRARIES: &[(&str, &str)] = &[
     ("cublasLt", "cublasLt"),
     ("cublas", "cublas"),
     ("curand", "curand"),
@@ -27,17 +26,7 @@ const LIBRARIES: &[(&str, &str)] = &[
     ("cuda", "cu"),
 ];
 
-static HEADERS: LazyLock<Regex> = LazyLock::new(|| {
-    let names = [
-        r"cublas(_v2|_api|Lt|Xt)?|curand(_kernel|_mtgp32\w*|_normal|_uniform)?|cufft(Xt|w)?",
-        r"cusparse(_v2)?|cusolver(Dn|Sp|Rf|Mg|_common)|cudnn|cutensor|npp[is]?|nccl|cupti",
-        r"nvrtc|nvml|nvjpeg|nvToolsExt\w*|nvtx3/\w+|cuda_profiler_api|cudaProfiler",
-        // These come with NVIDIA's samples, and many courses supply them.
-        r"helper_(cuda|functions|timer|string|math|image)|cutil(_inline|_math)?",
-    ];
-    let pattern = format!(r"^((?:{})\.h(?:pp)?): No such file", names.join("|"));
-    Regex::new(&pattern).expect("a valid pattern")
-});
+pub(super) const INSTALL: &str = "install the full CUDA Toolkit and name its nvcc in CUGRADE_NVCC";
 
 fn library_of(function: &str) -> Option<&'static str> {
     let follows = |prefix: &str| function.strip_prefix(prefix)?.chars().next();
@@ -49,15 +38,6 @@ fn library_of(function: &str) -> Option<&'static str> {
 
 pub(super) fn is_nvidia_library(name: &str) -> bool {
     LIBRARIES.iter().any(|(library, _)| *library == name)
-}
-
-/// The libraries that would supply what the linker could not find.
-pub(super) fn wanted(diagnostics: &[Diagnostic]) -> impl Iterator<Item = String> {
-    diagnostics.iter().filter_map(|diagnostic| {
-        let function = diagnostic.message.strip_prefix("undefined reference to `")?;
-        // A name with parameters is C++, and so the student's own.
-        library_of(function).filter(|_| !function.contains('(')).map(String::from)
-    })
 }
 
 /// Notes the libraries whose functions a built program calls, and those that the shim lacks.
@@ -84,14 +64,12 @@ pub(super) fn note_imports<'a>(
 
 /// Fetches the libraries that the project includes or links, if cugrade's own toolkit lacks them.
 pub(super) fn fetch_needed(stage: &Stage, linked: &[String], toolkit: &Toolkit) -> Result<()> {
-    static INCLUDE: LazyLock<bytes::Regex> = LazyLock::new(|| {
-        bytes::Regex::new(r#"(?m)^\s*#\s*include\s*[<"](cublas|cufft)\w*\.h"#)
-            .expect("a valid pattern")
-    });
     let mut wanted: BTreeSet<String> = linked.iter().cloned().collect();
-    for text in stage.map.places().flat_map(|place| files::read(&stage.path().join(place))) {
-        let names = INCLUDE.captures_iter(&text).map(|found| files::decode(&found[1]));
-        wanted.extend(names);
+    for bytes in stage.map.places().flat_map(|place| files::read(&stage.path().join(place))) {
+        for include in source::include_lines(&files::decode(&bytes)) {
+            let name = ["cublas", "cufft"].into_iter().find(|name| include.name.starts_with(name));
+            wanted.extend(name.filter(|_| include.name.ends_with(".h")).map(String::from));
+        }
     }
     wanted.iter().try_for_each(|name| toolkit.fetch_library(name))
 }
@@ -105,55 +83,7 @@ pub(super) fn has_own_runtime(binary: &[u8]) -> bool {
     file.section_by_name(".nv_fatbin").is_some() && !imports_it
 }
 
-/// Why an error is this machine's, if it is about something that is not installed.
-pub(super) fn lacking_here(diagnostic: &Diagnostic) -> Option<Unobserved> {
-    static CMAKE_PACKAGE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?:configuration file provided by "|^Could NOT find )([\w.+-]+)"#)
-            .expect("a valid pattern")
-    });
-    let named = |pattern: &Regex| Some(pattern.captures(&diagnostic.message)?.get(1)?.as_str());
-    named(&HEADERS).map(not_installed).or_else(|| too_new_for_gcc(diagnostic)).or_else(|| {
-        Some(Unobserved::Unsupported(format!(
-            "the project needs the CMake package {}, which this machine lacks; install it, or \
-             remove its `find_package` if nothing uses it",
-            named(&CMAKE_PACKAGE)?
-        )))
-    })
-}
-
-fn too_new_for_gcc(diagnostic: &Diagnostic) -> Option<Unobserved> {
-    const SINCE_CPP20: &str = "barrier bit compare concepts coroutine expected format generator latch \
-        mdspan numbers print ranges semaphore source_location span stop_token syncstream";
-    let missing = diagnostic.missing_header()?;
-    SINCE_CPP20.split_whitespace().any(|header| header == missing).then(|| {
-        Unobserved::Unsupported(format!(
-            "the program needs C++'s <{missing}>, which this machine's g++ lacks; install a newer g++"
-        ))
-    })
-}
-
 /// Says that the toolkit lacks a header or library, and how to get it.
-pub(super) fn not_installed(missing: &str) -> Unobserved {
-    let remedy = if missing.starts_with("helper_") || missing.starts_with("cutil") {
-        super::stand_ins::REMEDY
-    } else {
-        "install the full CUDA Toolkit and name its nvcc in CUGRADE_NVCC"
-    };
-    Unobserved::Unsupported(format!(
-        "the program needs NVIDIA's {missing}, which this machine's toolkit lacks; {remedy}"
-    ))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_standard_header_that_the_compiler_is_too_old_for_is_not_the_students_error() {
-        let is_ours = |header| {
-            lacking_here(&Diagnostic::error(&format!("{header}: No such file or directory")))
-                .is_some()
-        };
-        assert!(is_ours("format") && !is_ours("format.h") && !is_ours("iostrem"));
-    }
+pub(super) fn lacking(missing: &str, remedy: &str) -> String {
+    format!("the program needs NVIDIA's {missing}, which this machine's toolkit lacks; {remedy}")
 }

@@ -1,24 +1,21 @@
 //! Compiles a submission in the sandbox and reads what the compiler has to say about it.
 
-mod cccl;
 mod compile;
 mod custom;
 mod diagnostics;
-mod legacy;
+mod layout;
 mod libraries;
+mod plan;
 mod prebuilt;
 mod program;
+mod remedies;
 mod resources;
 mod shared_libraries;
 mod stage;
 mod stand_ins;
-mod thrust_headers;
 mod variables;
 
-use std::sync::LazyLock;
-
 use anyhow::{Result, bail};
-use regex::Regex;
 
 use crate::cuda::fatbin;
 use crate::cuda::source_map::SourceMap;
@@ -26,9 +23,11 @@ pub use prebuilt::{Part, Prebuilt};
 pub use program::Program;
 
 use self::compile::Goal;
+use self::plan::Plan;
 use self::prebuilt::PartSource;
+use self::remedies::Context;
 use self::stage::Stage;
-use crate::assignment::{BuildOptions, Layout, Variant};
+use crate::assignment::{BuildOptions, Variant};
 use crate::case::Limits;
 use crate::cuda::arch::Arch;
 use crate::cuda::toolkit::Toolkit;
@@ -54,6 +53,9 @@ pub struct Recipe<'a> {
     pub limits: Limits,
 }
 
+/// What the compiler said, and the program if there is one.
+type Attempt = (Build, Option<Program>);
+
 pub struct Builder<'a> {
     pub toolkit: &'a Toolkit,
     pub shim: &'a Shim,
@@ -67,60 +69,58 @@ impl Builder<'_> {
         submission: &Submission,
         recipe: &Recipe,
         parts: PartSource,
-    ) -> Result<(Build, Option<Program>)> {
-        let (build, program) = self.build_linked(submission, recipe, parts)?;
-        let Some(arch) = newer_arch(&build).filter(|arch| self.toolkit.archs.contains(arch)) else {
-            return Ok((build, program));
-        };
-        match self.build_linked(submission, &Recipe { arch, ..*recipe }, &|_, _| Ok(None))? {
-            newer @ (_, Some(_)) if recipe.may_raise_arch => Ok(newer),
-            (_, newer) => Ok((Build { needed_arch: newer.map(|_| arch.0), ..build }, program)),
-        }
+    ) -> Result<Attempt> {
+        let (plan, _) = self.first_plan(recipe)?;
+        let mut stage = self.stage(submission, recipe, &plan, parts)?;
+        self.pursue(Goal::Program, &mut stage, submission, recipe)
     }
 
-    /// Builds with separate compilation, if that turns out to be needed.
-    fn build_linked(
+    /// Builds until the diagnostics no longer change the plan.
+    fn pursue(
         &self,
+        goal: Goal,
+        stage: &mut Stage,
         submission: &Submission,
         recipe: &Recipe,
-        parts: PartSource,
-    ) -> Result<(Build, Option<Program>)> {
-        let (build, program) = self.build_as_given(submission, recipe, parts)?;
-        // A course's own command would need a step to link the device code, which we cannot add.
-        if recipe.options.command.is_some() || !needs_separate_compilation(&build) {
-            return Ok((build, program));
-        }
-        let mut options = recipe.options.clone();
-        options.flags.push("-rdc=true".to_owned());
-        // The harness's objects were compiled without that flag.
-        let recipe = Recipe { options: &options, ..*recipe };
-        match self.build_as_given(submission, &recipe, &|_, _| Ok(None))? {
-            (_, None) if program.is_some() => Ok((build, program)),
-            separate => Ok(separate),
-        }
-    }
-
-    fn build_as_given(
-        &self,
-        submission: &Submission,
-        recipe: &Recipe,
-        parts: PartSource,
-    ) -> Result<(Build, Option<Program>)> {
-        let attempt = |layout: Layout| -> Result<(Stage, Build)> {
-            let stage = self.stage(submission, recipe, layout, parts)?;
-            let build = self.compile(&stage, submission, recipe, Goal::Program)?;
-            Ok((stage, build))
-        };
-        let layouts = &recipe.options.layouts;
-        let mut made = attempt(layouts.first().copied().unwrap_or(Layout::Flat))?;
-        if let Some(&other) = layouts.get(1).filter(|_| has_misplaced_file(&made)) {
-            made = Some(attempt(other)?).filter(|again| !has_misplaced_file(again)).unwrap_or(made);
-        }
-        match made {
-            (stage, build) if build.outcome == BuildOutcome::Built => {
-                self.inspect(build, &stage, recipe)
+    ) -> Result<Attempt> {
+        let (mut plan, dropped) = self.first_plan(recipe)?;
+        let mut build = Build::new(&recipe.variant.name, BuildOutcome::Built);
+        build.removed_apis.extend(dropped);
+        let has_command = recipe.options.command.is_some();
+        let mut kept: Option<Attempt> = None;
+        loop {
+            let outcome = self.compile(&plan, stage, recipe, goal)?;
+            build.arch = plan.arch.0;
+            build.diagnostics = diagnostics::parse(&outcome.stderr, &stage.map);
+            build.log = compile::log_of(&outcome, stage);
+            let stand_in =
+                build.stand_ins.first().map(|one| one.header.clone()).unwrap_or_default();
+            let context = Context { plan: &plan, stage, submission, has_command, stand_in };
+            let has_succeeded = outcome.ending == Ending::Exited(0);
+            let amended = Plan::amended(&context, &mut build, has_succeeded);
+            let dropped = custom::dropped_arch(&outcome.stderr, self.toolkit, plan.arch);
+            build.removed_apis.extend(dropped.filter(|api| !build.removed_apis.contains(api)));
+            if let Some(next) = amended {
+                plan = next;
+                continue;
             }
-            (_, build) => Ok((build, None)),
+
+            let mut made = (build.clone(), None);
+            if !has_succeeded {
+                made.0.outcome = compile::judge_failure(&outcome, &build);
+            } else if goal == Goal::Program {
+                made = self.inspect(made.0, stage, recipe)?;
+            }
+            let error = made.0.first_error().filter(|_| made.0.outcome != BuildOutcome::Built);
+            if let Some(reason) = error.and_then(|error| remedies::excuse(error, &context)) {
+                made.0.outcome = BuildOutcome::NotChecked(reason);
+            }
+            let retargeted = Plan::retargeted(&context, &made.0, &self.toolkit.archs);
+            let best = better(kept.take(), made, recipe.may_raise_arch);
+            let Some(next) = retargeted.filter(|_| goal == Goal::Program) else { return Ok(best) };
+            (plan, kept) = (next, Some(best));
+            // All that has been compiled so far, even of the harness, is the wrong kind of code.
+            *stage = self.stage(submission, recipe, &plan, &|_, _| Ok(None))?;
         }
     }
 
@@ -128,11 +128,12 @@ impl Builder<'_> {
         &self,
         submission: &Submission,
         recipe: &Recipe,
-        layout: Layout,
+        plan: &Plan,
         parts: PartSource,
     ) -> Result<Stage> {
+        let layout = layout::choose(submission, recipe.options, &plan.given_flags);
         let mut stage = Stage::new(submission, recipe.options, layout)?;
-        self.equip(&stage, recipe)?;
+        self.equip(&stage, recipe, plan)?;
         if recipe.options.command.is_none() {
             prebuilt::use_objects(&mut stage, &recipe.options.harness_files, layout, parts)?;
         } else if recipe.options.prepare.is_some()
@@ -144,22 +145,16 @@ impl Builder<'_> {
     }
 
     /// Gets the libraries that the build needs, and what the assignment's own command does.
-    fn equip(&self, stage: &Stage, recipe: &Recipe) -> Result<()> {
+    fn equip(&self, stage: &Stage, recipe: &Recipe, plan: &Plan) -> Result<()> {
         libraries::fetch_needed(stage, &recipe.options.libraries, self.toolkit)?;
         if recipe.options.command.is_some() {
-            let (_, arch) = self.choose_arch(recipe, &mut Vec::new())?;
-            custom::install(stage, self.toolkit, self.shim, arch)?;
+            custom::install(stage, self.toolkit, self.shim, plan.arch)?;
         }
         Ok(())
     }
 
     /// Reads the program that a build made, and assembles its PTX to learn each kernel's resources.
-    fn inspect(
-        &self,
-        mut build: Build,
-        stage: &Stage,
-        recipe: &Recipe,
-    ) -> Result<(Build, Option<Program>)> {
+    fn inspect(&self, mut build: Build, stage: &Stage, recipe: &Recipe) -> Result<Attempt> {
         let made =
             recipe.options.program.as_ref().map_or(PROGRAM.into(), |name| stage.home.join(name));
         // The build may have put a link anywhere on this path.
@@ -215,43 +210,13 @@ impl Builder<'_> {
     }
 }
 
-/// The architecture that may have what the compiler missed. The headers hide some names from older
-/// ones, and then the message names none.
-fn newer_arch(build: &Build) -> Option<Arch> {
-    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
-        let hidden =
-            r#"wmma::|\bprecision\b|_tf32|__reduce_\w+_sync|__nv_bfloat16|name followed by "::""#;
-        Regex::new(&format!(r"requires \.target (sm_\d+)|{hidden}")).expect("a valid pattern")
-    });
-    let errors = build.diagnostics.iter().filter(|diagnostic| diagnostic.is_error);
-    let named = errors.filter_map(|error| SIGN.captures(&error.message));
-    let archs = named
-        .map(|found| found.get(1).and_then(|name| name.as_str().parse().ok()).unwrap_or(Arch(80)));
-    archs.max().filter(|arch| arch.0 > build.arch)
-}
-
-/// Whether a kernel launches another, or uses a function or variable that another file may define.
-/// nvcc only warns of such a variable, and gives each file a copy of its own.
-fn needs_separate_compilation(build: &Build) -> bool {
-    let signs = [
-        "requires separate compilation",
-        "Unresolved extern function",
-        "is treated as a static definition",
-    ];
-    build.diagnostics.iter().any(|said| signs.iter().any(|sign| said.message.contains(sign)))
-}
-
-/// Whether a build failed because it looked in another place for a file that is there.
-fn has_misplaced_file((stage, build): &(Stage, Build)) -> bool {
-    let names = stage.map.places().filter_map(|place| place.file_name()?.to_str());
-    match (build.first_error(), &build.outcome) {
-        (_, BuildOutcome::Built | BuildOutcome::Stopped(_)) => false,
-        (None, _) => true,
-        (Some(error), _) => {
-            let is_not_found = ["No such file", "No rule to make", "Cannot find source file"];
-            let mut names = names.filter(|name| error.message.contains(name));
-            is_not_found.iter().any(|words| error.message.contains(words))
-                && (error.is_in_harness || names.next().is_some())
-        }
+/// Which to report, of the attempt that was kept and a later one for another kind of code.
+fn better(kept: Option<Attempt>, later: Attempt, may_raise_arch: bool) -> Attempt {
+    let Some(mut kept) = kept else { return later };
+    let (is_same_arch, has_built) = (later.0.arch == kept.0.arch, later.1.is_some());
+    if has_built && (is_same_arch || may_raise_arch) || is_same_arch && kept.1.is_none() {
+        return later;
     }
+    kept.0.needed_arch = kept.0.needed_arch.or(has_built.then_some(later.0.arch));
+    kept
 }

@@ -12,7 +12,7 @@ use crate::evidence::{Activity, Build, Kernel};
 /// The bank that holds `__constant__` variables, which all of a module's kernels share.
 const USER_CONSTANTS: &str = "cmem[3]";
 /// Each one can cost a further run of a program that uses unwritten memory.
-const MOST_FLAG_VALUES: usize = 6;
+const MAX_FLAG_VALUES: usize = 6;
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
@@ -58,7 +58,7 @@ pub(super) fn describe(
     build.kernels.dedup();
     build.flag_values.sort();
     build.flag_values.dedup();
-    build.flag_values.truncate(MOST_FLAG_VALUES);
+    build.flag_values.truncate(MAX_FLAG_VALUES);
     Ok(())
 }
 

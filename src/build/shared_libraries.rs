@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use crate::util::files;
 
-const MOST_LIBRARIES: usize = 32;
+const MAX_LIBRARIES: usize = 32;
 const NEEDED_TAG: u64 = 1;
 
 /// Gives each library that `program` needs and that lies in `folder`, by its name.
@@ -18,7 +18,7 @@ pub(super) fn collect(program: &mut [u8], folder: &Path) -> Result<BTreeMap<Stri
     let mut libraries = BTreeMap::new();
     let mut wanted = needed_names(program).unwrap_or_default();
     let candidates = candidates(folder)?;
-    while let Some(name) = wanted.pop().filter(|_| libraries.len() < MOST_LIBRARIES) {
+    while let Some(name) = wanted.pop().filter(|_| libraries.len() < MAX_LIBRARIES) {
         if let Some(path) = candidates.get(&name).filter(|_| !libraries.contains_key(&name)) {
             let mut library = files::read(path)?;
             wanted.extend(needed_names(&mut library).unwrap_or_default());

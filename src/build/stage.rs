@@ -12,7 +12,6 @@ use tempfile::TempDir;
 use super::SourceMap;
 use crate::assignment::{BuildOptions, CourseFile, Layout};
 use crate::cuda::source::{self, normalize};
-use crate::evidence::Diagnostic;
 use crate::intake::Submission;
 use crate::util::{files, scratch};
 
@@ -133,14 +132,6 @@ impl Stage {
         let relative = format!("{OWN_FOLDER}/{name}");
         files::write(&self.path().join(&relative), contents)?;
         Ok(relative)
-    }
-
-    /// The header that the compiler could not find, unless the project has it in another folder.
-    /// Then it is the paths that need mending, and nothing should stand in for it.
-    pub fn absent_header<'a>(&self, error: &'a Diagnostic) -> Option<&'a str> {
-        error
-            .missing_header()
-            .filter(|header| !self.map.places().any(|place| place.ends_with(header)))
     }
 
     /// The folder in which the student keeps a header, given as its `#include` names it.

@@ -7,7 +7,7 @@ pub(super) type Section<'a> = EndianSlice<'a, LittleEndian>;
 type Entry<'a> = gimli::DebuggingInformationEntry<Section<'a>>;
 
 /// The student's build wrote this data, so its types may refer to each other without end.
-const DEEPEST_TYPE: u32 = 16;
+const MAX_TYPE_DEPTH: u32 = 16;
 
 /// How much of a global or static variable lies at and after this address.
 pub(super) fn room_in_static(file: &object::File, address: u64) -> Option<u64> {
@@ -73,7 +73,7 @@ fn size_of(unit: UnitRef<Section>, entry: &Entry, depth: u32) -> Option<u64> {
     let inner =
         [gimli::DW_AT_type, gimli::DW_AT_abstract_origin].map(|name| entry.attr_value(name));
     let AttributeValue::UnitRef(inner) = inner.into_iter().flatten().next()? else { return None };
-    let inner = unit.entry(inner).ok().filter(|_| depth < DEEPEST_TYPE)?;
+    let inner = unit.entry(inner).ok().filter(|_| depth < MAX_TYPE_DEPTH)?;
     let mut size = size_of(unit, &inner, depth + 1)?;
     if entry.tag() == gimli::DW_TAG_array_type {
         let mut tree = unit.entries_tree(Some(entry.offset())).ok()?;

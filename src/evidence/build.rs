@@ -1,5 +1,7 @@
 //! What the compiler said about one variant of a submission.
 
+use std::fmt::Display;
+
 use cpp_demangle::{DemangleOptions, Symbol};
 use serde::{Deserialize, Serialize};
 
@@ -139,7 +141,7 @@ impl UnreadableFile {
     }
 }
 
-impl std::fmt::Display for UnreadableFile {
+impl Display for UnreadableFile {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(formatter, "{} was not read, because {}", self.name, self.reason)
     }
@@ -155,20 +157,6 @@ pub struct Diagnostic {
     /// It is about the harness or the build's own scripts, so it may not be the student's fault.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_in_harness: bool,
-}
-
-impl Diagnostic {
-    /// The header that the compiler could not find, as the `#include` names it.
-    pub fn missing_header(&self) -> Option<&str> {
-        Some(self.message.split_once(": No such file")?.0)
-    }
-
-    /// The namespace that the compiler looked in, and the name that it did not find there.
-    pub fn missing_member(&self) -> Option<(&str, &str)> {
-        let quoted = self.message.strip_prefix("namespace \"")?;
-        let (namespace, rest) = quoted.split_once("\" has no member ")?;
-        Some((namespace, rest.split('"').nth(1)?))
-    }
 }
 
 #[cfg(test)]
@@ -188,6 +176,11 @@ pub struct RemovedApi {
 }
 
 impl RemovedApi {
+    pub fn of_arch(dropped: impl Display, used: impl Display) -> RemovedApi {
+        let (name, replacement) = (format!("-arch={dropped}"), format!("-arch={used}"));
+        RemovedApi { name, replacement, location: None }
+    }
+
     /// If this is an architecture that CUDA has dropped, the end of its name, such as `_30`.
     pub fn architecture(&self) -> Option<&str> {
         self.name.strip_prefix("-arch=sm")

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Handin;
 use super::listing::{self, Content, Entry};
-use super::reading::{MOST_SOURCE_FILES, read_text};
+use super::reading::{MAX_SOURCE_FILES, read_text};
 use crate::cuda::source;
 
 impl Handin {
@@ -33,7 +33,7 @@ impl Handin {
             _ => None,
         });
         let mut files: Vec<PathBuf> = on_disk.filter(is_code).collect();
-        for index in 0..MOST_SOURCE_FILES {
+        for index in 0..MAX_SOURCE_FILES {
             let Some(file) = files.get(index).cloned() else { break };
             let entry = Entry { name: file.clone(), content: Content::File(file.clone()) };
             let text = read_text(&entry).unwrap_or_default();

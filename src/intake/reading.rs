@@ -16,9 +16,9 @@ use crate::cuda::source::{self, normalize};
 use crate::evidence::{BuildOutcome, SourceFile, UnreadableFile};
 use crate::util::files;
 
-pub(super) const MOST_SOURCE_FILES: usize = 200;
-const MOST_SOURCE_BYTES: usize = 32 << 20;
-const MOST_NAMED: usize = 10;
+pub(super) const MAX_SOURCE_FILES: usize = 200;
+const MAX_SOURCE_BYTES: usize = 32 << 20;
+const MAX_NAMED: usize = 10;
 
 /// `Err` is why the submission cannot be built.
 pub(super) type Reading<T> = Result<T, BuildOutcome>;
@@ -90,7 +90,7 @@ impl Handin {
                 .next()
                 .map_or(BuildOutcome::Missing(missing), BuildOutcome::Unreadable));
         }
-        submission.ignored = ignored.take(MOST_NAMED).collect();
+        submission.ignored = ignored.take(MAX_NAMED).collect();
         submission.passed_over = self.other_versions(expected, &entries, &cells, &submission.files);
         Ok(())
     }
@@ -122,7 +122,7 @@ impl Handin {
             read_text(entry)
                 .is_ok_and(|text| read.iter().all(|file| file.source.text.trim() != text.trim()))
         };
-        first_names(rivals.into_iter().take(MOST_SOURCE_FILES).filter(differs))
+        first_names(rivals.into_iter().take(MAX_SOURCE_FILES).filter(differs))
     }
 
     /// Finds the file for each expected name, and lists the names for which there is none.
@@ -197,7 +197,7 @@ impl Handin {
         let has_main = |entry: &Entry| read_text(entry).is_ok_and(|text| source::has_main(&text));
         let is_in_notebook = units.is_empty()
             || (programs.iter().any(|entry| has_main(entry))
-                && !units.iter().take(MOST_SOURCE_FILES).any(has_main));
+                && !units.iter().take(MAX_SOURCE_FILES).any(has_main));
         if is_in_notebook && let Some(main) = settle("the program", &programs)? {
             let linked = cells::linked_with(&main, cells);
             let mut written = vec![main];
@@ -254,12 +254,12 @@ impl Handin {
                     Some((name.to_owned(), beside(role, name)?, place))
                 })
                 .filter(|(_, header, _)| included.insert(header.clone()))
-                .take(10 * MOST_SOURCE_FILES)
+                .take(10 * MAX_SOURCE_FILES)
                 .collect();
             let mut sought: Vec<String> = source::bracketed_includes(&text)
                 // A student's built program may have the name of a standard header, such as `vector`.
                 .filter(|name| source::is_code(name))
-                .take(MOST_SOURCE_FILES)
+                .take(MAX_SOURCE_FILES)
                 .map(String::from)
                 .collect();
             let first_cell = entry.cells().and_then(|cells| cells.sources().next());
@@ -288,9 +288,9 @@ impl Handin {
                     queue.push(Wanted { compiled: false, ..Wanted::unit(entry) });
                 }
             }
-            if queue.len() > MOST_SOURCE_FILES || bytes > MOST_SOURCE_BYTES {
+            if queue.len() > MAX_SOURCE_FILES || bytes > MAX_SOURCE_BYTES {
                 read.clear();
-                let limit = format!("{MOST_SOURCE_FILES} files or {} MiB", MOST_SOURCE_BYTES >> 20);
+                let limit = format!("{MAX_SOURCE_FILES} files or {} MiB", MAX_SOURCE_BYTES >> 20);
                 return Err(unreadable(
                     "the submission",
                     &format!("its source is more than {limit}"),
@@ -400,7 +400,7 @@ fn only_file_named(name: &str, entries: &[Entry]) -> Option<Entry> {
 }
 
 fn first_names<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<String> {
-    entries.take(MOST_NAMED).map(Entry::shown_name).collect()
+    entries.take(MAX_NAMED).map(Entry::shown_name).collect()
 }
 
 fn cells_named<'a>(chosen: &Path, cells: &'a [Entry]) -> Vec<&'a Entry> {
@@ -422,7 +422,7 @@ fn unreadable(name: &str, reason: &str) -> BuildOutcome {
 fn settle(wanted: &str, candidates: &[&Entry]) -> Reading<Option<Entry>> {
     let Some((first, others)) = candidates.split_first() else { return Ok(None) };
     let is_copy = |other: &&Entry| read_text(other).ok() == read_text(first).ok();
-    if others.len() < MOST_NAMED && others.iter().all(is_copy) {
+    if others.len() < MAX_NAMED && others.iter().all(is_copy) {
         return Ok(Some((*first).clone()));
     }
     let candidates = first_names(candidates.iter().copied());

@@ -1,5 +1,6 @@
 use super::{Detector, Finding, Rule, Severity, oversized_arrays, pasted_text, windows_code};
 use crate::cuda::source::{self, syntax::Syntax};
+use crate::evidence::ProblemKind::*;
 use crate::evidence::{Build, BuildOutcome, Diagnostic, demangle, unqualified};
 use crate::intake::ANY_CUDA_FILE;
 use crate::util::words::counted;
@@ -11,73 +12,7 @@ pub static RULE: Rule = Rule {
     detector: Detector::BuildAndText(detect),
 };
 
-const LATER_ERRORS_SHOWN: usize = 3;
-const UNDECLARED: &str = "check the spelling, and declare or `#include` it before this line";
-
-/// The start of a compiler's message, and what it usually means in a first CUDA program.
-const ADVICE: &[(&str, &str)] = &[
-    (
-        "expected a \";\"",
-        "add the `;`; it usually belongs at the end of the statement before this one",
-    ),
-    ("identifier ", UNDECLARED),
-    (
-        "a variable length array cannot have static",
-        "a `__shared__` or `static` array needs a constant size, as from `#define THREADS 256`; to \
-         size a shared one at the launch, write `extern __shared__ float cells[];` and launch with \
-         `<<<blocks, threads, bytes>>>`",
-    ),
-    (
-        "expression must have a constant value",
-        "the compiler must know this value; use a number, a `#define` or a `constexpr`, and for an \
-         array give the largest size that it needs",
-    ),
-    (
-        "transfer of control bypasses",
-        "a jump may not pass those variables; put `{` before the first of them, and `}` just before \
-         the next label, such as `Error:` or a `case`",
-    ),
-    (
-        "user-defined literal operator not found",
-        "a name stands right after a string, here or in a macro that this line uses; put a comma \
-         between them or, to join two strings, a space",
-    ),
-    (
-        "a __global__ function call must be configured",
-        "launch it as `kernel<<<blocks, threads>>>(...)`",
-    ),
-    (
-        "a host function call cannot be configured",
-        "put `__global__` before the kernel's return type",
-    ),
-    (
-        "calling a __host__ function(\"cudaDeviceSynchronize\")",
-        "only the host can call that; to wait for the block's other threads write `__syncthreads()`, \
-         and to wait for other blocks end this kernel and launch another",
-    ),
-    ("calling a __host__ function", "mark that function `__device__`, or call it from the host"),
-    ("too few arguments", "compare the call with the function's parameters"),
-    ("too many arguments", "compare the call with the function's parameters"),
-    ("'::main' must return", "write `int main`, and end it with `return 0;`"),
-    ("undefined reference to `main'", "add `int main() { ... }`"),
-    (
-        "multiple definition of `main'",
-        "keep one `main`; if the assignment supplies it, remove yours",
-    ),
-    (
-        "multiple definition of",
-        "define it in one file only; in a header, mark it `inline` or `static`",
-    ),
-    (
-        "relocation truncated",
-        "the global arrays are too large; allocate them with `malloc` or `std::vector`",
-    ),
-    ("No rule to make target", "hand in that file under exactly that name, in the same folder"),
-    (
-        "undefined reference to",
-        "define that function with exactly those parameters, or hand in its file",
-    ),
-];
+const MAX_LATER_ERRORS: usize = 3;
 
 /// Headers of C++'s library, each with the names from it that coursework often uses.
 const STANDARD_NAMES: &[(&str, &str)] = &[
@@ -180,19 +115,17 @@ fn known_cause(build: &Build, syntax: &Syntax) -> Option<Finding> {
 
 /// nvcc hands a `.c` or `.cpp` file to the host's compiler, which knows nothing of kernels.
 fn cuda_in_host_file(build: &Build, syntax: &Syntax) -> Option<Finding> {
-    // Only the host's compiler words it like this, so a `.cpp` built with `-x cu` never matches.
-    let complains_of = |word: &str, message: &str| match word {
-        "<<<" => message.ends_with("before '<' token"),
-        _ => message.starts_with(&format!("'{word}'")),
-    };
     let first = build.first_error().filter(|first| !first.is_in_harness)?;
     let at = first.location.as_ref().filter(|at| source::is_compiled(&at.file))?;
     let (stem, _) = at.file.rsplit_once('.').filter(|_| !source::is_cuda(&at.file))?;
+    let problem = first.problem();
+    let unexpected = [UndeclaredName, UnexpectedInHostCode].map(|kind| problem.parts_if(kind));
+    let complains_of = |word: &str| unexpected.concat() == [word.replace("<<<", "<")];
     let lines = syntax.code_lines();
     let line = lines.iter().find(|line| line.location == *at)?;
     let word = ["<<<", "__global__", "__device__", "threadIdx", "blockIdx", "blockDim"]
         .into_iter()
-        .find(|word| line.code.contains(word) && complains_of(word, &first.message))?;
+        .find(|word| line.code.contains(word) && complains_of(word))?;
     Some(
         RULE.finding(format!("`{word}` is CUDA, and nvcc reads CUDA only in `.cu` files"))
             .at(std::slice::from_ref(at), "the compiler stopped here")
@@ -207,10 +140,7 @@ fn cuda_in_host_file(build: &Build, syntax: &Syntax) -> Option<Finding> {
 
 /// ptxas or nvlink names the function by its symbol, and gives no line.
 fn unlinked_device_function(build: &Build, syntax: &Syntax) -> Option<Finding> {
-    let message = &build.first_error()?.message;
-    let openings = ["Unresolved extern function '", "Undefined reference to '"];
-    let quoted = openings.iter().find_map(|opening| message.strip_prefix(opening))?;
-    let name = demangle(quoted.split('\'').next()?);
+    let name = demangle(build.first_error()?.problem().parts_if(UndefinedDeviceSymbol).first()?);
     let name = unqualified(&name);
     let declared = syntax.variables.iter().find(|declared| declared.name == name);
     let called = syntax.calls.iter().find(|call| call.name == name);
@@ -250,7 +180,7 @@ fn rejection(build: &Build) -> Option<Finding> {
         (RULE.finding(&first.message).at(first.location.as_slice(), "the compiler stopped here"))
             .underline(first.token.as_deref())
             .help(standard_header(first).unwrap_or_else(|| advice(first).to_owned()));
-    for later in errors.by_ref().take(LATER_ERRORS_SHOWN) {
+    for later in errors.by_ref().take(MAX_LATER_ERRORS) {
         let place = later.location.as_ref().map(|at| format!(" at {}:{}", at.file, at.line));
         finding = finding.note(format!("also{}: {}", place.unwrap_or_default(), later.message));
     }
@@ -262,29 +192,71 @@ fn rejection(build: &Build) -> Option<Finding> {
 
 /// Other compilers' headers include more of each other, so a program can work there without these.
 fn standard_header(error: &Diagnostic) -> Option<String> {
-    let name =
-        error.message.strip_prefix("namespace \"std\" has no member \"")?.strip_suffix('"')?;
+    let ["std", name] = *error.problem().parts_if(UnknownMember) else { return None };
     let declares = |names: &str| names.split(' ').any(|one| one == name);
     let (header, _) = STANDARD_NAMES.iter().find(|(_, names)| declares(names))?;
     (!error.is_in_harness).then(|| format!("write `#include <{header}>` at the top of this file"))
 }
 
+/// What an error usually means in a first CUDA program.
 fn advice(error: &Diagnostic) -> &'static str {
-    if error.is_in_harness && error.location.is_some() && !error.message.starts_with("multiple") {
-        return "this line is the assignment's, and it uses your code; keep the names and parameters \
-                that the starter has, and check that your braces are all closed";
-    }
-    if let Some(header) = error.missing_header() {
-        if header.starts_with("../") {
-            return "that header is outside the folder that was handed in; hand in the folder that \
-                    holds both, or copy the header beside this file and remove the `../`";
+    let problem = error.problem();
+    match (problem.kind, &*problem.subject()) {
+        (DuplicateSymbol, "main") => "keep one `main`; if the assignment supplies it, remove yours",
+        (DuplicateSymbol, _) => {
+            "define it in one file only; in a header, mark it `inline` or `static`"
         }
-        return "check the name; hand in your own headers too, and include them as `#include \"name.h\"`";
+        _ if error.is_in_harness && error.location.is_some() => {
+            "this line is the assignment's, and it uses your code; keep the names and parameters \
+             that the starter has, and check that your braces are all closed"
+        }
+        (MissingHeader, header) if header.starts_with("../") => {
+            "that header is outside the folder that was handed in; hand in the folder that holds \
+             both, or copy the header beside this file and remove the `../`"
+        }
+        (MissingHeader, _) => {
+            "check the name; hand in your own headers too, and include them as `#include \"name.h\"`"
+        }
+        (UnknownName | UndeclaredName, _) => {
+            "check the spelling, and declare or `#include` it before this line"
+        }
+        (MissingSemicolon, _) => {
+            "add the `;`; it usually belongs at the end of the statement before this one"
+        }
+        (VariableStaticArray, _) => {
+            "a `__shared__` or `static` array needs a constant size, as from `#define THREADS 256`; \
+             to size a shared one at the launch, write `extern __shared__ float cells[];` and \
+             launch with `<<<blocks, threads, bytes>>>`"
+        }
+        (NotConstant, _) => {
+            "the compiler must know this value; use a number, a `#define` or a `constexpr`, and for \
+             an array give the largest size that it needs"
+        }
+        (BypassedVariable, _) => {
+            "a jump may not pass those variables; put `{` before the first of them, and `}` just \
+             before the next label, such as `Error:` or a `case`"
+        }
+        (NameAfterString, _) => {
+            "a name stands right after a string, here or in a macro that this line uses; put a \
+             comma between them or, to join two strings, a space"
+        }
+        (CallOfKernel, _) => "launch it as `kernel<<<blocks, threads>>>(...)`",
+        (LaunchOfHostFunction, _) => "put `__global__` before the kernel's return type",
+        (HostCallInKernel, "cudaDeviceSynchronize") => {
+            "only the host can call that; to wait for the block's other threads write \
+             `__syncthreads()`, and to wait for other blocks end this kernel and launch another"
+        }
+        (HostCallInKernel, _) => "mark that function `__device__`, or call it from the host",
+        (ArgumentCount, _) => "compare the call with the function's parameters",
+        (TypeOfMain, _) => "write `int main`, and end it with `return 0;`",
+        (UndefinedSymbol, "main") => "add `int main() { ... }`",
+        (UndefinedSymbol, _) => {
+            "define that function with exactly those parameters, or hand in its file"
+        }
+        (OversizedGlobals, _) => {
+            "the global arrays are too large; allocate them with `malloc` or `std::vector`"
+        }
+        (MissingMakeTarget, _) => "hand in that file under exactly that name, in the same folder",
+        _ => "fix this error first, then compile again",
     }
-    // The host's compiler, which reads `.cpp` files, puts the name first.
-    if error.message.contains("was not declared in this scope") {
-        return UNDECLARED;
-    }
-    let known = ADVICE.iter().find(|(start, _)| error.message.starts_with(start));
-    known.map_or("fix this error first, then compile again", |(_, advice)| advice)
 }

@@ -1,5 +1,5 @@
 use super::{Detector, Finding, Rule, Severity, crash};
-use crate::evidence::{Build, BuildOutcome, Diagnostic};
+use crate::evidence::{Build, BuildOutcome, Diagnostic, ProblemKind};
 
 pub static RULE: Rule = Rule {
     id: "compiler-warning",
@@ -7,9 +7,6 @@ pub static RULE: Rule = Rule {
     page: include_str!("compiler_warning.md"),
     detector: Detector::Build(detect),
 };
-
-/// How nvcc's warning about a variable with no value ends.
-pub(super) const UNSET: &str = "before its value is set";
 
 fn detect(build: &Build) -> Vec<Finding> {
     // After an error, most warnings only follow from it.
@@ -21,7 +18,7 @@ fn detect(build: &Build) -> Vec<Finding> {
             .finding(&warning.message)
             .at(warning.location.as_slice(), "")
             .underline(warning.token.as_deref());
-        match warning.message.ends_with(UNSET) {
+        match warning.problem().kind == ProblemKind::UnsetVariable {
             true => finding
                 .help("give it a value first; a pointer needs memory to point to, from `malloc` or `cudaMalloc`")
                 .causing(&crash::RULE),

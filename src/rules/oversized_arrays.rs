@@ -1,27 +1,19 @@
 //! For `compile-error`: more shared or constant memory than CUDA allows. ptxas gives no line for
 //! this, and counts in hexadecimal.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::Finding;
 use super::compile_error::RULE;
 use crate::cuda::source::syntax::Syntax;
-use crate::evidence::{Diagnostic, Location, unqualified};
+use crate::evidence::{Diagnostic, Location, ProblemKind, unqualified};
 use crate::util::words::amount;
 
 pub(super) fn explain(error: &Diagnostic, syntax: &Syntax) -> Option<Finding> {
-    static TOO_MUCH: LazyLock<Regex> = LazyLock::new(|| {
-        let user = r"(?:Entry function '(?<kernel>.*)'|File)";
-        let sizes = r"\(0x(?<used>\w+) bytes, 0x(?<most>\w+) max\)";
-        Regex::new(&format!("^{user} uses too much (?:shared|global constant) data {sizes}"))
-            .expect("a valid pattern")
-    });
-    let found = TOO_MUCH.captures(&error.message)?;
-    let bytes = |name: &str| u64::from_str_radix(&found[name], 16).ok().map(amount);
-    let (used, most) = (bytes("used")?, bytes("most")?);
-    let kernel = found.name("kernel").map(|name| name.as_str());
+    let problem = error.problem();
+    let [kernel @ .., used, most] = problem.parts_if(ProblemKind::OversizedDeviceArrays) else {
+        return None;
+    };
+    let bytes = |size: &str| u64::from_str_radix(size, 16).ok().map(amount);
+    let (kernel, used, most) = (kernel.first().copied(), bytes(used)?, bytes(most)?);
     let (keyword, message, help) = match kernel {
         Some(kernel) => (
             "__shared__",

@@ -9,8 +9,8 @@ use super::compile_error::RULE;
 use crate::cuda::source::lexing::CodeLine;
 use crate::evidence::{Diagnostic, Location};
 
-const MOST_CHARACTERS_NAMED: usize = 8;
-const LONGEST_UNDERLINE: usize = 100;
+const MAX_CHARACTERS_NAMED: usize = 8;
+const MAX_UNDERLINE_BYTES: usize = 100;
 const DOUBLE_QUOTES: &str = "“”„‟″＂";
 const SINGLE_QUOTES: &str = "‘’‚‛′´＇";
 
@@ -126,7 +126,7 @@ pub(super) fn characters(lines: &[CodeLine], errors: &[&Diagnostic]) -> Option<F
     }
     let mut fixes: Vec<String> = Vec::new();
     for fix in found.iter().flat_map(|(_, odd_characters)| odd_characters).map(OddCharacter::fix) {
-        if !fixes.contains(&fix) && fixes.len() < MOST_CHARACTERS_NAMED {
+        if !fixes.contains(&fix) && fixes.len() < MAX_CHARACTERS_NAMED {
             fixes.push(fix);
         }
     }
@@ -151,7 +151,7 @@ pub(super) fn characters(lines: &[CodeLine], errors: &[&Diagnostic]) -> Option<F
 
 /// The shortest text from `start` that the line has only once, which is what can be underlined.
 fn unique_piece(line: &str, start: usize) -> Option<&str> {
-    let ends = (start + 1..=line.len()).take(LONGEST_UNDERLINE);
+    let ends = (start + 1..=line.len()).take(MAX_UNDERLINE_BYTES);
     let mut pieces = ends.filter_map(|end| line.get(start..end));
     pieces.find(|piece| line.matches(piece).count() == 1)
 }

@@ -1,12 +1,8 @@
 //! For `compile-error`: code that Visual Studio accepts and Linux does not.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::Finding;
 use super::compile_error::RULE;
-use crate::cuda::source::lexing::CodeLine;
+use crate::cuda::source::{self, lexing::CodeLine};
 use crate::evidence::{Diagnostic, Location};
 
 /// Headers, and what to include in their place.
@@ -81,7 +77,8 @@ const NAMES: &[(&str, &str)] = &[
     ("_tmain", "write `main` instead of `NAME`"),
     ("_TCHAR TCHAR", "write `char` instead of `NAME`"),
 ];
-const MOST_FIXES: usize = 12;
+const MAX_PATH_BYTES: usize = 300;
+const MAX_FIXES: usize = 12;
 
 /// One thing that must change for the program to compile.
 struct WindowsCode<'a> {
@@ -119,7 +116,7 @@ pub(super) fn explain(lines: &[CodeLine], errors: &[&Diagnostic]) -> Option<Find
     uses[..=cause].rotate_right(1);
     let mut fixes: Vec<&str> = Vec::new();
     for found in &uses {
-        if !fixes.contains(&&*found.fix) && fixes.len() < MOST_FIXES {
+        if !fixes.contains(&&*found.fix) && fixes.len() < MAX_FIXES {
             fixes.push(&found.fix);
         }
     }
@@ -147,10 +144,9 @@ fn names_in<'a>(line: &'a CodeLine) -> impl Iterator<Item = WindowsCode<'a>> {
 
 /// `missing` is the header that the compiler could not find.
 fn include_in<'a>(line: &'a CodeLine, missing: Option<&str>) -> Option<WindowsCode<'a>> {
-    static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^\s*#\s*include\s*([<"])([^>"]{1,300})([>"])"#).expect("a valid pattern")
-    });
-    let (_, [open, path, close]) = INCLUDE.captures(line.text)?.extract();
+    let include = source::include_lines(line.text).find(|one| one.name.len() <= MAX_PATH_BYTES)?;
+    let (path, [open, close]) =
+        (include.name, if include.is_bracketed { ["<", ">"] } else { ["\""; 2] });
     let written = format!("`#include {open}{path}{close}`");
     let rewrite = |plain: &str| format!("write `#include {open}{plain}{close}`");
     let lower_case = path.to_lowercase();

@@ -48,20 +48,30 @@ pub fn has_main(text: &str) -> bool {
     MAIN.find_iter(text.as_bytes()).any(|found| parts[found.start()] == lexing::Part::Code)
 }
 
+/// The file that an `#include` line names.
+pub struct Include<'a> {
+    pub name: &'a str,
+    pub is_bracketed: bool,
+}
+
+pub fn include_lines(text: &str) -> impl Iterator<Item = Include<'_>> {
+    static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?m)^[ \t]*#[ \t]*include[ \t]*(?:(")([^"\n]+)"|(<)([^>\n]+)>)"#)
+            .expect("a valid pattern")
+    });
+    let lines = INCLUDE.captures_iter(text).map(|found| found.extract().1);
+    lines.map(|[opening, name]| Include { name, is_bracketed: opening == "<" })
+}
+
 /// The names in a file's `#include "..."` lines.
 pub fn includes(text: &str) -> impl Iterator<Item = &str> {
-    static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?m)^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)""#).expect("a valid pattern")
-    });
-    INCLUDE.captures_iter(text).map(|found| found.extract::<1>().1[0])
+    include_lines(text).filter(|line| !line.is_bracketed).map(|line| line.name)
 }
 
 /// The names in a file's `#include <...>` lines, but for those with a folder, which are a library's.
 pub fn bracketed_includes(text: &str) -> impl Iterator<Item = &str> {
-    static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^[ \t]*#[ \t]*include[ \t]*<([^>/\n]+)>").expect("a valid pattern")
-    });
-    INCLUDE.captures_iter(text).map(|found| found.extract::<1>().1[0])
+    let bracketed = include_lines(text).filter(|line| line.is_bracketed);
+    bracketed.map(|line| line.name).filter(|name| !name.contains('/'))
 }
 
 /// A relative path with `.` and `..` worked out, or `None` if it leaves its folder.

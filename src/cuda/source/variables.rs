@@ -7,8 +7,8 @@ use tree_sitter::Node;
 use crate::evidence::{Location, SourceFile};
 
 /// Finding a node's parents is slow, so a file's later declarations are not followed.
-const MOST_FOLLOWED: usize = 2000;
-const MOST_MENTIONS: usize = 200;
+const MAX_FOLLOWED: usize = 2000;
+const MAX_MENTIONS: usize = 200;
 const LOOPS: [&str; 4] = ["for_statement", "for_range_loop", "while_statement", "do_statement"];
 
 #[derive(Debug)]
@@ -48,7 +48,7 @@ pub(super) fn find(nodes: &[Node], source: &SourceFile) -> Vec<WrittenVariable> 
             let is_bare_number = layers.len() == dimensions + 1
                 && matches!(element.kind(), "primitive_type" | "sized_type_specifier")
                 && declaration.start_byte() == element.start_byte()
-                && found.len() < MOST_FOLLOWED;
+                && found.len() < MAX_FOLLOWED;
             let scope = || {
                 declaration
                     .parent()
@@ -58,7 +58,7 @@ pub(super) fn find(nodes: &[Node], source: &SourceFile) -> Vec<WrittenVariable> 
                 let all = mentions.get(name)?;
                 let [first, end] = [declarator, scope]
                     .map(|before| all.partition_point(|at| at.start_byte() < before.end_byte()));
-                let later = all.get(first..end).filter(|later| later.len() <= MOST_MENTIONS)?;
+                let later = all.get(first..end).filter(|later| later.len() <= MAX_MENTIONS)?;
                 Mentions { later, dimensions, scope, source }.unset_read()
             });
             found.push(WrittenVariable {

@@ -46,13 +46,14 @@ impl Digests {
             tools,
             harness_files,
             library_files,
-            layouts,
+            keeps_paths,
+            folders,
         } = &assignment.build;
         let Variant { name, flags: variant_flags } = variant;
         let headers: Vec<Key> =
             include.iter().map(|folder| self.tree(folder)).collect::<Observed<_>>()?;
         Ok(Key::of((
-            (headers, harness, harness_files, library_files, layouts),
+            (headers, harness, harness_files, library_files, keeps_paths, folders),
             (flags, libraries, compile_only, prepare, command, program, tools),
             (name, variant_flags),
             (assignment.arch.0, assignment.may_raise_arch, assignment.limits.compile_seconds),
