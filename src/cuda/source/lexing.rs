@@ -1,10 +1,60 @@
-//! Tells code from comments and literals, as the preprocessor does, in text that may not compile.
+//! Splits C++ that may not compile into lexemes, and tells code from comments and literals.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
+use logos::{Lexer, Logos};
 use regex::bytes::Regex;
 
 use crate::evidence::{Location, SourceFile};
+
+#[derive(Clone, Copy, Debug, Logos, PartialEq)]
+#[logos(utf8 = false)]
+#[logos(skip r"[ \t\r]+|\\\r?\n")]
+pub enum Lexeme {
+    #[regex(r"//(?-u:\\[ \t]*\n|[^\n])*", allow_greedy = true)]
+    LineComment,
+    #[token("/*", |lexer| pass(lexer, b"*/"))]
+    BlockComment,
+    #[regex(r#"(u8|[uUL])?R"[0-9A-Za-z_]*\("#, pass_raw_string)]
+    RawString,
+    #[regex(r#"(?s-u)"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'"#)]
+    Literal,
+    /// It ends with its line, so that it cannot hide the rest of the file.
+    #[regex(r#"(?s-u)"(\\.|[^"\\\n])*|'(\\.|[^'\\\n])*"#)]
+    OpenLiteral,
+    /// The quote in `1'000` starts no literal.
+    #[regex(r"[0-9]([0-9A-Za-z.]|'[0-9A-Za-z])*")]
+    Number,
+    #[regex(r"[A-Za-z_$\u{c0}-\u{d7ff}][0-9A-Za-z_$\u{c0}-\u{d7ff}]*")]
+    Word,
+    /// A `#` with the word after it.
+    #[regex(r"#[ \t]*[A-Za-z_][0-9A-Za-z_]*")]
+    Directive,
+    /// Some editors put spaces between the brackets of a launch.
+    #[regex(r"< ?< ?<|> ?> ?>")]
+    Launch,
+    #[regex(r"<<|>>|\+\+|--|->|::|&&|\|\||[<>=!]=|[-+*/%&|^~!<>=?:;,.(){}\[\]]")]
+    Operator,
+    #[token("\n")]
+    Newline,
+}
+
+fn pass(lexer: &mut Lexer<Lexeme>, end: &[u8]) {
+    let rest = lexer.remainder();
+    let found = rest.windows(end.len()).position(|window| window == end);
+    lexer.bump(found.map_or(rest.len(), |at| at + end.len()));
+}
+
+fn pass_raw_string(lexer: &mut Lexer<Lexeme>) {
+    let delimiter = lexer.slice().rsplit(|byte| b"\"(".contains(byte)).nth(1).unwrap_or_default();
+    pass(lexer, &[b")", delimiter, b"\""].concat());
+}
+
+/// Leaves out spaces, and what is not C++. In UTF-8, each range holds whole characters.
+pub fn lexemes(text: &[u8]) -> impl Iterator<Item = (Lexeme, Range<usize>)> {
+    Lexeme::lexer(text).spanned().filter_map(|(lexeme, range)| Some((lexeme.ok()?, range)))
+}
 
 /// What one byte of a source file belongs to.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,26 +73,14 @@ pub enum Part {
 
 /// One part for each byte of `text`, whose lines must end in `\n` alone.
 pub fn parts(text: &[u8]) -> Vec<Part> {
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        let forms = [
-            r"(?<comment>//(?:\\[ \t]*\n|[^\n])*)",
-            r#"(?<inert>/\*.*?(?:\*/|\z)|\b(?:u8|[uUL])?R"\w{0,16}\(.*?(?:\)\w{0,16}"|\z))"#,
-            // The quote in `1'000` starts no literal.
-            r"(?<number>\b\d+(?:'\w+)+)",
-            r#""(?:\\.|[^"\\\n])*(?<string_end>")?"#,
-            r"'(?:\\.|[^'\\\n])*(?<character_end>')?",
-        ];
-        Regex::new(&format!("(?s-u){}", forms.join("|"))).expect("a valid pattern")
-    });
     let mut parts = vec![Part::Code; text.len()];
-    for token in TOKEN.captures_iter(text) {
-        let has = |group| token.name(group).is_some();
-        parts[token.get_match().range()].fill(match () {
-            _ if has("comment") => Part::LineComment,
-            _ if has("inert") => Part::Inert,
-            _ if has("number") => Part::Code,
-            _ if has("string_end") || has("character_end") => Part::Literal,
-            _ => Part::OpenLiteral,
+    for (lexeme, range) in lexemes(text) {
+        parts[range].fill(match lexeme {
+            Lexeme::LineComment => Part::LineComment,
+            Lexeme::BlockComment | Lexeme::RawString => Part::Inert,
+            Lexeme::Literal => Part::Literal,
+            Lexeme::OpenLiteral => Part::OpenLiteral,
+            _ => continue,
         });
     }
     switch_off_skipped_code(text, &mut parts);

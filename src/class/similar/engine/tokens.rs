@@ -2,8 +2,9 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use logos::{Lexer, Logos};
 use rustc_hash::FxBuildHasher;
+
+use crate::cuda::source::lexing::{Lexeme, lexemes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Token<'a> {
@@ -13,66 +14,26 @@ pub(super) enum Token<'a> {
     Fixed(&'a str),
 }
 
-#[derive(Clone, Copy, Logos, PartialEq)]
-#[logos(skip r"[ \t\r]+|\\\r?\n")]
-#[logos(skip(r"//[^\n]*", allow_greedy = true))]
-enum Lexeme {
-    #[token("/*", pass_comment)]
-    #[regex(r"#[ \t]*(include|pragma|if|el|endif|undef)", pass_line)]
-    Ignored,
-    #[regex(r"#[ \t]*define")]
-    Define,
-    #[token("\n")]
-    Newline,
-    #[regex(r#"["']"#, pass_quoted)]
-    Quoted,
-    #[regex(r"[0-9][0-9A-Za-z.']*")]
-    Number,
-    #[regex(r"[A-Za-z_$\u{c0}-\u{d7ff}][0-9A-Za-z_$\u{c0}-\u{d7ff}]*")]
-    Word,
-    /// Some editors put spaces between the brackets of a launch.
-    #[regex(r"< ?< ?<|> ?> ?>")]
-    Launch,
-    #[regex(r"<<|>>|\+\+|--|->|::|&&|\|\||[<>=!]=|[-+*/%&|^~!<>=?:;,.(){}\[\]]")]
-    Operator,
-}
-
-fn pass_comment(lexer: &mut Lexer<Lexeme>) {
-    let rest = lexer.remainder();
-    lexer.bump(rest.find("*/").map_or(rest.len(), |at| at + "*/".len()));
-}
-
-fn pass_line(lexer: &mut Lexer<Lexeme>) {
-    let rest = lexer.remainder();
-    lexer.bump(rest.find('\n').unwrap_or(rest.len()));
-}
-
-/// A quote that is never closed ends with its line, so that it cannot hide the rest of the file.
-fn pass_quoted(lexer: &mut Lexer<Lexeme>) {
-    let (quote, rest) = (lexer.slice().as_bytes()[0], lexer.remainder());
-    let mut is_escaped = false;
-    let end = rest.bytes().position(|byte| {
-        let is_end = !is_escaped && (byte == quote || byte == b'\n');
-        is_escaped = !is_escaped && byte == b'\\';
-        is_end
-    });
-    lexer.bump(end.map_or(rest.len(), |at| at + 1));
-}
+/// The starts of the directives whose lines say nothing of who wrote a program.
+const IGNORED_DIRECTIVES: [&str; 6] = ["include", "pragma", "if", "el", "endif", "undef"];
 
 /// Each token with its line. The end of a `#define` reads as a semicolon.
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = (Token<'_>, u32)> {
     let (mut line, mut counted) = (1u32, 0);
-    let (mut is_in_define, mut previous) = (false, "");
-    Lexeme::lexer(text).spanned().filter_map(move |(lexeme, span)| {
-        let spelling = text.get(span.clone())?;
-        let token = match lexeme.ok()? {
+    let (mut is_in_define, mut is_ignored, mut previous) = (false, false, "");
+    lexemes(text.as_bytes()).filter_map(move |(lexeme, span)| {
+        let spelling = text.get(span.clone())?.trim_start_matches(['#', ' ', '\t']);
+        is_ignored &= lexeme != Lexeme::Newline;
+        let token = match lexeme {
+            _ if is_ignored => return None,
             Lexeme::Newline if std::mem::take(&mut is_in_define) => Token::Fixed(";"),
-            Lexeme::Newline | Lexeme::Ignored => return None,
-            Lexeme::Define => {
-                is_in_define = true;
-                return None;
+            Lexeme::Newline | Lexeme::LineComment | Lexeme::BlockComment => return None,
+            Lexeme::Directive => {
+                is_ignored = IGNORED_DIRECTIVES.iter().any(|start| spelling.starts_with(start));
+                is_in_define |= spelling == "define";
+                word(spelling).filter(|_| !is_ignored && spelling != "define")?
             }
-            Lexeme::Quoted => Token::Fixed("\""),
+            Lexeme::Literal | Lexeme::OpenLiteral | Lexeme::RawString => Token::Fixed("\""),
             Lexeme::Launch => Token::Fixed("<<<"),
             Lexeme::Number => Token::Fixed(without_suffix(spelling)),
             Lexeme::Operator => Token::Fixed(spelling),

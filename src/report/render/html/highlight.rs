@@ -1,32 +1,13 @@
 //! Colours CUDA C++ a line at a time, so that a listing can leave lines out.
 
-use logos::Logos;
 use serde::Serialize;
 
 use super::shorten::{LONGEST_LINE, clip};
+use crate::cuda::source::lexing::{Lexeme, lexemes};
 
 /// Text, and the CSS class that colours it, which is empty for plain text.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Piece(&'static str, String);
-
-#[derive(Logos)]
-enum SourceToken {
-    #[token("//")]
-    LineComment,
-    #[token("/*")]
-    BlockComment,
-    #[regex(r#""([^"\\]|\\.)*"|'([^'\\]|\\.)'"#)]
-    Quoted,
-    #[regex(r"[0-9][0-9A-Za-z.]*")]
-    Number,
-    #[regex(r"#[a-z]+")]
-    Directive,
-    #[token("<<<")]
-    #[token(">>>")]
-    Launch,
-    #[regex(r"[A-Za-z_][A-Za-z0-9_]*")]
-    Word,
-}
 
 #[derive(Default)]
 pub struct Highlighter {
@@ -36,42 +17,31 @@ pub struct Highlighter {
 impl Highlighter {
     pub fn line(&mut self, line: &str) -> Vec<Piece> {
         let shown = clip(line, LONGEST_LINE);
+        let opening = if std::mem::take(&mut self.is_in_comment) { "/*" } else { "" };
+        let text = format!("{opening}{shown}");
+        let mut classes = vec![""; text.len()];
+        for (lexeme, range) in lexemes(text.as_bytes()) {
+            let spelling = &text[range.clone()];
+            // The end of a comment may be in the part that was cut.
+            self.is_in_comment =
+                lexeme == Lexeme::BlockComment && !spelling[2..].ends_with("*/") && shown == line;
+            classes[range].fill(match lexeme {
+                Lexeme::LineComment | Lexeme::BlockComment => "comment",
+                Lexeme::Literal | Lexeme::RawString | Lexeme::Number => "literal",
+                Lexeme::Directive => "keyword",
+                Lexeme::Launch if !spelling.contains(' ') => "cuda",
+                Lexeme::Word => class_of_word(spelling),
+                _ => "",
+            });
+        }
         let mut pieces: Vec<Piece> = Vec::new();
-        let mut rest = &shown[..];
-        while !rest.is_empty() {
-            let (class, length) = self.first_piece(rest);
-            let (text, after) = rest.split_at(rest.ceil_char_boundary(length));
+        for (at, letter) in text.char_indices().skip(opening.len()) {
             match pieces.last_mut() {
-                Some(last) if last.0 == class => last.1 += text,
-                _ => pieces.push(Piece(class, text.to_owned())),
+                Some(last) if last.0 == classes[at] => last.1.push(letter),
+                _ => pieces.push(Piece(classes[at], letter.into())),
             }
-            rest = after;
         }
-        // The end of a comment may be in the part that was cut.
-        self.is_in_comment &= shown == line;
         pieces
-    }
-
-    fn first_piece(&mut self, text: &str) -> (&'static str, usize) {
-        if self.is_in_comment {
-            let end = text.find("*/");
-            self.is_in_comment = end.is_none();
-            return ("comment", end.map_or(text.len(), |end| end + "*/".len()));
-        }
-        let mut lexer = SourceToken::lexer(text);
-        let class = match lexer.next() {
-            Some(Ok(SourceToken::LineComment)) => return ("comment", text.len()),
-            Some(Ok(SourceToken::BlockComment)) => {
-                self.is_in_comment = true;
-                "comment"
-            }
-            Some(Ok(SourceToken::Quoted | SourceToken::Number)) => "literal",
-            Some(Ok(SourceToken::Directive)) => "keyword",
-            Some(Ok(SourceToken::Launch)) => "cuda",
-            Some(Ok(SourceToken::Word)) => class_of_word(lexer.slice()),
-            Some(Err(())) | None => return ("", 1),
-        };
-        (class, lexer.span().end)
     }
 }
 
