@@ -20,6 +20,12 @@ struct Placed {
 
 /// An assignment that names only single files is flat, unless something needs their paths.
 pub(super) fn choose(submission: &Submission, options: &BuildOptions, flags: &[String]) -> Layout {
+    let has_command = options.command.is_some();
+    if options.keeps_paths {
+        return Layout::Project;
+    } else if options.folders.is_empty() && !has_command {
+        return Layout::Flat;
+    }
     let own = submission.files.iter();
     let first = own.clone().find(|file| file.compiled);
     let home = first.and_then(|file| Path::new(&file.role).parent()).unwrap_or("".as_ref());
@@ -32,12 +38,11 @@ pub(super) fn choose(submission: &Submission, options: &BuildOptions, flags: &[S
     let harness = options.harness_files.iter().map(|file| Placed {
         flat: home.join(file.base_name()),
         in_project: file.place.clone(),
-        text: files::is_text(&file.bytes).then(|| files::decode(&file.bytes)).unwrap_or_default(),
+        text: if files::is_text(&file.bytes) { files::decode(&file.bytes) } else { String::new() },
         is_own: false,
     });
     let all: Vec<Placed> = own.chain(harness).collect();
 
-    let has_command = options.command.is_some();
     let scripts = all.iter().filter(|file| {
         let name = file.in_project.to_string_lossy();
         let is_script = source::is_build_script(&name) || file.text.starts_with("#!");
@@ -80,10 +85,7 @@ pub(super) fn choose(submission: &Submission, options: &BuildOptions, flags: &[S
     let is_astray =
         |file: &Placed| file.in_project.parent() == folder && file.flat.parent() != Some(home);
     let is_spread = has_command && all.iter().any(is_astray);
-    match options.keeps_paths || names_a_folder || includes_a_path || is_spread {
-        true => Layout::Project,
-        false => Layout::Flat,
-    }
+    if names_a_folder || includes_a_path || is_spread { Layout::Project } else { Layout::Flat }
 }
 
 /// Leaves out comments, and a word that starts its line, which is a target or a variable.
@@ -94,11 +96,12 @@ fn words_of_script(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Leaves out each variable with the path that follows it, unless it stands for the project's top.
+/// Leaves out variables. A path such as `$(CUDA_HOME)/include` is an installation's, and goes too.
 fn words_of(line: &str) -> impl Iterator<Item = &str> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
         let top = r"(?:CURDIR|PWD|ROOT|TOP|PROJ|CMAKE_\w*(?:SOURCE|LIST)_DIR)\w*";
-        Regex::new(&format!(r"\$[({{]?(?:{top}|\w+[)}}]?[\w./-]*)|([\w./-]+)"))
+        let installed = r"[)}]?/(?:include|lib|lib64|bin|common)\b[\w./-]*";
+        Regex::new(&format!(r"\$[({{]?(?:{top}|\w+(?:{installed})?)|([\w./-]+)"))
             .expect("a valid pattern")
     });
     WORD.captures_iter(line).filter_map(|found| Some(found.get(1)?.as_str()))
@@ -148,8 +151,8 @@ mod tests {
             ("make", "Makefile", "# See src/a.cu\nsrc = a.cu\nlab: $(src) util.h", Layout::Flat),
             ("make", "Makefile", "lab:\n\tnvcc -I../support a.cu", Layout::Flat),
             ("make", "Makefile", "lab:\n\tnvcc -Isupport a.cu", Layout::Flat),
-            ("make", "Makefile", "lab:\n\tnvcc -I$(SDK)/support *.cu", Layout::Flat),
-            ("make", "Makefile", "lab: $(CURDIR)/src/a.cu", Layout::Project),
+            ("make", "Makefile", "lab:\n\tnvcc -I$(SDK)/common/support *.cu", Layout::Flat),
+            ("make", "Makefile", "lab: $(HERE)/src/a.cu", Layout::Project),
             ("make", "src/Makefile", "lab: a.cu", Layout::Flat),
             ("make -C src", "src/Makefile", "lab: a.cu", Layout::Project),
             ("make", "Makefile", "lab: $(wildcard *.cu ./src/*.cu)", Layout::Project),

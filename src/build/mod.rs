@@ -31,7 +31,7 @@ use crate::assignment::{BuildOptions, Variant};
 use crate::case::Limits;
 use crate::cuda::arch::Arch;
 use crate::cuda::toolkit::Toolkit;
-use crate::evidence::{Build, BuildOutcome, Ending, Unobserved};
+use crate::evidence::{Build, BuildOutcome, Ending, RemovedApi, Unobserved};
 use crate::intake::Submission;
 use crate::sandbox::{Command, Outcome, Sandbox};
 use crate::shim::Shim;
@@ -70,22 +70,24 @@ impl Builder<'_> {
         recipe: &Recipe,
         parts: PartSource,
     ) -> Result<Attempt> {
-        let (plan, _) = self.first_plan(recipe)?;
+        let plan = self.first_plan(recipe)?;
         let mut stage = self.stage(submission, recipe, &plan, parts)?;
-        self.pursue(Goal::Program, &mut stage, submission, recipe)
+        self.pursue(Goal::Program, plan, &mut stage, submission, recipe)
     }
 
     /// Builds until the diagnostics no longer change the plan.
     fn pursue(
         &self,
         goal: Goal,
+        mut plan: Plan,
         stage: &mut Stage,
         submission: &Submission,
         recipe: &Recipe,
     ) -> Result<Attempt> {
-        let (mut plan, dropped) = self.first_plan(recipe)?;
         let mut build = Build::new(&recipe.variant.name, BuildOutcome::Built);
-        build.removed_apis.extend(dropped);
+        if plan.arch != plan.asked_arch {
+            build.removed_apis.push(RemovedApi::of_arch(plan.asked_arch, plan.arch));
+        }
         let has_command = recipe.options.command.is_some();
         let mut kept: Option<Attempt> = None;
         loop {
@@ -93,9 +95,7 @@ impl Builder<'_> {
             build.arch = plan.arch.0;
             build.diagnostics = diagnostics::parse(&outcome.stderr, &stage.map);
             build.log = compile::log_of(&outcome, stage);
-            let stand_in =
-                build.stand_ins.first().map(|one| one.header.clone()).unwrap_or_default();
-            let context = Context { plan: &plan, stage, submission, has_command, stand_in };
+            let context = Context { plan: &plan, stage, submission, has_command };
             let has_succeeded = outcome.ending == Ending::Exited(0);
             let amended = Plan::amended(&context, &mut build, has_succeeded);
             let dropped = custom::dropped_arch(&outcome.stderr, self.toolkit, plan.arch);

@@ -21,9 +21,12 @@ const LEGACY_HEADER: &str =
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Plan {
     pub arch: Arch,
+    /// What the assignment asked for, which CUDA may have dropped.
+    pub asked_arch: Arch,
     pub is_separate: bool,
     pub libraries: BTreeSet<String>,
-    pub has_stand_ins: bool,
+    /// The header that made us add the stand-ins.
+    pub stand_in: Option<String>,
     /// The assignment's flags, without those that choose the architecture.
     pub given_flags: Vec<String>,
     /// One of those did choose it.
@@ -76,9 +79,10 @@ impl Plan {
         }
         Plan {
             arch: flagged.unwrap_or(arch),
+            asked_arch: flagged.unwrap_or(arch),
             is_separate,
             libraries: BTreeSet::new(),
-            has_stand_ins: false,
+            stand_in: None,
             given_flags,
             is_arch_flagged: flagged.is_some(),
             added_flags: BTreeSet::new(),
@@ -108,7 +112,7 @@ impl Plan {
                 Change::Library(name) => next.libraries.extend([name.to_owned()]),
                 Change::IncludeFolder => next.include_flags.extend(context.include_flag(&subject)),
                 Change::StandIns => {
-                    next.has_stand_ins = true;
+                    next.stand_in.get_or_insert_with(|| subject.clone());
                     build.stand_ins.push(StandIn { header: subject, location: location.clone() });
                 }
                 Change::Restore(how) => {
@@ -168,7 +172,7 @@ impl Restoration {
 
 impl Builder<'_> {
     /// If CUDA has dropped the assignment's architecture, the oldest one that it still has is used.
-    pub(super) fn first_plan(&self, recipe: &Recipe) -> Result<(Plan, Option<RemovedApi>)> {
+    pub(super) fn first_plan(&self, recipe: &Recipe) -> Result<Plan> {
         let flags = [&recipe.options.flags[..], &recipe.variant.flags].concat();
         let mut plan = Plan::new(&flags, recipe.arch);
         plan.libraries.extend(recipe.options.libraries.iter().cloned());
@@ -179,8 +183,7 @@ impl Builder<'_> {
                 self.toolkit.version
             ))
         })?;
-        let dropped = (plan.arch != wanted).then(|| RemovedApi::of_arch(wanted, plan.arch));
-        Ok((plan, dropped))
+        Ok(plan)
     }
 
     /// The flags of every use of nvcc, whether we start it or the assignment's command does.
@@ -207,7 +210,7 @@ impl Builder<'_> {
         args.push(format!("-L{LIBRARY_FOLDER}"));
         args.extend(stage.include_folders.iter().map(|folder| format!("-I{folder}")));
         args.extend(plan.given_flags.iter().chain(&plan.include_flags).cloned());
-        args.extend(plan.has_stand_ins.then(|| stand_ins::install(stage)).transpose()?);
+        args.extend(plan.stand_in.as_ref().map(|_| stand_ins::install(stage)).transpose()?);
         args.extend(plan.added_flags.iter().map(|&flag| flag.to_owned()));
         Ok(args)
     }

@@ -47,7 +47,8 @@ impl Builder<'_> {
         let mut options = recipe.options.clone();
         options.harness_files.retain(|file| !file.is_optional);
         let mut stage = Stage::new(&Submission::default(), &options, layout)?;
-        self.equip(&stage, recipe, &self.first_plan(recipe)?.0)?;
+        let plan = self.first_plan(recipe)?;
+        self.equip(&stage, recipe, &plan)?;
         let given: HashSet<PathBuf> = contents(stage.path()).collect();
         let goal = match part {
             Part::Object(file) => {
@@ -56,7 +57,7 @@ impl Builder<'_> {
             }
             Part::Prepared => Goal::Prepared,
         };
-        let (build, _) = self.pursue(goal, &mut stage, &Submission::default(), recipe)?;
+        let (build, _) = self.pursue(goal, plan, &mut stage, &Submission::default(), recipe)?;
         let bytes = match (part, &build.outcome) {
             (Part::Object(_), BuildOutcome::Built) => files::read(&stage.path().join(OBJECT))?,
             (Part::Object(_), _) => return Ok(None),

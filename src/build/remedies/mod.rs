@@ -21,8 +21,6 @@ pub(super) struct Context<'a> {
     pub submission: &'a Submission,
     /// The assignment's own command ran, in place of nvcc.
     pub has_command: bool,
-    /// The first header for which a stand-in was used, or nothing.
-    pub stand_in: String,
 }
 
 pub(super) struct Remedy {
@@ -144,7 +142,7 @@ pub(super) fn excuse(error: &Diagnostic, context: &Context) -> Option<Unobserved
         Advice::Removed { .. } => None,
     })?;
     let place = error.location.as_ref().map(|at| format!(" at {}:{}", at.file, at.line));
-    let reason = reason.replace("{stand-in}", &context.stand_in);
+    let reason = reason.replace("{stand-in}", context.plan.stand_in.as_deref().unwrap_or_default());
     Some(Unobserved::Unsupported(reason.replace("{at}", &place.unwrap_or_default())))
 }
 

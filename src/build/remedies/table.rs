@@ -122,7 +122,7 @@ fn additions() -> Vec<Row> {
         on(&[NeedsExtendedLambda], "").change(Flag("--extended-lambda")),
         on(&[UndefinedSymbol], "omp_.*").change(Flag("-Xcompiler=-fopenmp")),
         on(HEADER, &stand_ins::HEADERS.map(|(name, _)| regex::escape(name)).join("|"))
-            .when(|clue| clue.is_absent() && !clue.context.plan.has_stand_ins)
+            .when(|clue| clue.is_absent() && clue.context.plan.stand_in.is_none())
             .change(StandIns),
         // A course's own command says where headers lie, and would need a step to link device code.
         on(HEADER, ".*").when(|clue| !clue.context.has_command).change(IncludeFolder),
@@ -196,7 +196,7 @@ fn excuses() -> Vec<Row> {
              remove its `find_package` if nothing uses it",
         ),
         on(ANY, &format!(r#"["'‘`]({SAMPLE_NAMES})["'’(<]"#))
-            .when(|clue| clue.context.plan.has_stand_ins)
+            .when(|clue| clue.context.plan.stand_in.is_some())
             .excuse(&format!(
                 "the program uses `$1`, which cugrade's stand-in for {{stand-in}} lacks; {}",
                 stand_ins::REMEDY

@@ -20,8 +20,8 @@ fn after<T>(line: &str, message: &str, judge: impl FnOnce(&Context, &mut Build) 
     let token = line.split(':').next().map(String::from);
     let location = Some(Location { file: "a.cu".into(), line: 1 });
     build.diagnostics.push(Diagnostic { location, token, ..Diagnostic::error(message) });
-    let (plan, stand_in) = (&Plan::new(&[], Arch(75)), String::new());
-    judge(&Context { plan, stage, submission, has_command: false, stand_in }, &mut build)
+    let plan = &Plan::new(&[], Arch(75));
+    judge(&Context { plan, stage, submission, has_command: false }, &mut build)
 }
 
 fn member(scope: &str, name: &str) -> String {
@@ -89,7 +89,7 @@ fn an_addition_is_made_once_and_only_for_a_build_that_failed() {
             let next = Plan::amended(context, build, false);
             assert_eq!(next.is_some(), expected.is_some(), "{message}");
             let plan = next.as_ref().unwrap_or(context.plan);
-            let again = Context { plan, stand_in: String::new(), ..*context };
+            let again = Context { plan, ..*context };
             assert_eq!(Plan::amended(&again, build, false), None);
         });
     }
