@@ -12,6 +12,7 @@ mod dataflow;
 mod fault;
 mod observed;
 pub mod ordering;
+mod problem;
 mod profile;
 mod renaming;
 mod trace;
@@ -35,6 +36,7 @@ pub use fault::{
     Object, StreamRace, Target, ThreadAccess, Traffic, User,
 };
 pub use observed::{Observed, Unobserved};
+pub use problem::{Problem, ProblemKind};
 pub use profile::{
     Bottleneck, Counter, Counters, KernelProfile, LineProfile, Profile, RoundTrip, Saving, Span,
     SpanWork, Totals, Waste,
