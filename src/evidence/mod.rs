@@ -12,6 +12,7 @@ mod fault;
 mod observed;
 pub mod ordering;
 mod profile;
+mod record;
 mod renaming;
 mod trace;
 mod unwritten;
@@ -38,8 +39,9 @@ pub use profile::{
     Bottleneck, Counter, Counters, KernelProfile, LineProfile, Profile, RoundTrip, Saving, Span,
     SpanWork, Totals, Waste,
 };
+pub use record::Record;
 pub use trace::{
-    Call, Copy, CopyKind, Crash, HostObject, LEGACY_STREAM, Launch, Op, Progress, Record, Site,
+    Call, Copy, CopyKind, Crash, Fill, HostObject, LEGACY_STREAM, Launch, Op, Progress, Site,
     Space, Status, Trace,
 };
 pub use unwritten::{

@@ -1,12 +1,12 @@
-//! The CUDA calls that one run made, in order. The shim writes [`Call`] as JSON.
+//! The CUDA calls that one run made, in order.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, BufferNote, Coverage, Fault, KernelFault, Location, MatrixShape, Profile,
-    SampledKernel, Traffic, UnwrittenUse,
+    Activity, BufferNote, Coverage, Fault, KernelFault, Location, MatrixShape, Profile, Traffic,
+    UnwrittenUse,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,68 +54,6 @@ pub struct Trace {
     /// The twin ran only some blocks of the last of those launches.
     #[serde(skip)]
     pub twin_cut_launch_short: bool,
-}
-
-/// One line of the trace as it is written, by the shim or the CPU device.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Record {
-    Started,
-    /// A call stack, as offsets into the program. Sites are numbered in the order they appear.
-    Site(Vec<u64>),
-    Call(Call),
-    Crash {
-        address: u64,
-        stack_overflow: bool,
-        #[serde(default)]
-        overran_heap: bool,
-        stack: Vec<u64>,
-    },
-    /// The copy at this site uses this many bytes of the host's memory.
-    HostCopy {
-        site: usize,
-        is_write: bool,
-        bytes: u64,
-        object: HostObject,
-    },
-    BufferNote(BufferNote),
-    StoppedInCall,
-    /// The program sent this signal to itself, or to another of its processes.
-    SentSignal(i32),
-    /// The shim spent this many microseconds on work that a GPU would have done.
-    Credit(u32),
-    Fault(Fault),
-    UnwrittenUse(Box<UnwrittenUse>),
-    CopyToHost {
-        site: usize,
-        digest: u64,
-    },
-    Traffic(Traffic),
-    Profile(Box<Profile>),
-    Sampled(SampledKernel),
-    Progress(Progress),
-    /// All that the kernel of this symbol has done so far.
-    Activity(String, Activity),
-    /// The CPU device ran what the program left queued at its end.
-    QueueEmptied,
-    /// The CPU device found that a GPU could not have finished in time.
-    OutOfTime,
-    /// The CPU device was a GPU's twin, and used up its budget with this many launches.
-    TwinStopped(u64),
-    /// The twin's last launch was too large for it to run every block.
-    LaunchCutShort,
-    /// The shim or the device could not do its part.
-    Failed(String),
-    /// The program uses something that the CPU device does not have.
-    Unsupported(String),
-    /// The program needs more work than the CPU device allows for one run.
-    OverBudget(String),
-}
-
-impl Record {
-    pub fn line(&self) -> String {
-        serde_json::to_string(self).expect("a record is plain data") + "\n"
-    }
 }
 
 /// What the CPU device is running.

@@ -106,6 +106,7 @@ pub enum Streams {
 pub struct Job {
     pub command: Command,
     /// A process of ours that serves the command, confined like it. Its death is our failure.
+    /// It must call [`shield_companion`](super::shield_companion).
     pub companion: Option<Command>,
     /// The working folder, and the only one the job can write.
     pub folder: PathBuf,

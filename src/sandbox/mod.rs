@@ -6,6 +6,7 @@
 //! ended. Closing the socket stops the job, so a grader that dies takes its jobs along.
 
 mod bubblewrap;
+mod companion;
 mod credit;
 mod descriptors;
 mod job;
@@ -25,6 +26,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 pub use bubblewrap::apparmor_remedy;
+pub use companion::shield_companion;
 pub use credit::Credit;
 pub use descriptors::{Descriptor, Holder};
 pub use job::{Command, Grants, Job, Limits, Outcome, Streams};

@@ -5,6 +5,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -133,6 +134,9 @@ fn spawn(command: &Command, role: Holder, plan: &'static Plan) -> Result<(Pid, O
     }
     child.args(&command.args).env_clear().envs(&command.env);
     child.current_dir(&plan.folder).process_group(0);
+    if role == Holder::Companion {
+        child.stdout(Stdio::piped());
+    }
     // Only an errno survives a failed spawn, so the reason travels through a pipe of its own.
     let (mut reason_reader, reason_writer) = io::pipe()?;
     let (from_child, to_supervisor) = UnixStream::pair()?;
@@ -152,8 +156,11 @@ fn spawn(command: &Command, role: Holder, plan: &'static Plan) -> Result<(Pid, O
     if spawned.is_err() && reason_reader.read_to_string(&mut reason)? > 0 {
         bail!(reason);
     }
-    let child = spawned.with_context(|| format!("cannot start {}", command.program.display()))?;
+    let mut child =
+        spawned.with_context(|| format!("cannot start {}", command.program.display()))?;
     let listener = plan.serves_metadata.then(|| Listener::receive(&from_child)).transpose()?;
+    // A companion prints a line once the command cannot reach into it. If it dies, `wait` says so.
+    child.stdout.take().map(|mut output| output.read(&mut [0])).transpose()?;
     Ok((Pid::from_child(&child), listener))
 }
 

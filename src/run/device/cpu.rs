@@ -1,19 +1,22 @@
 //! The grader's side of the CPU device: it starts one beside each program.
 
 use std::fs::File;
-use std::io::Seek;
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Result, bail};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
+use super::launch::file_holding;
 use super::{Device, Mode, Request, Turn};
+use crate::build::Program;
 use crate::cuda::arch::Arch;
+use crate::cuda::fatbin;
 use crate::emulator;
 use crate::evidence::{DeviceInfo, DeviceKind, Unobserved};
 use crate::sandbox::resources::Ulimit;
 use crate::sandbox::{Command, Descriptor, Holder, Job};
 use crate::shim::protocol;
+use crate::util::files;
 
 pub struct Cpu;
 
@@ -41,7 +44,6 @@ impl Device for Cpu {
         memory.set_len(protocol::MEMORY_BYTES)?;
         fcntl_add_seals(&memory, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
 
-        let mut settings = File::from(memfd_create("settings", MemfdFlags::CLOEXEC)?);
         let kernels =
             build.kernels.iter().map(|kernel| (kernel.symbol.clone(), kernel.clone())).collect();
         let contents = emulator::Settings {
@@ -61,13 +63,14 @@ impl Device for Cpu {
                 _ => None,
             },
             map: request.program.map.clone(),
+            experiments: request.experiments(),
+            built_modules: built_modules(request.program)?,
         };
-        std::io::Write::write_all(&mut settings, &serde_json::to_vec(&contents)?)?;
-        settings.rewind()?;
+        let settings = file_holding(&serde_json::to_vec(&contents)?)?;
 
         let (program_end, device_end) = UnixStream::pair()?;
         job.descriptors.extend([
-            Descriptor::new(Holder::Command, protocol::PROGRAM_SOCKET_FD, program_end),
+            Descriptor::new(Holder::Command, protocol::CALLS_FD, program_end),
             Descriptor::new(Holder::Companion, emulator::DEVICE_SOCKET_FD, device_end),
             Descriptor::new(Holder::Both, protocol::MEMORY_FD, memory),
             Descriptor::new(Holder::Companion, emulator::SETTINGS_FD, settings),
@@ -80,4 +83,16 @@ impl Device for Cpu {
     fn remedy(&self) -> &'static str {
         "run `cugrade doctor`, and try another sandbox with `--sandbox`"
     }
+}
+
+/// The hash of each module of PTX in the program and its own libraries.
+fn built_modules(program: &Program) -> Result<Vec<[u8; 32]>> {
+    let libraries = program.libraries.iter().map(|name| program.library_folder().join(name));
+    let mut hashes = Vec::new();
+    for path in libraries.chain([program.path()]) {
+        let binary = files::read(&path)?;
+        let modules = fatbin::modules_in_program(&binary);
+        hashes.extend(modules.map(|module| *blake3::hash(module.text.as_bytes()).as_bytes()));
+    }
+    Ok(hashes)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -11,22 +11,25 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
+use rustix::fs::{MemfdFlags, memfd_create};
 use serde::Serialize;
 
+use super::Device;
+use super::notes::Notes;
 use super::sanitizer::{self, Tool};
-use super::{Device, trace_reader};
+use super::trace_reader::Records;
 use crate::build::Program;
 use crate::case::{Case, InjectedCall, Limits};
 use crate::cuda::model::Card;
 use crate::cuda::toolkit::Toolkit;
-use crate::emulator::{COMPILER_FD, native};
+use crate::emulator::{COMPILER_FD, RECORDS_FD, native};
 use crate::evidence::{
     Build, Content, DeviceKind, Ending, Filling, FreshMemory, Gap, KernelCoverage, Limit, Progress,
     Run, Unobserved,
 };
 use crate::sandbox::{Command, Credit, Descriptor, Holder, Job, Level, Sandbox, Streams};
 use crate::shim::Shim;
-use crate::shim::protocol::{self, TRACE_FD};
+use crate::shim::protocol::{self, Experiments, Message, Wire};
 use crate::util::cache::Cache;
 use crate::util::{files, interrupt, scratch};
 
@@ -108,6 +111,20 @@ impl<'a> Request<'a> {
             is_twin: false,
         }
     }
+
+    pub(super) fn experiments(&self) -> Experiments {
+        let shrunk = if let Mode::SmallerGrid(symbols) = self.mode { symbols } else { "" };
+        Experiments {
+            skips_kernels: self.mode == Mode::WithoutKernels,
+            shrunk_kernels: shrunk.split_whitespace().map(str::to_owned).collect(),
+            failing_kind: self.case.fail.map(|injection| match injection.call {
+                InjectedCall::Allocation => protocol::AllocateMemory::KIND,
+                InjectedCall::Launch => protocol::LaunchKernel::KIND,
+                InjectedCall::Copy => protocol::CopyMemory::KIND,
+            }),
+            failing_nth: self.case.fail.and_then(|fail| fail.nth).map_or(1, u32::from).into(),
+        }
+    }
 }
 
 /// A signal that the program did not send has ended it.
@@ -137,14 +154,26 @@ impl Launcher<'_> {
         let folder = request.interactive_in.unwrap_or(fresh.path());
         copy_data_files(request.case, folder)?;
         let mut job = self.job(request, folder)?;
-        let (trace, trace_writer) = io::pipe()?;
-        job.descriptors.push(Descriptor::new(Holder::Both, TRACE_FD, trace_writer));
+        let ((notes, notes_writer), (calls, calls_writer)) = (io::pipe()?, io::pipe()?);
+        job.descriptors.push(Descriptor::new(Holder::Command, protocol::NOTES_FD, notes_writer));
         let credit = Mutex::new(Credit::attach(&mut job)?);
         let give_back = |time| credit.lock().expect("adding credit does not panic").add(time);
         let (compiler, device_end) = UnixStream::pair()?;
         let is_emulated = self.device.info().kind == DeviceKind::Cpu;
-        let device_end = Descriptor::new(Holder::Companion, COMPILER_FD, device_end);
-        job.descriptors.extend(is_emulated.then_some(device_end));
+        job.descriptors.extend(if is_emulated {
+            [
+                Descriptor::new(Holder::Companion, RECORDS_FD, calls_writer),
+                Descriptor::new(Holder::Companion, COMPILER_FD, device_end),
+            ]
+        } else {
+            // Nothing asks for machine code on a GPU, and the thread that makes it must end.
+            drop(device_end);
+            let experiments = file_holding(&request.experiments().encoded())?;
+            [
+                Descriptor::new(Holder::Command, protocol::CALLS_FD, calls_writer),
+                Descriptor::new(Holder::Command, protocol::EXPERIMENTS_FD, experiments),
+            ]
+        });
         let turn = self.device.equip(&mut job, request)?;
 
         // Only under this policy does the program stand still while its kernel is compiled.
@@ -158,16 +187,25 @@ impl Launcher<'_> {
             code
         };
 
-        let (outcome, records) = thread::scope(|scope| {
+        let (outcome, records, notes) = thread::scope(|scope| {
             scope.spawn(|| native::compiler::answer_over(compiler, compile));
-            let records = scope.spawn(|| trace_reader::read(trace, give_back, self.progress));
-            (self.sandbox.run(job), records.join().expect("the reader does not panic"))
+            let notes = scope.spawn(|| Notes::read(notes, give_back));
+            let records = scope.spawn(|| match is_emulated {
+                true => Records::from_cpu_device(calls, give_back, self.progress),
+                false => Records::from_shim(calls, give_back),
+            });
+            let outcome = self.sandbox.run(job);
+            (
+                outcome,
+                records.join().expect("readers do not panic"),
+                notes.join().expect("as above"),
+            )
         });
         drop(turn);
         interrupt::halt_if_dying();
         let outcome = outcome?;
         files::require_room(fresh.path().parent().unwrap_or(folder), 1 << 16)?;
-        if !records.started && outcome.stderr.contains("error while loading shared libraries") {
+        if !notes.started && outcome.stderr.contains("error while loading shared libraries") {
             bail!("the program could not be loaded: {}", outcome.stderr.trim());
         }
         let credit = credit.into_inner().expect("adding credit does not panic");
@@ -185,12 +223,12 @@ impl Launcher<'_> {
             if records.out_of_time { Ending::Stopped(Limit::Time) } else { outcome.ending };
         if let Ending::Signalled(signal) = ending
             && OUTSIDE_SIGNALS.contains(&signal)
-            && !records.sent_signals.contains(&signal)
+            && !notes.sent_signals.contains(&signal)
         {
             bail!(Killed(signal));
         }
         let emptied_queue = records.emptied_queue;
-        let mut trace = records.into_trace(request.program)?;
+        let mut trace = records.into_trace(notes, request.program)?;
         if is_emulated {
             trace.coverage.kernels = KernelCoverage::CpuDevice;
             if matches!(request.mode, Mode::Inspected | Mode::Previewed) && !emptied_queue {
@@ -243,19 +281,13 @@ impl Launcher<'_> {
                 .env("LD_PRELOAD", self.shim.library().display())
                 .env(protocol::ENV_PRELOADED, 1);
         }
-        if let Some(injection) = request.case.fail {
-            let op = match injection.call {
-                InjectedCall::Allocation => "allocate",
-                InjectedCall::Launch => "launch",
-                InjectedCall::Copy => "copy",
-            };
-            command = command
-                .env(protocol::ENV_FAIL, op)
-                .env(protocol::ENV_FAIL_NTH, injection.nth.map_or(1, u32::from));
-        }
         let mut limits = request.limits.for_running();
         let command = match request.mode {
-            Mode::Plain | Mode::Inspected | Mode::Profiled | Mode::Previewed => command,
+            Mode::Plain
+            | Mode::SmallerGrid(_)
+            | Mode::Inspected
+            | Mode::Profiled
+            | Mode::Previewed => command,
             Mode::Filled(Filling { filler, memories }) => {
                 let site = |memory: &FreshMemory| match memory {
                     FreshMemory::Allocations(site) => Some(format!(" {site} ")),
@@ -268,11 +300,7 @@ impl Launcher<'_> {
                     .env(protocol::ENV_FILLED_SITES, sites)
             }
             Mode::Fenced => command.env(protocol::ENV_FENCED, 1),
-            Mode::Steady => command.env(protocol::ENV_STEADY, 1),
-            Mode::WithoutKernels => {
-                command.env(protocol::ENV_STEADY, 1).env(protocol::ENV_SKIP_KERNELS, 1)
-            }
-            Mode::SmallerGrid(kernels) => command.env(protocol::ENV_SHRINK, kernels),
+            Mode::Steady | Mode::WithoutKernels => command.env(protocol::ENV_STEADY, 1),
             // Otherwise a kernel is loaded during its first launch, and that would be timed.
             Mode::Timed => command.env(protocol::ENV_TIMED, 1).env("CUDA_MODULE_LOADING", "EAGER"),
             Mode::Sanitized(..)
@@ -314,6 +342,14 @@ impl Launcher<'_> {
         };
         Ok(job)
     }
+}
+
+/// A file in memory, ready to be read from its start.
+pub(super) fn file_holding(bytes: &[u8]) -> io::Result<fs::File> {
+    let mut file = fs::File::from(memfd_create("settings", MemfdFlags::CLOEXEC)?);
+    file.write_all(bytes)?;
+    file.rewind()?;
+    Ok(file)
 }
 
 fn new_files(folder: &Path, case: &Case) -> impl Iterator<Item = PathBuf> {

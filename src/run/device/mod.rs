@@ -6,6 +6,7 @@ mod driver;
 mod gpu;
 mod kernel_compiler;
 mod launch;
+mod notes;
 mod sanitizer;
 mod trace_reader;
 mod turns;

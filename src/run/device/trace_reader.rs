@@ -1,180 +1,179 @@
-//! Reads the records that the shim writes while a program runs.
+//! Reads a run's calls as they are made: from the CPU device, with all else that it finds, or on a
+//! GPU from the shim.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use bytesize::MIB;
+use serde::de::DeserializeOwned;
 
 use super::call_list::CallList;
+use super::notes::Notes;
 use crate::build::Program;
-use crate::evidence::{
-    CallCoverage, Crash, Fault, HostObject, HostOverrun, Progress, Record, Status, Trace,
-    Unobserved,
-};
+use crate::evidence::{Call, CallCoverage, Op, Progress, Record, Status, Trace, Unobserved};
+use crate::shim::protocol::{Envelope, LinkError, ReportCall, decode_all};
 
 /// Tracing a call may take this long on a slow machine, and that time is not the program's.
 const CREDIT_FOR_A_CALL: Duration = Duration::from_micros(100);
 /// Faults, crashes and call stacks have a separate limit, so they are kept after too many calls.
-const MOST_OTHER_BYTES: u64 = 16 * MIB;
-/// The shim describes fewer than this.
-const MOST_HOST_COPIES: usize = 4096;
-const LONGEST_RECORD: u64 = MIB;
+const MAX_OTHER_BYTES: u64 = 16 * MIB;
+const MAX_LINE_BYTES: u64 = MIB;
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// How much one channel has sent besides its calls.
+#[derive(Default)]
+pub(super) struct Room(u64);
+
+impl Room {
+    /// Whether this many more bytes fit.
+    pub fn take(&mut self, bytes: u64) -> bool {
+        self.0 += bytes;
+        self.0 <= MAX_OTHER_BYTES
+    }
+}
+
+/// Gives each line of JSON and its length to `take`, which says what was lost. Returns the worst loss.
+pub(super) fn read_lines<T: DeserializeOwned>(
+    pipe: impl Read,
+    mut take: impl FnMut(T, u64) -> CallCoverage,
+) -> CallCoverage {
+    let mut pipe = BufReader::with_capacity(BUFFER_BYTES, pipe);
+    let (mut line, mut loss) = (Vec::new(), CallCoverage::Complete);
+    while let Ok(bytes @ 1..) = pipe.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
+        loss = loss.max(match serde_json::from_slice(&line) {
+            Ok(value) => take(value, bytes as u64),
+            Err(_) if line.ends_with(b"\n") => CallCoverage::Damaged,
+            // A last line may be cut short by the program's end.
+            Err(_) => CallCoverage::Truncated,
+        });
+        line.clear();
+    }
+    loss
+}
 
 #[derive(Default)]
 pub(super) struct Records {
-    pub started: bool,
     pub out_of_time: bool,
     pub emptied_queue: bool,
-    pub sent_signals: BTreeSet<i32>,
     trace: Trace,
-    stacks: Vec<Vec<u64>>,
-    /// The host's side of each copy: its site, whether it is written, its size, and where it is.
-    host_copies: Vec<(usize, bool, u64, HostObject)>,
+    calls: CallList,
+    /// The site and the operation of the last poll that was told "not ready".
+    last_poll: Option<(usize, Op)>,
+    room: Room,
     failure: Option<anyhow::Error>,
 }
 
-/// `credit` is told of time that the shim took, and `progress` of what the CPU device is running.
-pub(super) fn read(
-    pipe: impl Read,
-    mut credit: impl FnMut(Duration),
-    progress: impl Fn(&Progress),
-) -> Records {
-    let (mut records, mut pipe) = (Records::default(), BufReader::with_capacity(1 << 16, pipe));
-    let (mut line, mut calls, mut other_bytes) = (Vec::new(), CallList::default(), 0);
-    while pipe
-        .by_ref()
-        .take(LONGEST_RECORD)
-        .read_until(b'\n', &mut line)
-        .is_ok_and(|bytes| bytes > 0)
-    {
-        let mut fits = || {
-            other_bytes += line.len() as u64;
-            other_bytes <= MOST_OTHER_BYTES
-        };
-        match serde_json::from_slice(&line) {
-            Ok(Record::Progress(running)) => progress(&running),
-            Ok(Record::Credit(microseconds)) => credit(Duration::from_micros(microseconds.into())),
-            Ok(Record::Call(call)) => {
-                if call.status != Status::NOT_READY {
-                    credit(CREDIT_FOR_A_CALL);
-                }
-                calls.count(&call);
-                match !calls.is_full() || (call.status.blames_setup() && fits()) {
-                    true => calls.push(call, line.len() as u64),
-                    false => records.trace.coverage.lose_calls(CallCoverage::Truncated),
-                }
-            }
-            Ok(
-                record @ (Record::Failed(_)
-                | Record::Unsupported(_)
-                | Record::OverBudget(_)
-                | Record::TwinStopped(_)
-                | Record::LaunchCutShort
-                | Record::OutOfTime),
-            ) => records.add(record),
-            Ok(record) if fits() => records.add(record),
-            Ok(_) => records.trace.coverage.lose_calls(CallCoverage::Truncated),
-            Err(_) if line.ends_with(b"\n") => {
-                records.trace.coverage.lose_calls(CallCoverage::Damaged)
-            }
-            // A last line may be cut short by the program's end.
-            Err(_) => records.trace.coverage.lose_calls(CallCoverage::Truncated),
-        }
-        line.clear();
-    }
-    calls.put_into(&mut records.trace);
-    records
-}
-
 impl Records {
-    fn add(&mut self, record: Record) {
-        match record {
-            Record::Started => self.started = true,
-            Record::Site(stack) => self.stacks.push(stack),
-            Record::Call(_) | Record::Credit(_) | Record::Progress(_) => {
-                unreachable!("`read` handles these")
+    /// `credit` is told of time that tracing took, and `progress` of what the device is running.
+    pub fn from_cpu_device(
+        pipe: impl Read,
+        credit: impl Fn(Duration),
+        progress: impl Fn(&Progress),
+    ) -> Records {
+        let mut records = Records::default();
+        let loss = read_lines(pipe, |record, bytes| records.add(record, bytes, &credit, &progress));
+        records.trace.coverage.lose_calls(loss);
+        records
+    }
+
+    /// On a GPU, the shim reports every call, and can send nothing else here.
+    pub fn from_shim(pipe: impl Read, credit: impl Fn(Duration)) -> Records {
+        let (mut records, mut pipe) =
+            (Records::default(), BufReader::with_capacity(BUFFER_BYTES, pipe));
+        let mut read_calls = || -> Result<(), LinkError> {
+            while let Some(Envelope { header, body }) = Envelope::read(&mut pipe)? {
+                let call = decode_all::<ReportCall>(&body)?.into_call(header.site)?;
+                // A call takes as much of the trace's room as on the CPU device.
+                let record = Record::Call(call);
+                let bytes = record.line().len() as u64;
+                let loss = records.add(record, bytes, &credit, |_| {});
+                records.trace.coverage.lose_calls(loss);
             }
-            Record::Sampled(kernel) => self.trace.coverage.sampled.push(kernel),
+            Ok(())
+        };
+        if read_calls().is_err() {
+            // A last message may be cut short by the program's end.
+            records.trace.coverage.lose_calls(match io::copy(&mut pipe, &mut io::sink()) {
+                Ok(0) => CallCoverage::Truncated,
+                _ => CallCoverage::Damaged,
+            });
+        }
+        records
+    }
+
+    fn add(
+        &mut self,
+        record: Record,
+        bytes: u64,
+        credit: impl Fn(Duration),
+        progress: impl Fn(&Progress),
+    ) -> CallCoverage {
+        match record {
+            Record::Call(call) => return self.add_call(call, bytes, credit),
+            Record::FalseReport => return CallCoverage::Damaged,
+            Record::Progress(running) => progress(&running),
             Record::TwinStopped(launches) => self.trace.twin_stopped_after = Some(launches),
             Record::LaunchCutShort => self.trace.twin_cut_launch_short = true,
-            Record::Crash { address, stack_overflow, overran_heap, stack } => {
-                let site = self.stacks.len();
-                self.trace.crash = Some(Crash { site, address, stack_overflow, overran_heap });
-                self.stacks.push(stack);
-            }
-            Record::HostCopy { site, is_write, bytes, object } => {
-                self.host_copies.push((site, is_write, bytes, object))
-            }
+            Record::OutOfTime => (self.out_of_time, self.trace.stopped_in_call) = (true, true),
+            Record::Failed(reason) => self.failure = Some(anyhow!(reason)),
+            Record::Unsupported(why) => self.failure = Some(Unobserved::Unsupported(why).into()),
+            Record::OverBudget(why) => self.failure = Some(Unobserved::OverBudget(why).into()),
+            _ if !self.room.take(bytes) => return CallCoverage::Truncated,
+            Record::Sampled(kernel) => self.trace.coverage.sampled.push(kernel),
             Record::BufferNote(note) => self.trace.buffer_notes.push(note),
-            Record::StoppedInCall => self.trace.stopped_in_call = true,
-            Record::SentSignal(signal) => _ = self.sent_signals.insert(signal),
             Record::Fault(fault) => self.trace.faults.push(fault),
             Record::UnwrittenUse(used) => self.trace.unwritten_uses.push(*used),
             Record::CopyToHost { site, digest } => self.trace.copies_to_host.push((site, digest)),
-            // The device writes one, so another is the program's own.
-            Record::Profile(_) if self.trace.profile.is_some() => {
-                self.trace.coverage.lose_calls(CallCoverage::Damaged)
-            }
+            // An honest program tells the device only once that it exits.
+            Record::Profile(_) if self.trace.profile.is_some() => return CallCoverage::Damaged,
             Record::Profile(profile) => self.trace.profile = Some(profile),
             Record::Traffic(traffic) => self.trace.traffic.push(traffic),
             Record::Activity(kernel, activity) => _ = self.trace.activity.insert(kernel, activity),
             Record::QueueEmptied => self.emptied_queue = true,
-            Record::OutOfTime => {
-                self.out_of_time = true;
-                self.trace.stopped_in_call = true;
-            }
-            Record::Failed(reason) => self.failure = Some(anyhow!(reason)),
-            Record::Unsupported(reason) => {
-                self.failure = Some(Unobserved::Unsupported(reason).into())
-            }
-            Record::OverBudget(reason) => {
-                self.failure = Some(Unobserved::OverBudget(reason).into())
-            }
         }
+        CallCoverage::Complete
+    }
+
+    fn add_call(&mut self, call: Call, bytes: u64, credit: impl Fn(Duration)) -> CallCoverage {
+        if call.status == Status::NOT_READY {
+            // A polling loop would fill the trace with the same call.
+            let poll = Some((call.site, call.op.clone()));
+            if std::mem::replace(&mut self.last_poll, poll) == self.last_poll {
+                return CallCoverage::Complete;
+            }
+        } else {
+            credit(CREDIT_FOR_A_CALL);
+        }
+        self.calls.count(&call);
+        if self.calls.is_full() && !(call.status.blames_setup() && self.room.take(bytes)) {
+            return CallCoverage::Truncated;
+        }
+        self.calls.push(call, bytes);
+        CallCoverage::Complete
     }
 
     /// Fails if the records show that the machine, not the program, went wrong.
-    pub fn into_trace(self, program: &Program) -> Result<Trace> {
-        if let Some(failure) = self.failure {
-            return Err(failure);
-        }
-        if let Some(call) = self.trace.calls.iter().find(|call| call.status.blames_setup()) {
+    pub fn into_trace(self, notes: Notes, program: &Program) -> Result<Trace> {
+        self.failure.map_or(Ok(()), Err)?;
+        let mut trace = self.trace;
+        self.calls.put_into(&mut trace);
+        notes.add_to(&mut trace, program)?;
+        if let Some(call) = trace.calls.iter().find(|call| call.status.blames_setup()) {
             let (name, description) = call.error.clone().unwrap_or_default();
             bail!(
                 "{} failed with {name} ({description}), which points at this machine; run `cugrade doctor`",
                 call.api
             );
         }
-        program.with_debug_info(|program| {
-            let mut overruns = BTreeMap::new();
-            // A copy that CUDA refused touched nothing.
-            let was_refused =
-                |site| self.trace.calls.iter().any(|call| call.site == site && !call.succeeded());
-            for (site, is_write, bytes, object) in
-                self.host_copies.into_iter().take(MOST_HOST_COPIES)
-            {
-                let room = program.room(object).filter(|&room| room < bytes && !was_refused(site));
-                if let Some(room) = room {
-                    overruns.entry(site).or_insert(HostOverrun { site, is_write, bytes, room });
-                }
-            }
-            let sites = self.stacks.iter().map(|stack| program.site(stack)).collect();
-            let mut trace = Trace { sites, ..self.trace };
-            trace.faults.extend(overruns.into_values().map(Fault::HostOverrun));
-            trace
-        })
+        Ok(trace)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn read(bytes: &[u8]) -> Records {
-        super::read(bytes, |_| {}, |_| {})
-    }
+    use crate::shim::protocol::{MESSAGE_MARK, Message, MessageHeader, WaitForStream, Wire};
 
     #[test]
     fn what_follows_too_many_calls_is_kept() {
@@ -182,20 +181,51 @@ mod tests {
             "{{\"call\":{{\"api\":\"{}\",\"site\":0,\"op\":{{\"other\":{{}}}}}}}}\n",
             "x".repeat(1 << 19)
         );
-        let rest = r#"{"site":[1]}
-{"fault":{"early_use":{"launch":0,"copy":null,"user":"host_read","site":0}}}
-{"crash":{"address":0,"stack_overflow":false,"stack":[2]}}
-"#;
-        let Records { trace, stacks, .. } = read((call.repeat(100) + rest).as_bytes());
-        assert!(trace.coverage.calls == CallCoverage::Truncated && trace.calls.len() < 100);
-        assert_eq!((stacks.len(), trace.faults.len(), trace.crash.unwrap().site), (2, 1, 1));
+        let fault =
+            r#"{"fault":{"early_use":{"launch":0,"copy":null,"user":"host_read","site":0}}}"#;
+        let Records { trace, calls, .. } =
+            Records::from_cpu_device((call.repeat(100) + fault).as_bytes(), |_| {}, |_| {});
+        assert!(trace.coverage.calls == CallCoverage::Truncated && calls.is_full());
+        assert_eq!(trace.faults.len(), 1);
+    }
+
+    fn poll(status: Status) -> Vec<u8> {
+        let report = ReportCall {
+            api: "cudaStreamQuery".to_owned(),
+            kind: WaitForStream::KIND,
+            body: WaitForStream { stream: 5, is_poll: true }.encoded(),
+            kernel: String::new(),
+            status: status.0,
+            value: 0,
+            is_over_limit: false,
+            is_injected: false,
+            nanoseconds: Some(1_500_000),
+        };
+        let body = report.encoded();
+        let (mark, kind, body_bytes) = (MESSAGE_MARK, ReportCall::KIND, body.len() as u32);
+        [MessageHeader { mark, kind, site: 0, body_bytes }.encoded(), body].concat()
+    }
+
+    fn from_shim(bytes: &[u8]) -> Trace {
+        let Records { mut trace, calls, .. } = Records::from_shim(bytes, |_| {});
+        calls.put_into(&mut trace);
+        trace
+    }
+
+    #[test]
+    fn a_gpus_calls_are_read_from_their_messages() {
+        let bytes = [poll(Status::NOT_READY).repeat(3), poll(Status::SUCCESS)].concat();
+        let Trace { calls, coverage, .. } = from_shim(&bytes);
+        assert!(coverage.has_every_call() && calls.len() == 2);
+        assert_eq!(calls[1].op, Op::WaitStream { stream: 5, poll: true });
+        assert_eq!(calls[1].milliseconds, Some(1.5));
+        assert_eq!(from_shim(&bytes[..bytes.len() - 1]).coverage.calls, CallCoverage::Truncated);
+        assert!(from_shim(&[b"stray", &bytes[..]].concat()).coverage.is_damaged());
     }
 
     #[test]
     fn no_input_panics_or_hangs() {
-        let seed = b"\"started\"\n\
-            {\"site\":[1,2]}\n\
-            {\"call\":{\"api\":\"cudaFree\",\"site\":0,\"op\":{\"free\":{\"address\":8,\"pinned\":false}}}}\n";
-        crate::util::fuzz::survives(&[seed], |bytes| !read(bytes).trace.calls.is_empty());
+        let seed = poll(Status::SUCCESS);
+        crate::util::fuzz::survives(&[&seed], |bytes| !from_shim(bytes).calls.is_empty());
     }
 }

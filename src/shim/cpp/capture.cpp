@@ -103,46 +103,52 @@ cudaError_t end_capture(cudaStream_t stream, cudaGraph_t *result) {
 
 // The error for a call that is not itself captured, if this capture cannot go on beside it.
 cudaError_t conflict(const Call &call, const Member &member) {
+    using namespace protocol;
     const Capture &capture = *member.capture;
     bool uses_stream = shim::stream_number(call.in_stream) == member.handle && !member.is_event;
-    bool is_queued = call.is_one_of(" launch launch_graph library_call copy fill record_event ");
+    bool is_queued = call.is_one_of<LaunchKernel, LaunchGraph, CallLibrary, CopyMemory, FillMemory,
+                                    RecordEvent>();
     if (is_queued && shim::stream_number(call.in_stream) == 0 && capture.is_blocking) {
         return cudaErrorStreamCaptureImplicit;
     }
     bool is_watched = capture.mode == cudaStreamCaptureModeGlobal ||
                       (capture.mode == cudaStreamCaptureModeThreadLocal &&
                        pthread_equal(capture.thread, pthread_self()));
-    bool is_forbidden = call.is_one_of(" wait_device ") ||
-                        (call.is_one_of(" wait_stream ") && uses_stream) ||
-                        (call.is_one_of(" wait_stream wait_event allocate free ") && is_watched);
+    bool is_forbidden =
+        call.is_one_of<WaitForDevice>() || (call.is_one_of<WaitForStream>() && uses_stream) ||
+        (call.is_one_of<WaitForStream, WaitForEvent, AllocateMemory, FreeMemory>() && is_watched);
     return is_forbidden ? cudaErrorStreamCaptureUnsupported : cudaSuccess;
 }
 
-cudaError_t capture_call(const Call &call, Member &stream, shim::Work on_cpu) {
+cudaError_t capture_call(Call &call, Member &stream, shim::Work on_cpu) {
+    using namespace protocol;
     if (stream.capture->is_spoilt) return cudaErrorStreamCaptureInvalidated;
-    cudaGraphNodeType type = call.is_one_of(" copy ")           ? cudaGraphNodeTypeMemcpy
-                             : call.is_one_of(" fill ")         ? cudaGraphNodeTypeMemset
-                             : call.is_one_of(" callback ")     ? cudaGraphNodeTypeHost
-                             : call.is_one_of(" launch_graph ") ? cudaGraphNodeTypeGraph
-                                                                : cudaGraphNodeTypeKernel;
+    cudaGraphNodeType type = call.is_one_of<CopyMemory>()      ? cudaGraphNodeTypeMemcpy
+                             : call.is_one_of<FillMemory>()    ? cudaGraphNodeTypeMemset
+                             : call.is_one_of<QueueCallback>() ? cudaGraphNodeTypeHost
+                             : call.is_one_of<LaunchGraph>()   ? cudaGraphNodeTypeGraph
+                                                               : cudaGraphNodeTypeKernel;
     shim::node_being_made = &stream.capture->graph->add(type, stream.follows);
     stream.follows.assign(1, shim::node_being_made);
-    cudaError_t status = on_cpu();
+    cudaError_t status = call.answer(on_cpu());
+    if (status != cudaSuccess) shim::node_being_made->send = nullptr;
     shim::node_being_made = nullptr;
     return status;
 }
 
 } // namespace
 
-cudaError_t shim::run_or_capture(const Call &call, Work on_cpu) {
+cudaError_t shim::run_or_capture(Call &call, Work on_cpu) {
+    using namespace protocol;
     if (captures_in_progress > 0 && !node_being_made) {
         std::lock_guard<std::recursive_mutex> hold(members().lock);
         Member *stream = capturing(call.in_stream);
-        if (stream &&
-            (call.is_one_of(" allocate free ") || !strcmp(call.api, "cudaStreamAddCallback"))) {
+        if (stream && (call.is_one_of<AllocateMemory, FreeMemory>() ||
+                       !strcmp(call.api, "cudaStreamAddCallback"))) {
             return refuse_unsupported('`' + std::string(call.api) + "` in a graph");
         }
-        if (stream && call.is_one_of(" launch launch_graph library_call copy fill callback ")) {
+        if (stream && call.is_one_of<LaunchKernel, LaunchGraph, CallLibrary, CopyMemory, FillMemory,
+                                     QueueCallback>()) {
             return capture_call(call, *stream, on_cpu);
         }
         for (const Member *member : members().all) {
@@ -178,15 +184,15 @@ bool shim::join_capture(cudaStream_t stream, cudaEvent_t event) {
 }
 
 EXPORT cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
-    return Call(__func__, "begin_capture").run(FORWARD(cudaStreamBeginCapture, stream, mode), [&] {
-        return begin_capture(stream, mode);
-    });
+    return Call(__func__, protocol::BeginCapture{})
+        .run(FORWARD(cudaStreamBeginCapture, stream, mode),
+             [&] { return begin_capture(stream, mode); });
 }
 
 EXPORT cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
-    return Call(__func__, "end_capture").run(FORWARD(cudaStreamEndCapture, stream, graph), [&] {
-        return end_capture(stream, graph);
-    });
+    return Call(__func__, protocol::EndCapture{})
+        .run(FORWARD(cudaStreamEndCapture, stream, graph),
+             [&] { return end_capture(stream, graph); });
 }
 
 EXPORT cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus *result) {

@@ -37,7 +37,7 @@ long steady_nanoseconds() {
 void note_clock() {
     if (!clock_is_news) return;
     clock_is_news = false;
-    Call("clock", "read_clock").answer(cudaSuccess);
+    Call("clock", protocol::ReadClock{}).answer(cudaSuccess);
     clock_is_news = false;
 }
 

@@ -30,28 +30,12 @@ CopyMemory copy_message(protocol::CopyAddress to, protocol::CopyAddress from, si
     return {to, from, bytes, rows, known, shim::stream_number(stream.value_or(nullptr)), !stream};
 }
 
-Call describe(const char *api, const CopyMemory &copy, AsyncStream stream) {
-    const char *kinds[] = {"host_to_host",     "host_to_device", "device_to_host",
-                           "device_to_device", "inferred",       "invalid"};
-    Call call(api, "copy");
-    if (copy.to.symbol_offset) call.number("to_symbol", *copy.to.symbol_offset);
-    if (copy.from.symbol_offset) call.number("from_symbol", *copy.from.symbol_offset);
-    return call.number("to", copy.to.address)
-        .number("from", copy.from.address)
-        .number("bytes", copy.row_bytes)
-        .number("rows", copy.rows)
-        .number("to_pitch", copy.to.pitch)
-        .number("from_pitch", copy.from.pitch)
-        .text("kind", kinds[unsigned(copy.kind)])
-        .stream(stream.value_or(nullptr))
-        .flag("blocking", !stream);
-}
-
 cudaError_t copy(const char *api, protocol::CopyAddress to, protocol::CopyAddress from,
                  size_t bytes, size_t rows, cudaMemcpyKind kind, AsyncStream stream,
                  shim::Work on_gpu) {
     CopyMemory message = copy_message(to, from, bytes, rows, kind, stream);
-    Call call = describe(api, message, stream);
+    Call call(api, message);
+    call.stream(stream.value_or(nullptr));
     // Beside a GPU, the CPU device's run of the same program makes this check.
     for (const protocol::CopyAddress *side : {&to, &from}) {
         if (!shim::settings().on_cpu || side->symbol_offset || rows == 0) continue;
@@ -61,36 +45,25 @@ cudaError_t copy(const char *api, protocol::CopyAddress to, protocol::CopyAddres
     return call.run(on_gpu, [&] { return shim::submit(message); });
 }
 
-Call describe(const char *api, const FillMemory &fill, AsyncStream stream) {
-    return Call(api, "fill")
-        .number("to", fill.to)
-        .number("byte", fill.pattern & 0xff)
-        .number("bytes", fill.row_bytes)
-        .number("rows", fill.rows)
-        .number("pitch", fill.pitch)
-        .stream(stream.value_or(nullptr))
-        .flag("blocking", !stream);
-}
-
 uint32_t repeated(int byte) { return (byte & 0xff) * 0x01010101u; }
 
 cudaError_t fill(const char *api, void *to, size_t pitch, int value, size_t bytes, size_t rows,
                  AsyncStream stream, shim::Work on_gpu) {
     FillMemory message{word(to), pitch, repeated(value),
-                       bytes,    rows,  shim::stream_number(stream.value_or(nullptr))};
-    return describe(api, message, stream).run(on_gpu, [&] { return shim::submit(message); });
+                       bytes,    rows,  shim::stream_number(stream.value_or(nullptr)),
+                       !stream};
+    return Call(api, message).stream(stream.value_or(nullptr)).run(on_gpu, [&] {
+        return shim::submit(message);
+    });
 }
 
 // The CPU device does a 3D copy or fill as a 2D one for each slice, and the trace shows it so.
-// Each call of `next_slice` describes one slice.
-template <typename Message, typename Describe>
-cudaError_t run_slices(const Message &message, Describe next_slice) {
-    shim::message_site = shim::current_site();
-    protocol::SliceProgress progress{};
-    cudaError_t status = shim::ask(message, progress);
-    for (uint64_t slice = 0; slice < progress.succeeded; slice++) next_slice().answer(cudaSuccess);
-    if (status == cudaSuccess) status = static_cast<cudaError_t>(progress.status);
-    return status == cudaSuccess ? status : next_slice().answer(status);
+template <typename Message> cudaError_t run_slices(const char *api, const Message &message) {
+    return Call(api, message).run_on_cpu([&] {
+        protocol::SliceProgress progress{};
+        cudaError_t status = shim::ask(message, progress);
+        return status ? status : static_cast<cudaError_t>(progress.status);
+    });
 }
 
 protocol::CopyAddress first_slice(cudaPitchedPtr base, cudaPos at) {
@@ -115,12 +88,7 @@ cudaError_t copy_3d(const char *api, const cudaMemcpy3DParms *given, AsyncStream
                                     copy->extent.width, copy->extent.height, copy->kind, stream);
     protocol::CopySlices message{slice, copy->extent.depth, to.pitch * to.ysize,
                                  from.pitch * from.ysize};
-    return run_slices(message, [&] {
-        Call call = describe(stream ? "cudaMemcpy2DAsync" : "cudaMemcpy2D", slice, stream);
-        slice.to.address += message.to_step;
-        slice.from.address += message.from_step;
-        return call;
-    });
+    return run_slices(stream ? "cudaMemcpy2DAsync" : "cudaMemcpy2D", message);
 }
 
 } // namespace
@@ -209,11 +177,8 @@ EXPORT cudaError_t cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent)
         return Call(__func__).run_on_gpu(FORWARD(cudaMemset3D, to, value, extent));
     }
     FillMemory slice{word(to.ptr), to.pitch,      repeated(value),
-                     extent.width, extent.height, shim::stream_number(nullptr)};
+                     extent.width, extent.height, shim::stream_number(nullptr),
+                     true};
     protocol::FillSlices message{slice, extent.depth, to.pitch * to.ysize};
-    return run_slices(message, [&] {
-        Call call = describe("cudaMemset2D", slice, {});
-        slice.to += message.step;
-        return call;
-    });
+    return run_slices("cudaMemset2D", message);
 }

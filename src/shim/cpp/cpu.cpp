@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <utility>
 
 namespace shim {
 
@@ -53,7 +54,7 @@ struct Connection {
     void flush() {
         for (size_t sent = 0; sent < unsent.size();) {
             const char *rest = unsent.data() + sent;
-            sent += moved(write(protocol::PROGRAM_SOCKET_FD, rest, unsent.size() - sent));
+            sent += moved(write(protocol::CALLS_FD, rest, unsent.size() - sent));
         }
         unsent.clear();
     }
@@ -62,7 +63,7 @@ struct Connection {
         while (size > 0) {
             if (unread == unread_end) {
                 unread = input;
-                unread_end = input + moved(read(protocol::PROGRAM_SOCKET_FD, input, sizeof input));
+                unread_end = input + moved(read(protocol::CALLS_FD, input, sizeof input));
             }
             size_t taken = std::min<size_t>(size, unread_end - unread);
             memcpy(data, unread, taken);
@@ -187,25 +188,36 @@ protocol::Reader from_device = {[](void *data, size_t size) {
     immortal<Connection>().receive(static_cast<char *>(data), size);
 }};
 
+std::string framed(const Parcel &parcel, uint32_t site) {
+    protocol::Writer header, body;
+    parcel.write(parcel.message, body);
+    uint32_t size = body.bytes.size();
+    header(protocol::MessageHeader{protocol::MESSAGE_MARK, parcel.kind, site, size});
+    return header.bytes += body.bytes;
+}
+
 void post(const Parcel &parcel) {
     Connection &device = immortal<Connection>();
     std::lock_guard<std::recursive_mutex> hold(device.lock);
-    protocol::Writer header, body;
-    parcel.write(parcel.message, body);
-    uint32_t site = message_site, size = body.bytes.size();
-    header(protocol::MessageHeader{protocol::MESSAGE_MARK, parcel.kind, site, size});
-    device.unsent.append(header.bytes).append(body.bytes);
+    device.unsent += framed(parcel, message_site);
 }
 
 cudaError_t exchange(const Parcel &parcel) {
     Connection &device = immortal<Connection>();
     std::lock_guard<std::recursive_mutex> hold(device.lock);
     int saved_errno = errno;
+    // A signal handler that reads a clock must not start a second exchange inside this one.
+    bool was_news = std::exchange(clock_is_news, false);
     DeviceWait wait;
+    if (current_call && current_call->kind == parcel.kind && !current_call->is_recorded) {
+        current_call->is_recorded = true;
+        tell(protocol::NameCall{current_call->api});
+    }
     post(parcel);
     device.flush();
     cudaError_t status = carry_out_tasks();
     if (status == cudaSuccess) parcel.read(parcel.reply);
+    clock_is_news = was_news;
     errno = saved_errno;
     return status;
 }

@@ -1,7 +1,6 @@
 // How a wrapper talks to the CPU device. The messages are defined in src/shim/protocol.
 #pragma once
 
-#include "protocol.h"
 #include "shim.h"
 
 // A wrapper's work on the CPU device, when that is one message. The arguments are those of `ask`.
@@ -27,9 +26,12 @@ struct Parcel {
     uint32_t kind;
     const void *message;
     void (*write)(const void *message, protocol::Writer &writer);
-    void *reply;
-    void (*read)(void *reply);
+    void *reply = nullptr;
+    void (*read)(void *reply) = nullptr;
 };
+
+// The message's bytes, after its header.
+std::string framed(const Parcel &parcel, uint32_t site);
 
 // Queues a message. It is sent with the next one that has a reply.
 void post(const Parcel &parcel);
@@ -47,7 +49,7 @@ template <typename Reply> void decode(void *reply) { from_device(*static_cast<Re
 // Sends a message that has no reply, and does not wait.
 template <typename Message> INLINE void tell(const Message &message) {
     static_assert(std::is_void_v<typename Message::Reply>, "use ask for this message");
-    post({Message::KIND, &message, encode<Message>, nullptr, nullptr});
+    post({Message::KIND, &message, encode<Message>});
 }
 
 template <typename Message>

@@ -87,11 +87,8 @@ struct Call : shim::LibraryWork {
         protocol::LibraryOperand &added = operand(argument, start, kind, {arrays, across, down});
         added.is_list = batch.is_list;
         added.matrix = {uint32_t(rows), uint32_t(columns), uint32_t(leading)};
-        if (leading < rows && leading >= 0 && !refusal) {
-            using std::to_string;
-            narrow = '[' + to_string(argument) + ",[" + to_string(rows) + ',' + to_string(columns) +
-                     ',' + to_string(leading) + "]]";
-        }
+        if (leading < rows && leading >= 0 && !refusal)
+            message.narrow = message.operands.size() - 1;
         require(leading >= rows && leading > 0, leading_argument ? leading_argument : argument + 1);
     }
 

@@ -38,7 +38,8 @@ int generate(const char *name, long generator, void **place, size_t count, size_
         void *wanted = *place;
         if (cudaError_t error = shim::ask(protocol::ReserveStaging{count * width}, place))
             return error;
-        work.refuse(shim::on_credit(make));
+        // There is no staging in a run that leaves the work out.
+        if (*place) work.refuse(shim::on_credit(make));
         for (void *side : {*place, wanted}) {
             auto element = width == 8 ? protocol::Element::Double : protocol::Element::Int;
             work.operand(1, side, element, {{1, 0}, {1, 0}, {count, 1}});

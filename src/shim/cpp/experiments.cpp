@@ -2,16 +2,39 @@
 // memory.
 #include "shim.h"
 
+#include <unistd.h>
+
 #include <atomic>
+#include <cerrno>
 #include <cstdlib>
 #include <cstring>
 
 namespace shim {
 
-bool should_fail(const char *op) {
+namespace {
+
+// The file is closed once it has been read. Without one, every field stays empty.
+struct GivenExperiments : protocol::Experiments {
+    GivenExperiments() : Experiments{} {
+        if (settings().on_cpu) return;
+        int saved_errno = errno;
+        static off_t offset = 0;
+        protocol::Reader file = {[](void *data, size_t size) {
+            if (pread(protocol::EXPERIMENTS_FD, data, size, offset) > 0) offset += size;
+        }};
+        file(static_cast<Experiments &>(*this));
+        if (offset > 0) close(protocol::EXPERIMENTS_FD);
+        errno = saved_errno;
+    }
+};
+
+} // namespace
+
+const protocol::Experiments &experiments() { return immortal<GivenExperiments>(); }
+
+bool should_fail(uint32_t kind) {
     static std::atomic<uint64_t> seen{0};
-    const char *chosen = settings().failing_op;
-    return chosen && !strcmp(chosen, op) && ++seen == settings().failing_nth;
+    return experiments().failing_kind == kind && ++seen == experiments().failing_nth;
 }
 
 // Work is timed one piece at a time, so pieces that could have overlapped are added up.

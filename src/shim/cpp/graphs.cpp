@@ -162,7 +162,7 @@ cudaError_t describe_fill(const cudaMemsetParams *fill) {
                        : width == 2 ? uint16_t(value) * 0x10001u
                                     : value;
     return shim::submit(protocol::FillMemory{shim::word(fill->dst), fill->pitch, pattern,
-                                             fill->width * width, fill->height, 0});
+                                             fill->width * width, fill->height, 0, false});
 }
 
 cudaError_t list_nodes(cudaGraph_t graph, cudaGraphNode_t *nodes, size_t *count, bool only_roots) {
@@ -340,9 +340,10 @@ EXPORT cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready) {
 }
 
 EXPORT cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream) {
-    Call call = Call(__func__, "launch_graph").stream(stream);
+    Call call(__func__, protocol::LaunchGraph{shim::stream_number(stream)});
+    call.stream(stream);
     // On a GPU, the kernels of nodes that were added by hand cannot be left out by themselves.
-    if (shim::settings().skip_kernels) return call.answer(cudaSuccess);
+    if (shim::experiments().skips_kernels) return call.answer(cudaSuccess);
     return call.run(FORWARD(cudaGraphLaunch, ready, stream), [&] {
         if (!ready) return cudaErrorInvalidValue;
         return shim::node_being_made ? keep_graph(ready)

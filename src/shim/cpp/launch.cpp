@@ -95,8 +95,8 @@ thread_local int bracket_site = -1;
 
 // A grid-stride loop gives the same result with any number of blocks.
 dim3 shrunk(const void *kernel, dim3 grid) {
-    const char *chosen = shim::settings().shrunk_kernels;
-    if (!chosen || !strstr(chosen, (' ' + find_kernel(kernel).name + ' ').c_str())) return grid;
+    const std::vector<std::string> &chosen = shim::experiments().shrunk_kernels;
+    if (!std::count(chosen.begin(), chosen.end(), find_kernel(kernel).name)) return grid;
     auto fewer = [](unsigned blocks) { return blocks > 1 ? std::min(blocks / 2, 3u) : blocks; };
     return {fewer(grid.x), fewer(grid.y), fewer(grid.z)};
 }
@@ -112,31 +112,28 @@ std::string pack_arguments(const RegisteredKernel &kernel, void **arguments) {
 // `on_gpu` must read its grid from `grid`, since that may be shrunk here.
 cudaError_t launch(const char *api, const void *kernel, void **arguments, dim3 &grid, dim3 block,
                    size_t shared_bytes, cudaStream_t stream, bool cooperative, shim::Work on_gpu) {
-    Call call(api, "launch", bracket_site >= 0 ? bracket_site : shim::current_site());
+    int site = bracket_site >= 0 ? bracket_site : shim::current_site();
     bracket_site = -1;
     const RegisteredKernel &registered = find_kernel(kernel);
     grid = shrunk(kernel, grid);
-    call.text("kernel", registered.name)
-        .dimensions("grid", grid)
-        .dimensions("block", block)
-        .number("shared_bytes", shared_bytes)
-        .stream(stream)
-        .flag("cooperative", cooperative);
-    if (shim::settings().skip_kernels) return call.answer(cudaSuccess);
-    return call.run(on_gpu, [&] {
-        return shim::submit(protocol::LaunchKernel{word(kernel),
-                                                   {grid.x, grid.y, grid.z},
-                                                   {block.x, block.y, block.z},
-                                                   shared_bytes,
-                                                   shim::stream_number(stream),
-                                                   cooperative,
-                                                   pack_arguments(registered, arguments)});
-    });
+    protocol::LaunchKernel message{word(kernel),
+                                   {grid.x, grid.y, grid.z},
+                                   {block.x, block.y, block.z},
+                                   shared_bytes,
+                                   shim::stream_number(stream),
+                                   cooperative,
+                                   pack_arguments(registered, arguments)};
+    Call call(api, message, site);
+    call.stream(stream).kernel = registered.name.c_str();
+    if (shim::experiments().skips_kernels) return call.answer(cudaSuccess);
+    return call.run(on_gpu, [&] { return shim::submit(message); });
 }
 
 } // namespace
 
 EXPORT void **__cudaRegisterFatBinary(void *wrapper) {
+    // This comes before `main`, so the program does not find their file open.
+    shim::experiments();
     if (!shim::settings().on_cpu) return REAL(__cudaRegisterFatBinary)(wrapper);
     auto &library = *new protocol::LoadedLibrary{};
     shim::ask(protocol::RegisterLibrary{containers_of(*static_cast<FatBinaryWrapper *>(wrapper))},

@@ -47,7 +47,7 @@ void wait_as(const char *api) {
 }
 
 LibraryWork::LibraryWork(const Library &library, const char *function, const HandleState *state)
-    : library(library), state(state), message{function, {}, {}, 0} {
+    : library(library), state(state), message{function, {}, {}, 0, {}} {
     // The headers add this to the names that programs write.
     message.function.resize(std::min(message.function.size(), message.function.find("_v2")));
 }
@@ -61,11 +61,11 @@ protocol::LibraryOperand &LibraryWork::operand(unsigned argument, const void *ad
 
 int LibraryWork::run(Work on_gpu, Work prepare) {
     cudaStream_t stream = state ? state->stream : nullptr;
-    Call call(message.function.c_str(), "library_call");
-    call.stream(stream).flag("waits", result);
-    if (!narrow.empty()) call.field("narrow", narrow);
-    if (result && (is_empty || settings().skip_kernels)) memset(result, 0, result_bytes);
-    if (settings().skip_kernels) return call.answer(cudaSuccess);
+    message.stream = stream_number(stream);
+    Call call(message.function.c_str(), message);
+    call.stream(stream);
+    if (result && (is_empty || experiments().skips_kernels)) memset(result, 0, result_bytes);
+    if (experiments().skips_kernels) return call.answer(cudaSuccess);
     int status = 0;
     // The trace has one of the runtime's errors, with the library's own words for it.
     auto traced = [&](int given) {
@@ -79,7 +79,6 @@ int LibraryWork::run(Work on_gpu, Work prepare) {
         if (node_being_made && (result || message.routine == protocol::Routine::Deliver)) {
             return refuse_unsupported('`' + message.function + "` in a graph");
         }
-        message.stream = stream_number(stream);
         uint64_t bits = 0;
         cudaError_t error = prepare();
         if (!error) error = result ? ask(message, bits) : submit(message);

@@ -68,8 +68,6 @@ struct LibraryWork {
     // Where a result for the host goes.
     void *result = nullptr;
     size_t result_bytes = 0;
-    // The trace's description of a matrix whose leading dimension is too small.
-    std::string narrow;
 };
 
 } // namespace shim

@@ -25,25 +25,22 @@ uint64_t bytes_left() { return shim::settings().memory_limit - account().total; 
 // A stream is given only by the calls that allocate or free in a stream's order.
 using MaybeStream = std::optional<cudaStream_t>;
 
-std::optional<uint64_t> ordered_in(Call &call, MaybeStream stream) {
+std::optional<uint64_t> ordered_in(MaybeStream stream) {
     if (!stream) return {};
-    call.stream(*stream);
     return shim::stream_number(*stream);
 }
 
 cudaError_t allocate(const char *api, Space space, void **result, uint64_t bytes, shim::Work on_gpu,
                      unsigned flags = 0, MaybeStream stream = {}) {
-    const char *names[] = {"device", "managed", "pinned"};
-    Call call(api, "allocate");
-    call.text("space", names[int(space)]).number("bytes", bytes).makes(result);
-    protocol::AllocateMemory message{space, bytes, ordered_in(call, stream), flags};
+    Call call(api, protocol::AllocateMemory{space, bytes, ordered_in(stream), flags});
+    call.stream(stream.value_or(nullptr)).makes(result);
     std::lock_guard<std::recursive_mutex> hold(account().lock);
     if (!result) return call.answer(cudaErrorInvalidValue);
     if (bytes > bytes_left()) {
         *result = nullptr;
         return call.refuse_over_limit();
     }
-    cudaError_t status = call.run(on_gpu, [&] { return shim::ask(message, result); });
+    cudaError_t status = call.run(on_gpu);
     if (status == cudaSuccess) {
         account().sizes[*result] = bytes;
         account().total += bytes;
@@ -55,11 +52,16 @@ cudaError_t allocate(const char *api, Space space, void **result, uint64_t bytes
 
 cudaError_t release(const char *api, void *address, bool pinned, shim::Work on_gpu,
                     MaybeStream stream = {}) {
-    Call call(api, "free");
-    call.address("address", shim::traced_address(address)).flag("pinned", pinned);
-    protocol::FreeMemory message{word(address), pinned, ordered_in(call, stream)};
+    void *traced = shim::traced_address(address);
+    Call call(api, protocol::FreeMemory{word(traced), pinned, ordered_in(stream)});
+    call.stream(stream.value_or(nullptr));
     std::lock_guard<std::recursive_mutex> hold(account().lock);
-    cudaError_t status = call.run(on_gpu, [&] { return shim::ask(message); });
+    cudaError_t status = call.run(on_gpu, [&] {
+        if (traced == address) return call.send();
+        // An array's handle is not memory that these calls can free.
+        cudaError_t failure = shim::ask(protocol::CheckHealth{});
+        return failure ? failure : cudaErrorInvalidValue;
+    });
     if (status == cudaSuccess) {
         account().total -= account().sizes[address];
         account().sizes.erase(address);
@@ -77,11 +79,9 @@ uint64_t pitch_for(uint64_t width) { return product(width / 512 + (width % 512 !
 
 cudaError_t prefetch(const char *api, const void *address, size_t bytes, cudaStream_t stream,
                      shim::Work on_gpu) {
-    return Call(api, "prefetch")
-        .address("address", address)
-        .number("bytes", bytes)
+    return Call(api, protocol::PrefetchMemory{word(address), bytes, shim::stream_number(stream)})
         .stream(stream)
-        .run(on_gpu, ASK(PrefetchMemory{word(address), bytes, shim::stream_number(stream)}));
+        .run(on_gpu);
 }
 
 } // namespace
@@ -177,17 +177,13 @@ EXPORT cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
 }
 
 EXPORT cudaError_t cudaHostRegister(void *address, size_t bytes, unsigned flags) {
-    return Call(__func__, "pin")
-        .address("address", address)
-        .number("bytes", bytes)
-        .run(FORWARD(cudaHostRegister, address, bytes, flags),
-             ASK(PinHostMemory{word(address), bytes}));
+    return Call(__func__, protocol::PinHostMemory{word(address), bytes})
+        .run(FORWARD(cudaHostRegister, address, bytes, flags));
 }
 
 EXPORT cudaError_t cudaHostUnregister(void *address) {
-    return Call(__func__, "unpin")
-        .address("address", address)
-        .run(FORWARD(cudaHostUnregister, address), ASK(UnpinHostMemory{word(address)}));
+    return Call(__func__, protocol::UnpinHostMemory{word(address)})
+        .run(FORWARD(cudaHostUnregister, address));
 }
 
 #if CUDART_VERSION >= 12020 && CUDART_VERSION < 13000

@@ -47,7 +47,8 @@ bool points_at_absent_array(const Clauses &clauses, size_t i) {
 
 enum class Effect { Computes, OpensRegion, Enters, Exits, Updates };
 
-void note(const char *construct, Effect effect, Clauses clauses) {
+// Says whether the construct is to run.
+bool note(const char *construct, Effect effect, Clauses clauses) {
     const unsigned COPIED_OUT = 2;
     std::lock_guard<std::recursive_mutex> hold(holding().lock);
     if (effect == Effect::OpensRegion) holding().opened.push_back(0);
@@ -66,11 +67,10 @@ void note(const char *construct, Effect effect, Clauses clauses) {
             holding().arrays[start] = clauses.sizes[i];
         }
     }
-    shim::Call(construct, "offload")
-        .flag("computes", effect == Effect::Computes)
-        .number("moved_bytes", moved_bytes)
-        .flag("lacks_array", lacks_array)
-        .answer(cudaSuccess);
+    shim::Call call(construct,
+                    protocol::Offload{effect == Effect::Computes, moved_bytes, lacks_array});
+    call.answer(cudaSuccess);
+    return !call.is_skipped && !shim::experiments().skips_kernels;
 }
 
 long pass_on(const char *name, WORDS(long)) {
@@ -84,8 +84,7 @@ Clauses clauses_of(long count, long starts, long sizes, long kinds) {
 } // namespace
 
 EXPORT void GOACC_parallel_keyed(WORDS(long)) {
-    note("acc parallel", Effect::Computes, clauses_of(c, d, e, f));
-    if (!shim::settings().skip_kernels) pass_on(__func__, WORDS());
+    if (note("acc parallel", Effect::Computes, clauses_of(c, d, e, f))) pass_on(__func__, WORDS());
 }
 
 #define DATA_CONSTRUCT(name, construct, effect)                                                    \

@@ -1,11 +1,11 @@
-// The library that student programs link against in place of NVIDIA's runtime. It records each
-// call for the grader and passes it on to the device.
+// The library that student programs link against in place of NVIDIA's runtime. It describes
+// each call as a message, and passes it on to the device.
 //
 // Programs call CUDA from static constructors and destructors, so all state here is made on first
 // use and never destroyed.
 #pragma once
 
-#include "forwarders.h"
+#include "protocol.h"
 
 #include <cuda_runtime_api.h>
 
@@ -64,21 +64,18 @@ struct Settings {
     Settings();
     const char *runtime_path;
     uint64_t memory_limit;
-    bool skip_kernels;
     bool on_cpu;
     bool is_timed;
     // Clocks, events and seeds give the same values in every run.
     bool is_steady;
-    // Which call to make fail: the nth with this op.
-    const char *failing_op;
-    uint64_t failing_nth;
-    // The kernels whose grids are cut down, each between spaces.
-    const char *shrunk_kernels;
     // These are set in a run that shows whether the contents of unwritten memory matter.
     const char *filler;
     const char *filled_sites;
 };
 inline const Settings &settings() { return immortal<Settings>(); }
+
+// What the shim must do to a run on a GPU. On the CPU device there is nothing, since that does it.
+const protocol::Experiments &experiments();
 
 // A function of NVIDIA's runtime.
 void *real_symbol(const char *name);
@@ -121,7 +118,7 @@ void note_early_end();
 [[noreturn]] void end_process(int status);
 int signal_this_thread(int number);
 
-bool should_fail(const char *op);
+bool should_fail(uint32_t kind);
 cudaError_t time_on_gpu(Work work, cudaStream_t stream, float *milliseconds);
 void fill_if_chosen(void *allocation, uint64_t bytes, int site);
 
@@ -131,7 +128,9 @@ void note_forks();
 void claim_device();
 bool has_device();
 
-// Writes one line of the trace.
+// Writes all of these bytes, unless the descriptor is closed. Safe in a signal handler.
+void write_fully(int descriptor, const char *bytes, size_t size);
+// Writes one line of JSON for the grader. It is a `Note` of run/device/notes.rs.
 void emit(const char *line);
 
 // Whether the program's own code or data is at this address. If so, it also gives the offset.
@@ -158,18 +157,19 @@ class OnBehalfOf {
     const OnBehalfOf *outer;
 };
 
-// One CUDA call: describe it, then run it. The fields are those of `Op` in evidence/trace.rs.
+// One CUDA call, described by its message. The CPU device records a message that it handles. Any
+// other call is reported with its result, to the CPU device or, on a GPU, to the grader.
 class Call {
   public:
-    explicit Call(const char *api, const char *op = "other", int site = current_site());
+    explicit Call(const char *api) : Call(api, protocol::OtherCall{}) {}
 
-    Call &number(const char *name, uint64_t value);
-    Call &address(const char *name, const void *value) { return number(name, word(value)); }
-    Call &flag(const char *name, bool value);
-    Call &text(const char *name, const std::string &value);
-    Call &dimensions(const char *name, dim3 value);
-    Call &stream(cudaStream_t stream);
-    Call &field(const char *name, const std::string &json);
+    template <typename Message>
+    INLINE Call(const char *api, const Message &message, int site = current_site())
+        : Call(api, Message::KIND, site) {
+        body(message);
+    }
+
+    Call &stream(cudaStream_t stream) { return in_stream = stream, *this; }
 
     // Says where the call puts the address or handle that it makes, so that the trace has it.
     template <typename T> INLINE Call &makes(T **result) {
@@ -179,31 +179,51 @@ class Call {
 
     // Makes the call on whichever device the run uses, and records it.
     cudaError_t run(Work on_gpu, Work on_cpu);
+    // The same, where the CPU device needs only the message.
+    cudaError_t run(Work on_gpu);
     cudaError_t run_on_gpu(Work work);
+    // Does work that may send the call's message to the CPU device.
+    cudaError_t run_on_cpu(Work work);
+    cudaError_t send();
 
-    // Records a result that did not come from the device.
+    // Ends the call with this result, unless the CPU device makes it fail.
     cudaError_t answer(cudaError_t status);
     cudaError_t refuse_over_limit();
 
     const int site;
     const char *const api;
-    const char *const op;
+    const uint32_t kind;
+    // The name of the kernel that it launches.
+    const char *kernel = "";
+    bool is_recorded = false;
+    // The CPU device wants the call's work left out.
+    bool is_skipped = false;
     cudaStream_t in_stream = nullptr;
     // A library's own name and description of its failure, which stand in for the runtime's.
     const char *error_name = nullptr, *error_text = nullptr;
 
-    // Whether `op` is one of these, each of which has a space on both sides.
-    bool is_one_of(const char *ops) const;
+    template <typename... Messages> INLINE bool is_one_of() const {
+        return ((kind == Messages::KIND) || ...);
+    }
 
   private:
-    cudaError_t record(cudaError_t status, const char *extra = "");
+    Call(const char *api, uint32_t kind, int site);
+    cudaError_t record(cudaError_t status);
+    void explain(cudaError_t status) const;
 
-    std::string fields;
+    protocol::Writer body;
     void **made = nullptr;
+    bool is_over_limit = false, is_injected = false;
+    std::optional<uint64_t> nanoseconds;
 };
 
+// The call that this thread is making on the CPU device.
+extern thread_local Call *current_call;
+// Whether any thread is inside a call on a GPU.
+bool is_waiting_for_gpu();
+
 // Does a call's work on the CPU device, unless a graph's capture takes it or forbids it.
-cudaError_t run_or_capture(const Call &call, Work on_cpu);
+cudaError_t run_or_capture(Call &call, Work on_cpu);
 
 // Allocate and free the memory of a CUDA array, which is accounted for like any other. A GPU does
 // not say where an array is, so there the trace has a made-up address from this one on.

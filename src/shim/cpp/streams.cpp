@@ -9,29 +9,22 @@ namespace {
 
 cudaError_t create_stream(const char *api, cudaStream_t *result, unsigned flags,
                           shim::Work on_gpu) {
-    return Call(api, "create_stream")
-        .flag("non_blocking", flags & cudaStreamNonBlocking)
-        .makes(result)
-        .run(on_gpu, ASK(CreateStream{flags}, result));
+    return Call(api, protocol::CreateStream{flags}).makes(result).run(on_gpu);
 }
 
 cudaError_t create_event(const char *api, cudaEvent_t *result, unsigned flags, shim::Work on_gpu) {
-    return Call(api, "create_event")
-        .flag("timed", !(flags & cudaEventDisableTiming))
-        .makes(result)
-        .run(on_gpu, ASK(CreateEvent{flags}, result));
+    return Call(api, protocol::CreateEvent{flags}).makes(result).run(on_gpu);
 }
 
 cudaError_t record_event(const char *api, cudaEvent_t event, cudaStream_t stream,
                          shim::Work on_gpu) {
-    return Call(api, "record_event").address("event", event).stream(stream).run(on_gpu, [&] {
-        if (shim::capture_event(event, stream)) return cudaSuccess;
-        return shim::ask(protocol::RecordEvent{word(event), stream_number(stream)});
-    });
+    Call call(api, protocol::RecordEvent{word(event), stream_number(stream)});
+    return call.stream(stream).run(
+        on_gpu, [&] { return shim::capture_event(event, stream) ? cudaSuccess : call.send(); });
 }
 
 cudaError_t inspect(const char *api, cudaError_t seen) {
-    Call(api, "inspect_error").number("seen", seen).answer(cudaSuccess);
+    Call(api, protocol::InspectError{uint32_t(seen)}).answer(cudaSuccess);
     return seen;
 }
 
@@ -43,12 +36,12 @@ cudaError_t last_error(shim::Work on_gpu) {
 } // namespace
 
 EXPORT cudaError_t cudaDeviceSynchronize() {
-    return Call(__func__, "wait_device").run(FORWARD(cudaDeviceSynchronize), ASK(WaitForDevice{}));
+    return Call(__func__, protocol::WaitForDevice{}).run(FORWARD(cudaDeviceSynchronize));
 }
 
 EXPORT cudaError_t cudaDeviceReset() {
     shim::forget_allocations();
-    return Call(__func__, "reset").run(FORWARD(cudaDeviceReset), ASK(ResetDevice{}));
+    return Call(__func__, protocol::ResetDevice{}).run(FORWARD(cudaDeviceReset));
 }
 
 #if CUDART_VERSION < 13000
@@ -72,9 +65,9 @@ EXPORT cudaError_t cudaStreamCreateWithPriority(cudaStream_t *result, unsigned f
 }
 
 EXPORT cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-    return Call(__func__, "destroy_stream")
+    return Call(__func__, protocol::DestroyStream{stream_number(stream)})
         .stream(stream)
-        .run(FORWARD(cudaStreamDestroy, stream), ASK(DestroyStream{stream_number(stream)}));
+        .run(FORWARD(cudaStreamDestroy, stream));
 }
 
 EXPORT cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned *result) {
@@ -95,50 +88,41 @@ EXPORT cudaError_t cudaStreamGetDevice(cudaStream_t stream, int *result) {
 #endif
 
 EXPORT cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-    return Call(__func__, "wait_stream")
+    return Call(__func__, protocol::WaitForStream{stream_number(stream), false})
         .stream(stream)
-        .flag("poll", false)
-        .run(FORWARD(cudaStreamSynchronize, stream),
-             ASK(WaitForStream{stream_number(stream), false}));
+        .run(FORWARD(cudaStreamSynchronize, stream));
 }
 
 EXPORT cudaError_t cudaStreamQuery(cudaStream_t stream) {
-    return Call(__func__, "wait_stream")
+    return Call(__func__, protocol::WaitForStream{stream_number(stream), true})
         .stream(stream)
-        .flag("poll", true)
-        .run(FORWARD(cudaStreamQuery, stream), ASK(WaitForStream{stream_number(stream), true}));
+        .run(FORWARD(cudaStreamQuery, stream));
 }
 
 EXPORT cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
-    return Call(__func__, "order_after_event")
-        .address("event", event)
-        .stream(stream)
-        .run(FORWARD(cudaStreamWaitEvent, stream, event, flags), [&] {
-            if (shim::join_capture(stream, event)) return cudaSuccess;
-            return shim::ask(protocol::OrderAfterEvent{word(event), stream_number(stream), flags});
-        });
+    Call call(__func__, protocol::OrderAfterEvent{word(event), stream_number(stream), flags});
+    return call.stream(stream).run(FORWARD(cudaStreamWaitEvent, stream, event, flags), [&] {
+        return shim::join_capture(stream, event) ? cudaSuccess : call.send();
+    });
 }
 
 // The CPU device finishes the stream's work at once, and the function is called from here.
 EXPORT cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data) {
     bool is_due = shim::settings().on_cpu && !shim::goes_into_graph(stream);
+    Call call(__func__, protocol::QueueCallback{stream_number(stream)});
     cudaError_t status =
-        Call(__func__, "callback")
-            .stream(stream)
-            .run(FORWARD(cudaLaunchHostFunc, stream, function, data), [&] {
-                if (!is_due) return shim::keep_host_call({function, data});
-                return shim::ask(protocol::WaitForStream{stream_number(stream), false});
-            });
+        call.stream(stream).run(FORWARD(cudaLaunchHostFunc, stream, function, data), [&] {
+            return is_due ? call.send() : shim::keep_host_call({function, data});
+        });
     if (status == cudaSuccess && is_due) function(data);
     return status;
 }
 
 EXPORT cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t function,
                                          void *data, unsigned flags) {
-    cudaError_t status = Call(__func__, "callback")
+    cudaError_t status = Call(__func__, protocol::QueueCallback{stream_number(stream)})
                              .stream(stream)
-                             .run(FORWARD(cudaStreamAddCallback, stream, function, data, flags),
-                                  ASK(WaitForStream{stream_number(stream), false}));
+                             .run(FORWARD(cudaStreamAddCallback, stream, function, data, flags));
     if (status == cudaSuccess && shim::settings().on_cpu) function(stream, status, data);
     return status;
 }
@@ -152,9 +136,8 @@ EXPORT cudaError_t cudaEventCreateWithFlags(cudaEvent_t *result, unsigned flags)
 }
 
 EXPORT cudaError_t cudaEventDestroy(cudaEvent_t event) {
-    return Call(__func__, "destroy_event")
-        .address("event", event)
-        .run(FORWARD(cudaEventDestroy, event), ASK(DestroyEvent{word(event)}));
+    return Call(__func__, protocol::DestroyEvent{word(event)})
+        .run(FORWARD(cudaEventDestroy, event));
 }
 
 EXPORT cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
@@ -168,27 +151,20 @@ EXPORT cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stre
 }
 
 EXPORT cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-    return Call(__func__, "wait_event")
-        .address("event", event)
-        .flag("poll", false)
-        .run(FORWARD(cudaEventSynchronize, event), ASK(WaitForEvent{word(event), false}));
+    return Call(__func__, protocol::WaitForEvent{word(event), false})
+        .run(FORWARD(cudaEventSynchronize, event));
 }
 
 EXPORT cudaError_t cudaEventQuery(cudaEvent_t event) {
-    return Call(__func__, "wait_event")
-        .address("event", event)
-        .flag("poll", true)
-        .run(FORWARD(cudaEventQuery, event), ASK(WaitForEvent{word(event), true}));
+    return Call(__func__, protocol::WaitForEvent{word(event), true})
+        .run(FORWARD(cudaEventQuery, event));
 }
 
 EXPORT cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end) {
-    Call call("cudaEventElapsedTime", "elapsed_time");
-    cudaError_t status =
-        call.address("start", start)
-            .address("end", end)
-            .run(FORWARD(cudaEventElapsedTime, milliseconds, start, end),
-                 ASK(MeasureElapsedTime{word(start), word(end), milliseconds != nullptr},
-                     milliseconds));
+    protocol::MeasureElapsedTime message{word(start), word(end), milliseconds != nullptr};
+    cudaError_t status = Call("cudaEventElapsedTime", message)
+                             .run(FORWARD(cudaEventElapsedTime, milliseconds, start, end),
+                                  [&] { return shim::ask(message, milliseconds); });
     if (status == cudaSuccess && shim::settings().is_steady) {
         *milliseconds = shim::STEADY_STEP_NANOSECONDS / 1e6;
     }

@@ -252,9 +252,7 @@ EXPORT cudaError_t cudaMalloc3DArray(cudaArray_t *result, const cudaChannelForma
 EXPORT cudaError_t cudaFreeArray(cudaArray_t handle) {
     Array *array = find_array(handle, true);
     if (!array && handle && shim::settings().on_cpu) {
-        return Call(__func__, "free")
-            .address("address", handle)
-            .flag("pinned", false)
+        return Call(__func__, protocol::FreeMemory{word(handle), false, {}})
             .answer(cudaErrorInvalidValue);
     }
     cudaError_t status =

@@ -3,12 +3,14 @@
 use super::header::CppConstant;
 
 constants! {
-    /// The descriptor to which the shim and the CPU device write the trace.
-    TRACE_FD: i32 = 100;
-    /// The shim's end of its socket to the CPU device.
-    PROGRAM_SOCKET_FD: i32 = 101;
-    /// The file that holds device memory. Both processes map it.
+    /// The descriptor to which the shim writes its notes for the grader.
+    NOTES_FD: i32 = 100;
+    /// Where the shim sends its messages: a socket to the CPU device, or on a GPU a pipe to the grader.
+    CALLS_FD: i32 = 101;
+    /// The file that holds the CPU device's memory. Both processes map it.
     MEMORY_FD: i32 = 102;
+    /// On a GPU, a file that holds the `Experiments`.
+    EXPERIMENTS_FD: i32 = 103;
 
     /// The device address of that file's first byte.
     MEMORY_BASE: u64 = 0x2000_0000_0000;
@@ -32,10 +34,6 @@ constants! {
     ENV_CPU_DEVICE: &str = "CUGRADE_CPU_DEVICE";
     /// If set, the shim was loaded through `LD_PRELOAD`.
     ENV_PRELOADED: &str = "CUGRADE_PRELOADED";
-    /// If set, every launch succeeds and does nothing.
-    ENV_SKIP_KERNELS: &str = "CUGRADE_SKIP_KERNELS";
-    /// Holds the kernels to launch with fewer blocks, each between spaces.
-    ENV_SHRINK: &str = "CUGRADE_SHRINK";
     /// If set, clocks, events and seeds give the same values in every run.
     ENV_STEADY: &str = "CUGRADE_STEADY";
     /// Holds the word that fills new allocations on a GPU.
@@ -46,8 +44,4 @@ constants! {
     ENV_FENCED: &str = "CUGRADE_FENCED";
     /// If set, launches and copies on a GPU are timed.
     ENV_TIMED: &str = "CUGRADE_TIMED";
-    /// Holds the kind of call that must fail, by its name in the trace.
-    ENV_FAIL: &str = "CUGRADE_FAIL";
-    /// Holds which call of that kind must fail, counting from 1.
-    ENV_FAIL_NTH: &str = "CUGRADE_FAIL_NTH";
 }

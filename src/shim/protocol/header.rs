@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use super::constants::constant_declarations;
 use super::tasks::task_declarations;
-use super::{Declaration, MessageHeader, Wire, WireType, message_declarations};
+use super::{Declaration, Experiments, MessageHeader, Wire, WireType, message_declarations};
 
 pub fn cpp_header() -> String {
     let mut header = CppHeader::default();
     header.name_of(&MessageHeader::wire_type());
+    header.name_of(&Experiments::wire_type());
     for declaration in message_declarations().iter().chain(&task_declarations()) {
         header.declare_sendable(declaration);
     }

@@ -69,7 +69,15 @@ messages! {
         is_blocking: bool,
     } -> ();
     /// The four bytes of `pattern` repeat along each row.
-    FillMemory { to: u64, pitch: u64, pattern: u32, row_bytes: u64, rows: u64, stream: u64 } -> ();
+    FillMemory {
+        to: u64,
+        pitch: u64,
+        pattern: u32,
+        row_bytes: u64,
+        rows: u64,
+        stream: u64,
+        is_blocking: bool,
+    } -> ();
     /// A 3D copy is a 2D copy that is repeated, with each address one step further every time.
     CopySlices { first: CopyMemory, slices: u64, to_step: u64, from_step: u64 } -> SliceProgress;
     FillSlices { first: FillMemory, slices: u64, step: u64 } -> SliceProgress;
@@ -77,7 +85,14 @@ messages! {
     // NVIDIA's libraries.
 
     /// The reply is the bits of the result, if that is one number for the host.
-    CallLibrary { function: String, routine: Routine, operands: Vec<LibraryOperand>, stream: u64 } -> u64;
+    CallLibrary {
+        function: String,
+        routine: Routine,
+        operands: Vec<LibraryOperand>,
+        stream: u64,
+        /// The index of the operand whose leading dimension is less than its rows.
+        narrow: Option<u32>,
+    } -> u64;
     /// The reply is the address of memory that the shim fills for [`Routine::Deliver`].
     ReserveStaging { bytes: u64 } -> u64;
 
@@ -92,6 +107,7 @@ messages! {
     DestroyEvent { event: u64 } -> ();
     RecordEvent { event: u64, stream: u64 } -> ();
     OrderAfterEvent { event: u64, stream: u64, flags: u32 } -> ();
+    QueueCallback { stream: u64 } -> ();
     WaitForDevice {} -> ();
     /// A poll may be told that the work is not ready.
     WaitForStream { stream: u64, is_poll: bool } -> ();
@@ -111,6 +127,38 @@ messages! {
     CheckHealth {} -> ();
     /// The program uses something that the CPU device lacks, so the run cannot go on.
     CallUnsupported { what: String } -> ();
+
+    // The trace.
+
+    /// Comes just before the message of a call, and names the function that the program called.
+    NameCall { api: String };
+    /// A call that the CPU device did not handle, with the kind and the body of its message. On a
+    /// GPU that is every call. The reply says whether to leave out the call's work.
+    ReportCall {
+        api: String,
+        kind: u32,
+        body: Vec<u8>,
+        /// The symbol of the kernel that it launches.
+        kernel: String,
+        status: u32,
+        /// The address or handle that it made.
+        value: u64,
+        is_over_limit: bool,
+        is_injected: bool,
+        /// How long a GPU took over it, in a timed run.
+        nanoseconds: Option<u64>,
+    } -> bool;
+
+    // Calls that the shim always answers, so that their messages are sent only inside a report.
+
+    LaunchGraph { stream: u64 };
+    BeginCapture {};
+    EndCapture {};
+    Offload { computes: bool, moved_bytes: u64, lacks_array: bool };
+    InspectError { seen: u32 };
+    ReadClock {};
+    /// The trace has such a call by its name alone.
+    OtherCall {};
 
     // What happens to the program outside its calls.
 

@@ -1,5 +1,5 @@
 //! What the shim and the CPU device say to each other. It is defined once, here, and the shim's
-//! C++ declarations are generated from it. The trace has a format of its own, in `evidence`.
+//! C++ declarations are generated from it. A call's message is also its record.
 //!
 //! The shim sends one message for a call, with everything that the device needs to know. If the
 //! message has a reply, the device sends any number of tasks, then `FinishCall` and the reply.
@@ -9,7 +9,9 @@
 
 #[macro_use]
 mod define;
+mod calls;
 mod constants;
+mod experiments;
 mod header;
 mod libraries;
 mod messages;
@@ -19,7 +21,9 @@ mod wire;
 
 use std::io::{self, BufRead, Read};
 
+pub use self::calls::op_of;
 pub use self::constants::*;
+pub use self::experiments::Experiments;
 pub use self::header::cpp_header;
 pub use self::libraries::*;
 pub use self::messages::*;
@@ -73,6 +77,7 @@ records! {
 }
 
 /// A message whose fields have not been decoded yet.
+#[derive(Clone)]
 pub struct Envelope {
     pub header: MessageHeader,
     pub body: Vec<u8>,
@@ -104,6 +109,6 @@ fn read_up_to(input: &mut impl BufRead, count: u32) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn decode_all<T: Wire>(mut bytes: &[u8]) -> Result<T, LinkError> {
+pub fn decode_all<T: Wire>(mut bytes: &[u8]) -> Result<T, LinkError> {
     T::decode(&mut bytes).filter(|_| bytes.is_empty()).ok_or(LinkError::Malformed)
 }

@@ -31,6 +31,12 @@ pub trait Wire: Sized {
 
     fn encode(&self, output: &mut Vec<u8>);
 
+    fn encoded(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.encode(&mut bytes);
+        bytes
+    }
+
     /// Takes a value from the front of `input`, or gives `None` if no valid one is there.
     fn decode(input: &mut &[u8]) -> Option<Self>;
 }
