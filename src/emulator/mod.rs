@@ -34,7 +34,7 @@ use serde::{Deserialize, Serialize};
 use crate::cuda::ptx;
 use crate::cuda::source_map::SourceMap;
 use crate::evidence::{Filling, Kernel};
-use crate::shim::protocol::{MEMORY_BYTES, MEMORY_FD, TRACE_FD};
+use crate::shim::protocol::{Experiments, MEMORY_BYTES, MEMORY_FD};
 
 pub const SUBCOMMAND: &str = "__cpu-device";
 
@@ -44,6 +44,8 @@ pub const DEVICE_SOCKET_FD: RawFd = MEMORY_FD + 1;
 pub const SETTINGS_FD: RawFd = MEMORY_FD + 2;
 /// The device's end of the socket over which it has its hot kernels compiled.
 pub const COMPILER_FD: RawFd = MEMORY_FD + 3;
+/// Where the device writes its records for the grader.
+pub const RECORDS_FD: RawFd = MEMORY_FD + 4;
 
 /// What the grader tells the device about a run.
 #[derive(Serialize, Deserialize)]
@@ -72,6 +74,9 @@ pub struct Settings {
     /// What fresh memory holds, in a run that shows whether that matters.
     pub filling: Option<Filling>,
     pub map: SourceMap,
+    pub experiments: Experiments,
+    /// The BLAKE3 hash of each module of PTX that the build made. The device loads no other.
+    pub built_modules: Vec<[u8; 32]>,
 }
 
 /// The C++ for a small kernel, with which to try the compiler that makes machine code.
@@ -85,9 +90,10 @@ pub fn sample_source() -> Result<String> {
 }
 
 pub fn main() -> Result<()> {
+    crate::sandbox::shield_companion()?;
     // SAFETY: the grader opens these descriptors for us, and nothing else in this process uses them.
     let [trace, memory, socket, settings, compiler] =
-        [TRACE_FD, MEMORY_FD, DEVICE_SOCKET_FD, SETTINGS_FD, COMPILER_FD]
+        [RECORDS_FD, MEMORY_FD, DEVICE_SOCKET_FD, SETTINGS_FD, COMPILER_FD]
             .map(|number| unsafe { OwnedFd::from_raw_fd(number) });
     let settings = serde_json::from_reader(BufReader::new(File::from(settings)))?;
     let memory = memory::Memory::new(&memory.into())?;

@@ -30,6 +30,7 @@ mod streams;
 #[cfg(test)]
 mod tests;
 mod unwritten;
+mod witness;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -52,6 +53,7 @@ use self::rivals::RivalLog;
 use self::round_trips::RoundTrips;
 use self::streams::StreamTable;
 use self::unwritten::UnwrittenLog;
+use self::witness::Witness;
 use super::Settings;
 use super::accounting::RunBudget;
 use super::exec::children::Children;
@@ -59,7 +61,7 @@ use super::memory::Memory;
 use super::native::{Accelerator, Ask};
 use crate::cuda::model::Card;
 use crate::evidence::{Record, Status};
-use crate::shim::protocol::{self, LinkError, Message, Receives};
+use crate::shim::protocol::{LinkError, Message, Receives};
 
 /// How the device acts on one kind of message.
 trait Handler<M: Message> {
@@ -117,6 +119,7 @@ struct Runtime {
     card: &'static Card,
     shim: ShimConnection,
     trace: File,
+    witness: Witness,
     /// The trace's number for the call stack of the message being handled.
     call_site: usize,
     memory: Memory,
@@ -177,6 +180,7 @@ pub(super) fn serve(
         settings,
         shim,
         trace,
+        witness: Witness::default(),
         call_site: 0,
         memory,
         allocated_bytes: 0,
@@ -229,7 +233,7 @@ where
             Err(CallFailure::Io(error)) => return Err(error.into()),
         };
         if M::IS_ANSWERED {
-            self.shim.finish_call(result)?;
+            self.finish_call(result)?;
         }
         Ok(())
     }
@@ -240,7 +244,7 @@ impl Runtime {
         while let Some(envelope) = self.shim.next_message()? {
             self.call_site = envelope.header.site as usize;
             self.round_trips.compare(&self.memory);
-            protocol::deliver(&envelope, self)?;
+            self.take_up(envelope)?;
         }
         Ok(())
     }

@@ -127,6 +127,10 @@ impl Handler<RegisterLibrary> for Runtime {
                 return Err(unsupported("this program's device code"));
             }
             let newest = fatbin::modules(&container).into_iter().max_by_key(|module| module.arch);
+            let hash = newest.as_ref().map(|module| blake3::hash(module.text.as_bytes()).into());
+            if hash.is_some_and(|hash| !self.settings.built_modules.contains(&hash)) {
+                return Err(unsupported("device code that the build did not make"));
+            }
             let parsed = newest.map(|module| ptx::parse(module.text)).transpose();
             modules.extend(
                 parsed.map_err(|error| unsupported(format!("this program's PTX ({error})")))?,
