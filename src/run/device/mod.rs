@@ -1,6 +1,7 @@
 //! Where a program runs. Everything else sees only [`Device`] and the runs that it gives back.
 
 mod call_list;
+mod confirmation;
 mod cpu;
 mod driver;
 mod gpu;
@@ -13,6 +14,7 @@ mod turns;
 
 use anyhow::{Result, bail};
 
+pub use confirmation::{Confirmation, confirm_calls};
 pub use cpu::Cpu;
 pub use gpu::Gpu;
 pub use launch::{Killed, Launcher, Mode, ProgressSink, Request, copy_data_files};
