@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fresh, Workbench, unwritten};
 use crate::evidence::{
-    Call, Crash, DeviceKind, Ending, Filling, Gap, KernelCoverage, Launch, Observed, Op, Run,
-    SearchedLaunches, Status, Unobserved,
+    Crash, DeviceKind, Ending, Filling, Gap, KernelCoverage, Observed, Run, SearchedLaunches,
+    Unobserved,
 };
-use crate::run::device::{Cpu, Device, Mode, Request, Tool};
+use crate::run::device::{Confirmation, Cpu, Device, Mode, Request, Tool, confirm_calls};
 
 /// compute-sanitizer checks this many launches in a row, and at most this many such windows.
 const SANITIZED_LAUNCHES: u64 = 256;
@@ -85,13 +85,18 @@ impl Workbench {
         };
         let on_cpu = on_cpu.map(|on_cpu| self.with_unwritten_judged(&Cpu, on_cpu, request));
         let cpu_did_its_best = on_cpu.as_ref().err().is_none_or(Unobserved::is_permanent);
+        let is_contradicted = |twin: &Run| {
+            twin.ending == run.ending
+                && confirm_calls(&run.trace, &twin.trace) == Confirmation::Contradicted
+        };
         match on_cpu {
-            Ok(on_cpu) if !on_cpu.trace.faults.is_empty() => {
+            Ok(on_cpu) if !on_cpu.trace.faults.is_empty() || is_contradicted(&on_cpu) => {
                 let run = Run { ending: on_cpu.ending, trace: on_cpu.trace, ..run };
                 return Examined::finished(run, false);
             }
             Ok(mut on_cpu) if on_cpu.ending == run.ending => {
-                let made_same_launches = launch_sequence(&run).eq(launch_sequence(&on_cpu));
+                let made_same_launches =
+                    confirm_calls(&run.trace, &on_cpu.trace) == Confirmation::Confirmed;
                 let printed_the_same = run.has_same_output(&on_cpu);
                 run.trace.adopt_profile(on_cpu.trace.profile.take(), &on_cpu.trace.sites);
                 run.trace.coverage.kernels = KernelCoverage::CpuDevice;
@@ -228,37 +233,6 @@ fn windows(novel: &[u64], mut left: Range<u64>, factor: u64) -> impl Iterator<It
         })
     };
     novel.iter().filter_map(window).take((MOST_WINDOWS * factor) as usize)
-}
-
-/// A call that, together with the program's input, decides which memory the kernels touch.
-#[derive(PartialEq)]
-enum LaunchStep<'a> {
-    Allocation {
-        bytes: u64,
-        status: Status,
-    },
-    Launch {
-        kernel: &'a str,
-        grid: [u32; 3],
-        block: [u32; 3],
-        shared_bytes: u64,
-        status: Status,
-    },
-    /// This call reported that a kernel had failed.
-    KernelFailure {
-        api: &'a str,
-    },
-}
-
-/// A run's allocations and launches, without the addresses and handles that differ between devices.
-fn launch_sequence(run: &Run) -> impl Iterator<Item = LaunchStep<'_>> {
-    run.trace.calls.iter().filter_map(|&Call { ref api, ref op, status, .. }| match *op {
-        Op::Allocate { bytes, .. } => Some(LaunchStep::Allocation { bytes, status }),
-        Op::Launch(Launch { ref kernel, grid, block, shared_bytes, .. }) => {
-            Some(LaunchStep::Launch { kernel, grid, block, shared_bytes, status })
-        }
-        _ => status.is_sticky().then_some(LaunchStep::KernelFailure { api }),
-    })
 }
 
 #[cfg(test)]
