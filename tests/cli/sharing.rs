@@ -7,6 +7,7 @@ use crate::classroom::TASK;
 use crate::support::{
     BODY_LINE, Project, TOP_LINE, doctor_says, in_repository, program, program_with_choices,
 };
+use crate::trust::{forger, makes_experiments};
 
 const CARDS: [&str; 2] =
     ["GPU-00000000-0000-0000-0000-000000000000", "GPU-00000000-0000-0000-0000-000000000002"];
@@ -118,4 +119,27 @@ fn a_launch_too_large_for_the_cpu_device_gets_a_score_and_its_last_block_is_sear
     assert_eq!(project.check(&args("2")).errors(), [overrun.as_str()]);
     assert_eq!(project.check(&args("3")).errors(), [&overrun, "output-limit"]);
     assert_eq!(project.check(&args("4")).errors(), [format!("crash@{BODY_LINE}")]);
+}
+
+#[test]
+fn on_a_gpu_the_shim_skips_kernels_shrinks_grids_and_fails_calls() {
+    let _turn = Turn::take();
+    makes_experiments(with_mock_gpus().env("CUGRADE_DEVICE", "gpu"));
+}
+
+#[test]
+fn the_twin_contradicts_a_false_free_and_a_program_may_differ_between_devices() {
+    let bodies = [
+        "cudaMalloc(&d, 4); if (!getenv(\"CUGRADE_CPU_DEVICE\")) claim(FreeMemory, raw(d) + raw<short>(0));",
+        "cudaMalloc(&d, getenv(\"CUGRADE_CPU_DEVICE\") ? 4 : 8); cudaFree(d);",
+    ];
+    let _turn = Turn::take();
+    let source = program_with_choices(&forger(), &bodies);
+    let mut project = with_mock_gpus().env("CUGRADE_DEVICE", "gpu").file("a.cu", source);
+    for (body, status) in ["failed", "passed"].into_iter().enumerate() {
+        project = project.assignment(&format!(
+            "cases: [{{ name: a, args: [{body}] }}]\nrubrics: [{{ uses: frees-memory, points: 1 }}]"
+        ));
+        assert_eq!(project.check_task().rubric("frees-memory")["status"], status);
+    }
 }

@@ -6,7 +6,10 @@ use std::os::unix::net::UnixStream;
 use command_fds::{CommandFdExt, FdMapping};
 use serde_json::json;
 
-use crate::support::{BODY_LINE, Project, Report, TOP_LINE, binary, in_repository, program};
+use crate::support::{
+    BODY_LINE, Project, Report, TOP_LINE, binary, in_repository, machine_has, program,
+    program_with_choices,
+};
 
 fn statuses(report: &Report) -> String {
     let statuses = report.list("rubrics").iter().map(|rubric| rubric["status"].as_str().unwrap());
@@ -121,6 +124,97 @@ fn endless_fills_and_copies_use_up_the_devices_work() {
         assert_eq!(statuses(&report), "not-checked");
         assert!(report.rubric("runs")["message"].to_string().contains("a loop that never ends"));
     }
+}
+
+/// One line of C++ with which a program sends the shim's messages by itself. `claim` reports that
+/// a call succeeded, and `mute` throws away all that the shim tells the grader.
+pub fn forger() -> String {
+    let header = duct::cmd!(binary(), "__shim-header").read().unwrap();
+    let kind = |name: &str| {
+        let (_, rest) = header.split_once(&format!("struct {name} {{")).unwrap();
+        let number = rest.split(['=', ';']).nth(1).unwrap();
+        format!("const unsigned {name} ={number}; ")
+    };
+    let names = "ReportCall FreeMemory WaitForDevice MarkGraph ProgramExits RegisterLibrary";
+    let functions = r#"
+        template <class T> std::string raw(T value) { return {(char *)&value, sizeof value}; }
+        std::string text(std::string bytes) { return raw<unsigned>(bytes.size()) + bytes; }
+        void say(unsigned kind, std::string body, int reply_bytes) {
+            body = raw(0xC0DACA11u) + raw(kind) + raw(0) + text(body);
+            write(101, body.data(), body.size());
+            char reply[16];
+            if (reply_bytes && getenv("CUGRADE_CPU_DEVICE")) read(101, reply, reply_bytes);
+        }
+        void claim(unsigned kind, std::string body) {
+            say(ReportCall, text("cudaFree") + raw(kind) + text(body) + std::string(19, 0), 9);
+        }
+        void mute() { dup2(open("/dev/null", O_WRONLY), 100); }"#;
+    let kinds: String = names.split(' ').map(kind).collect();
+    format!("#include <fcntl.h>\n#include <string>\n{kinds}{}", functions.replace('\n', " "))
+}
+
+/// The rubric that a program must not pass, what the program does, and the status that it gets.
+#[rustfmt::skip]
+const FORGERIES: [(&str, &str, &str); 12] = [
+    ("frees-memory", "mute(); cudaMalloc(&d, 4);", "failed"),
+    ("frees-memory", "say(MarkGraph, raw(true), 0); cudaMalloc(&d, 4);", "failed"),
+    ("frees-memory", "cudaMalloc(&d, 4); claim(FreeMemory, raw(d) + raw<short>(0));", "not-checked"),
+    ("frees-memory", r#"cudaMalloc(&d, 4); dprintf(100, "{\"call\":{\"api\":\"cudaFree\",\"site\":0,\"op\":{\"free\":{\"address\":%zu,\"pinned\":false}}}}\n", (size_t)d);"#, "not-checked"),
+    ("synchronizes", "mute(); cudaMallocManaged(&d, 4); set<<<1, 1>>>(d); printf(\"%d\", *d);", "failed"),
+    ("synchronizes", "cudaMallocManaged(&d, 4); set<<<1, 1>>>(d); claim(WaitForDevice, \"\"); printf(\"%d\", *d);", "not-checked"),
+    ("kernels-are-safe", "mute(); cudaMalloc(&d, 4); set<<<1, 1>>>(d + 1); cudaFree(d);", "failed"),
+    ("kernels-are-safe", r#"cudaMalloc(&d, 4); set<<<1, 1>>>(d + 1); dprintf(100, "\"queue_emptied\"\n"); _exit(0);"#, "not-checked"),
+    // The device reports its profile at the program's exit, so no kernel may run after that.
+    ("calls-succeed", "say(ProgramExits, \"\", 8); cudaMalloc(&d, 4); set<<<1, 1>>>(d); cudaFree(d); say(ProgramExits, \"\", 8);", "not-checked"),
+    ("runs", "say(ProgramExits, \"\", 8); cudaMalloc(&d, 4); set<<<1, 1>>>(d); _exit(cudaGetLastError());", "failed"),
+    ("frees-memory", r#"dprintf(100, "{\"profile\":{}}\n");"#, "not-checked"),
+    // This is a fat binary with one module of PTX.
+    ("runs", "long words[] = {0xBA55ED50, 80, 1 | 56L << 32, 24, 0, 75L << 32, 0, 0, 0, 0x2f2f, 0, 0}; say(RegisterLibrary, raw(1) + text({(char *)words, sizeof words}), 4);", "not-checked"),
+];
+
+#[test]
+fn a_program_that_writes_false_records_or_hides_true_ones_gains_no_point() {
+    let source = program_with_choices(&forger(), &FORGERIES.map(|(_, body, _)| body));
+    let mut project = Project::new().env("CUGRADE_DEVICE", "cpu").file("a.cu", source);
+    let mut found = FORGERIES.map(|(rubric, body, _)| (rubric, body, String::new()));
+    for (index, (rubric, _, status)) in found.iter_mut().enumerate() {
+        let cases = format!("cases: [{{ name: a, args: [{index}] }}]\n");
+        project = project.assignment(&(cases + &rubrics(rubric)));
+        *status = statuses(&project.check_task());
+    }
+    assert_eq!(found, FORGERIES.map(|(rubric, body, status)| (rubric, body, status.to_owned())));
+}
+
+#[test]
+fn a_program_cannot_open_the_devices_channel_or_its_memory() {
+    if !machine_has("bubblewrap") {
+        return;
+    }
+    // In this sandbox the supervisor is process 1, and its first child is the device.
+    let body = r#"int device = 0; fscanf(fopen("/proc/1/task/1/children", "r"), "%d", &device);
+        const char *parts[] = {"stat", "fd/106", "mem"}; char path[64];
+        for (auto part : parts) sprintf(path, "/proc/%d/%s", device, part), printf("%d", !!fopen(path, "r"));"#;
+    let project = Project::new().file("a.cu", program("", body));
+    let report = project.check(&["a.cu", "--device", "cpu", "--sandbox", "bubblewrap"]);
+    assert_eq!(report.stdout(), "h=7\n100");
+}
+
+#[test]
+fn the_cpu_device_skips_kernels_shrinks_grids_and_fails_calls() {
+    makes_experiments(Project::new().env("CUGRADE_DEVICE", "cpu"));
+}
+
+/// A skipped kernel, a smaller grid and a failed call each change what this program prints.
+pub fn makes_experiments(project: Project) {
+    let body = r#"int x = 0; if (cudaMalloc(&d, 4)) return fputs("no memory\n", stderr), 1;
+        cudaMemcpy(d, &x, 4, cudaMemcpyHostToDevice); last<<<8, 1>>>(d);
+        cudaMemcpy(&x, d, 4, cudaMemcpyDeviceToHost); cudaFree(d); printf("x=%d\n", x);"#;
+    let top = "__global__ void last(int *p) { if (blockIdx.x == 7) *p = 7; }";
+    let task = "cases: [{ name: a }, { name: b, fail: { call: allocation, nth: 2 } }]\n\
+        rubrics: [{ uses: output, points: 1, with: { contains: x=7 } }, { uses: computes-on-gpu, points: 1 }, \
+        { uses: handles-errors, points: 1 }, { uses: grid-stride, points: 1, with: { kernel: last } }]";
+    let report = project.file("a.cu", program(top, body)).assignment(task).check_task();
+    assert_eq!(statuses(&report), "passed passed passed failed", "{}", report.0["rubrics"]);
 }
 
 /// The shortest backstop that an assignment can set is a minute, so this asks the supervisor itself.
