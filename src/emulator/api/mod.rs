@@ -20,6 +20,7 @@ mod replay;
 mod streams;
 #[cfg(test)]
 mod tests;
+mod witness;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -35,6 +36,7 @@ use self::registered::Registered;
 use self::registry::Registry;
 use self::replay::Replays;
 use self::streams::StreamTable;
+use self::witness::Witness;
 use super::Settings;
 use super::analyses::Analyses;
 use super::budget::{Effort, RunBudget, Ticks};
@@ -43,7 +45,7 @@ use super::interpret::children::Children;
 use super::memory::Memory;
 use crate::cuda::model::Card;
 use crate::evidence::{Record, Status};
-use crate::shim::protocol::{self, LinkError, Message, Receives};
+use crate::shim::protocol::{LinkError, Message, Receives};
 
 /// How the device acts on one kind of message.
 trait Handler<M: Message> {
@@ -99,6 +101,7 @@ struct Runtime {
     card: &'static Card,
     shim: ShimConnection,
     trace: File,
+    witness: Witness,
     /// The trace's number for the call stack of the message being handled.
     call_site: usize,
     memory: Memory,
@@ -144,6 +147,7 @@ pub(super) fn serve(
         settings,
         shim,
         trace,
+        witness: Witness::default(),
         call_site: 0,
         memory,
         allocated_bytes: 0,
@@ -189,7 +193,7 @@ where
             Err(CallFailure::Io(error)) => return Err(error.into()),
         };
         if M::IS_ANSWERED {
-            self.shim.finish_call(result)?;
+            self.finish_call(result)?;
         }
         Ok(())
     }
@@ -200,7 +204,7 @@ impl Runtime {
         while let Some(envelope) = self.shim.next_message()? {
             self.call_site = envelope.header.site as usize;
             self.analyses.profiler.round_trips.compare(&self.memory);
-            protocol::deliver(&envelope, self)?;
+            self.take_up(envelope)?;
         }
         Ok(())
     }

@@ -1,17 +1,20 @@
 //! Where a program runs. Everything else sees only [`Device`] and the runs that it gives back.
 
 mod call_list;
+mod confirmation;
 mod cpu;
 mod driver;
 mod gpu;
 mod kernel_compiler;
 mod launch;
+mod notes;
 mod sanitizer;
 mod trace_reader;
 mod turns;
 
 use anyhow::{Result, bail};
 
+pub use confirmation::{Confirmation, confirm_calls};
 pub use cpu::Cpu;
 pub use gpu::Gpu;
 pub use launch::{Killed, Launcher, Mode, ProgressSink, Request, copy_data_files};

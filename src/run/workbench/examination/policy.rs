@@ -1,7 +1,7 @@
 //! Who must look at a GPU's run, and whose word counts. All of it is a pure function of the runs.
 
-use crate::evidence::{Call, Ending, Launch, Op, Run, Status, Trace};
-use crate::run::device::Tool;
+use crate::evidence::{Ending, Run, Trace};
+use crate::run::device::{Confirmation, Tool, confirm_calls};
 
 /// compute-sanitizer checks this many launches in a row, and at most this many such windows.
 const WINDOW_LAUNCHES: u64 = 256;
@@ -28,6 +28,8 @@ pub enum Twin {
     /// It used up its effort before the program's end.
     Partial(Partial),
     HasFault,
+    /// It did the same work, but lacks a free or a wait that the GPU's trace claims, or has more.
+    Contradicts,
     MadeOtherLaunches,
     Agrees,
 }
@@ -45,7 +47,8 @@ pub struct Partial {
 
 #[derive(Debug, PartialEq)]
 pub enum Plan {
-    /// The twin's trace and ending count, since what a GPU does after a fault is luck.
+    /// The twin's trace and ending count, since what a GPU does after a fault is luck, and its
+    /// calls are only the program's word.
     TwinCounts,
     /// Run the whole program on the CPU device, and ask again.
     RunWholeOnCpu,
@@ -67,6 +70,7 @@ pub fn plan(gpu: GpuRun, twin: Twin) -> Plan {
         (_, Twin::HasFault) => Plan::TwinCounts,
         (_, Twin::Partial(Partial { has_fault: true, .. })) => gpu_counts(true, &[]),
         (StoppedOnHost, _) => gpu_counts(false, &[]),
+        (_, Twin::Contradicts) => Plan::TwinCounts,
         (Finished, Twin::Partial(partial)) if !partial.has_doubt => {
             gpu_counts(true, if partial.missed_a_shape { &Tool::ALL } else { &[] })
         }
@@ -103,7 +107,6 @@ impl Twin {
     pub fn of(twin: Option<&Run>, gpu: &Run) -> Twin {
         let Some(Run { trace, ending, .. }) = twin else { return Twin::Unusable };
         let has_fault = !trace.faults.is_empty();
-        let is_same = || launch_sequence(trace).eq(launch_sequence(&gpu.trace));
         match trace.twin_stopped_after {
             Some(reached) => Twin::Partial(Partial {
                 has_fault,
@@ -113,8 +116,11 @@ impl Twin {
             }),
             None if has_fault => Twin::HasFault,
             None if *ending != gpu.ending => Twin::Unusable,
-            None if gpu.trace.coverage.has_every_call() && is_same() => Twin::Agrees,
-            None => Twin::MadeOtherLaunches,
+            None => match confirm_calls(&gpu.trace, trace) {
+                Confirmation::Confirmed => Twin::Agrees,
+                Confirmation::Contradicted => Twin::Contradicts,
+                Confirmation::Unknown => Twin::MadeOtherLaunches,
+            },
         }
     }
 }
@@ -136,37 +142,6 @@ pub fn windows(trace: &Trace, factor: u64) -> Vec<Option<[u64; 2]>> {
     trace.novel_launches.iter().filter_map(window).take((MAX_WINDOWS * factor) as usize).collect()
 }
 
-/// A call that, together with the program's input, decides which memory the kernels touch.
-#[derive(PartialEq)]
-enum LaunchStep<'a> {
-    Allocation {
-        bytes: u64,
-        status: Status,
-    },
-    Launch {
-        kernel: &'a str,
-        grid: [u32; 3],
-        block: [u32; 3],
-        shared_bytes: u64,
-        status: Status,
-    },
-    /// This call reported that a kernel had failed.
-    KernelFailure {
-        api: &'a str,
-    },
-}
-
-/// A run's allocations and launches, without the addresses and handles that differ between devices.
-fn launch_sequence(trace: &Trace) -> impl Iterator<Item = LaunchStep<'_>> {
-    trace.calls.iter().filter_map(|&Call { ref api, ref op, status, .. }| match *op {
-        Op::Allocate { bytes, .. } => Some(LaunchStep::Allocation { bytes, status }),
-        Op::Launch(Launch { ref kernel, grid, block, shared_bytes, .. }) => {
-            Some(LaunchStep::Launch { kernel, grid, block, shared_bytes, status })
-        }
-        _ => status.is_sticky().then_some(LaunchStep::KernelFailure { api }),
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::GpuRun::*;
@@ -182,6 +157,7 @@ mod tests {
             (Twin::Agrees, ["take", "take", "take", "leave"]),
             (Twin::MadeOtherLaunches, ["take+memcheck", "take+memcheck", "take", "leave"]),
             (Twin::HasFault, ["twin", "twin", "twin", "twin"]),
+            (Twin::Contradicts, ["twin", "twin", "twin", "leave"]),
             (Twin::Unusable, ["leave+all", "leave+all", "leave", "leave"]),
             (Twin::Partial(clean), ["take", "whole", "whole", "leave"]),
             (
