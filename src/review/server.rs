@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper::http::uri::Authority;
@@ -68,7 +68,8 @@ impl Reply {
 impl Server {
     pub fn start(desk: Desk, port: Option<u16>) -> Result<Server> {
         let mut secret = [0; 16];
-        getrandom::fill(&mut secret).map_err(|error| anyhow!("no random numbers: {error}"))?;
+        rustix::rand::getrandom(&mut secret, rustix::rand::GetRandomFlags::empty())
+            .context("no random numbers")?;
         let token = format!("{:032x}", u128::from_le_bytes(secret));
         let port = port.unwrap_or(0);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).with_context(|| {

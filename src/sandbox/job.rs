@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::io::{self, PipeReader, Read, Write};
 use std::net::Shutdown;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use bytesize::{GIB, MIB};
-use command_fds::{CommandFdExt, FdMapping};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -217,10 +218,21 @@ fn supervisor_command(
     };
     let empty: [(&str, &str); 0] = [];
     Ok(expression.full_env(empty).unchecked().before_spawn(move |command| {
-        let mappings = descriptors.iter().map(|given| {
-            Ok(FdMapping { parent_fd: given.file.try_clone()?, child_fd: given.number })
-        });
-        command.fd_mappings(mappings.collect::<io::Result<_>>()?).map_err(io::Error::other)?;
+        // The copies lie above every number that they are to get, so none overwrites another.
+        let above = descriptors.iter().map(|given| given.number + 1).max().unwrap_or(0);
+        let copy = |given: &Descriptor| {
+            Ok((rustix::io::fcntl_dupfd_cloexec(&given.file, above)?, given.number))
+        };
+        let copies: Vec<(OwnedFd, RawFd)> =
+            descriptors.iter().map(copy).collect::<io::Result<_>>()?;
+        // SAFETY: the closure calls only `dup2`, which may be called between a fork and an exec.
+        unsafe {
+            command.pre_exec(move || {
+                let is_placed =
+                    copies.iter().all(|(copy, number)| libc::dup2(copy.as_raw_fd(), *number) >= 0);
+                if is_placed { Ok(()) } else { Err(io::Error::last_os_error()) }
+            })
+        };
         Ok(())
     }))
 }

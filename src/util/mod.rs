@@ -4,6 +4,7 @@ pub mod cache;
 pub mod files;
 #[cfg(test)]
 pub mod fuzz;
+pub mod graph;
 pub mod interrupt;
 pub mod invalid;
 pub mod patterns;

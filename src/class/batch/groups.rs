@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use petgraph::unionfind::UnionFind;
+use crate::util::graph;
 
 use crate::intake::roster::{Layout, ListedGroup, Owner, Person, Roster};
 use crate::intake::{Expected, Handin, safe_id};
@@ -47,25 +47,30 @@ impl<'a> Grouping<'a> {
     pub fn credits(&self) -> Credits {
         let people = self.people();
         let count = people.submitters.keys().last().map_or(0, |last| last + 1).max(people.rows);
-        let mut partners = UnionFind::<usize>::new(count);
-        for (&number, group) in &people.groups {
-            partners.union(number, group.rows[0]);
+        let in_groups = people.groups.iter().map(|(&number, group)| (number, group.rows[0]));
+        let in_handins = people
+            .by_handin
+            .iter()
+            .flat_map(|named| named.iter().copied().zip(named.iter().copied().skip(1)));
+        let mut partners = vec![Vec::new(); count];
+        for (one, other) in in_groups.chain(in_handins) {
+            partners[one].push(other);
+            partners[other].push(one);
         }
-        for named in &people.by_handin {
-            named.iter().zip(named.iter().skip(1)).for_each(|(&a, &b)| _ = partners.union(a, b));
-        }
-        let mut teams: BTreeMap<usize, (BTreeSet<usize>, Vec<usize>)> = BTreeMap::new();
-        for number in 0..count {
-            teams.entry(partners.find(number)).or_default().0.insert(number);
+        let (mut teams, mut team_of) =
+            (Vec::<(BTreeSet<usize>, Vec<usize>)>::new(), vec![0; count]);
+        for everyone in graph::components(0..count, |number| partners[number].clone()) {
+            everyone.iter().for_each(|&number| team_of[number] = teams.len());
+            teams.push((everyone.into_iter().collect(), Vec::new()));
         }
         for (index, named) in people.by_handin.iter().enumerate() {
             if let Some(&first) = named.first() {
-                teams.entry(partners.find(first)).or_default().1.push(index);
+                teams[team_of[first]].1.push(index);
             }
         }
 
         let mut credits = Credits { by_handin: HashMap::new(), present: BTreeSet::new() };
-        for (everyone, handins) in teams.values().filter(|(_, handins)| !handins.is_empty()) {
+        for (everyone, handins) in teams.iter().filter(|(_, handins)| !handins.is_empty()) {
             let name = self.name(everyone, &people);
             let is_named_as_group = |&index: &usize| {
                 let handin = &self.handins[index];

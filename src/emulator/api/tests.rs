@@ -11,6 +11,8 @@ use crate::emulator::tests::new_memory;
 use crate::evidence::{CopyKind, Record, Space, Status};
 use crate::shim::protocol::*;
 
+const EMPTY_KERNEL: &[u8] = b".entry k() { ret; }";
+
 fn encoded(value: &impl Wire) -> Vec<u8> {
     let mut bytes = Vec::new();
     value.encode(&mut bytes);
@@ -52,7 +54,7 @@ fn converse(input: &[u8]) -> (Vec<u8>, String) {
         filling: None,
         map: SourceMap::default(),
         experiments: Experiments::default(),
-        built_modules: Vec::new(),
+        built_modules: vec![blake3::hash(EMPTY_KERNEL).into()],
     };
     let shim = ShimConnection::new(from_shim, to_shim.try_clone().unwrap());
     serve(settings, new_memory(), shim, trace.try_clone().unwrap(), Box::new(|_| None)).unwrap();
@@ -111,7 +113,7 @@ fn stray_bytes_end_the_run_with_a_reason() {
 
 #[test]
 fn what_was_found_is_written_before_the_device_gives_up() {
-    let mut ptx = b".entry k() { ret; }".to_vec();
+    let mut ptx = EMPTY_KERNEL.to_vec();
     ptx.resize(32, 0);
     let header: [u64; 6] = [0xBA55_ED50, 64, 1 | 32 << 32, 32, 0, 75 << 32];
     let containers = vec![[header.map(u64::to_le_bytes).concat(), ptx].concat()];

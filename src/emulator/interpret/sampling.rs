@@ -142,7 +142,11 @@ impl TextureView {
                 let flushed = |value: f64| value * f64::from(!(value as f32).is_subnormal());
                 blend_floats(values.map(flushed), weights, f32::MANTISSA_DIGITS as i32)
             }
-            Type::Half => blend_floats(values, weights, half::f16::MANTISSA_DIGITS as i32),
+            Type::Half => blend_floats(
+                values,
+                weights,
+                crate::emulator::numbers::HALF_FRACTION_BITS as i32 + 1,
+            ),
             // Integers are blended at 16 bits.
             kind => {
                 let sum: f64 = values

@@ -15,8 +15,7 @@ mod slots;
 mod tiles;
 mod usage;
 
-use petgraph::algo::tarjan_scc;
-use petgraph::graphmap::DiGraphMap;
+use crate::util::graph;
 
 use self::builder::FunctionBuilder;
 use self::linker::Linker;
@@ -61,27 +60,20 @@ pub fn kernel(library: &Library, entry: Id) -> Result<KernelCode, String> {
 
 /// The functions that a kernel can reach, callees first, each with whether it is recursive.
 fn reachable_functions(library: &Library, entry: Id) -> Vec<(Id, bool)> {
-    let mut calls: DiGraphMap<Id, ()> = DiGraphMap::new();
-    calls.add_node(entry);
-    let mut pending = vec![entry];
-    while let Some(caller) = pending.pop() {
-        for callee in library.function(caller).instructions.iter().filter_map(Instruction::callee) {
-            let callees: Vec<Id> = match callee {
-                Operand::Symbol(name) => match library.find(caller.0, name) {
-                    Some(Symbol::Function(id)) if !library.function(id).is_kernel => vec![id],
-                    _ => Vec::new(),
-                },
-                _ => library.device_functions().collect(),
-            };
-            for callee in callees {
-                pending.extend((!calls.contains_node(callee)).then_some(callee));
-                calls.add_edge(caller, callee, ());
-            }
-        }
-    }
-    let with_recursion = |cycle: Vec<Id>| {
-        let is_recursive = cycle.len() > 1 || calls.contains_edge(cycle[0], cycle[0]);
-        cycle.into_iter().map(move |id| (id, is_recursive))
+    let callees = |caller: Id| -> Vec<Id> {
+        let operands = library.function(caller).instructions.iter().filter_map(Instruction::callee);
+        let targets = |callee: &Operand| match callee {
+            Operand::Symbol(name) => match library.find(caller.0, name) {
+                Some(Symbol::Function(id)) if !library.function(id).is_kernel => vec![id],
+                _ => Vec::new(),
+            },
+            _ => library.device_functions().collect(),
+        };
+        operands.flat_map(targets).collect()
     };
-    tarjan_scc(&calls).into_iter().flat_map(with_recursion).collect()
+    let with_recursion = |cycle: Vec<Id>| {
+        let is_recursive = cycle.len() > 1 || callees(cycle[0]).contains(&cycle[0]);
+        cycle.into_iter().rev().map(move |id| (id, is_recursive))
+    };
+    graph::components([entry], callees).into_iter().flat_map(with_recursion).collect()
 }

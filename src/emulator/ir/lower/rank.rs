@@ -5,10 +5,8 @@
 
 use std::collections::HashSet;
 
-use petgraph::algo::tarjan_scc;
-use petgraph::graphmap::DiGraphMap;
-
 use crate::emulator::ir::BasicBlock;
+use crate::util::graph;
 
 /// Ranks the basic blocks from `entry` to the end, which are one function's.
 pub(super) fn assign(blocks: &mut [BasicBlock], entry: usize) {
@@ -21,25 +19,27 @@ pub(super) fn assign(blocks: &mut [BasicBlock], entry: usize) {
             order.push(only);
             continue;
         }
-        let mut graph: DiGraphMap<usize, ()> = DiGraphMap::new();
-        members.iter().for_each(|&block| _ = graph.add_node(block));
-        for &block in &members {
-            // Cutting the edges back to the head exposes the inner loops.
-            for next in successors(block).into_iter().rev().filter(|&next| next != head) {
-                if graph.contains_node(next) {
-                    graph.add_edge(block, next, ());
-                }
-            }
+        let is_member: HashSet<usize> = members.iter().copied().collect();
+        // Cutting the edges back to the head lays open the loops inside.
+        let edges = |block| -> Vec<usize> {
+            let onward = successors(block).into_iter().rev();
+            onward.filter(|next| *next != head && is_member.contains(next)).collect()
+        };
+        let components = graph::components(members.iter().copied(), edges);
+        let mut entered = HashSet::new();
+        for component in &components {
+            let inside: HashSet<usize> = component.iter().copied().collect();
+            entered.extend(
+                component
+                    .iter()
+                    .flat_map(|&block| edges(block))
+                    .filter(|next| !inside.contains(next)),
+            );
         }
         // Components come last first, which is the order that a stack needs.
-        for mut component in tarjan_scc(&graph) {
+        for mut component in components {
             component.sort_unstable();
-            let inside: HashSet<usize> = component.iter().copied().collect();
-            let is_entered = |&block: &usize| {
-                graph
-                    .neighbors_directed(block, petgraph::Incoming)
-                    .any(|earlier| !inside.contains(&earlier))
-            };
+            let is_entered = |block: &usize| entered.contains(block);
             let head = component.iter().copied().find(is_entered).unwrap_or(component[0]);
             pending.push((component, head));
         }
