@@ -12,7 +12,7 @@ use crate::util::files;
 use crate::util::invalid::suggest;
 
 /// A larger file is a library's, and no student edits it.
-const LARGEST_FILE: u64 = 256 << 10;
+const MAX_FILE_BYTES: u64 = 256 << 10;
 
 /// An error has the index of its entry in `protected`.
 pub(super) fn read(
@@ -22,7 +22,7 @@ pub(super) fn read(
 ) -> Result<CourseCode, (usize, String)> {
     let read = |name: &Path| {
         let (path, name) = (folder.join(name), name.strip_prefix(STARTER).ok()?.to_str()?);
-        (source::is_code(name) && path.metadata().ok()?.len() <= LARGEST_FILE).then_some(())?;
+        (source::is_code(name) && path.metadata().ok()?.len() <= MAX_FILE_BYTES).then_some(())?;
         Some(SourceFile { name: name.to_owned(), text: files::decode(&files::read(&path).ok()?) })
     };
     let names = listed_files(folder, &[STARTER.into()]).unwrap_or_default();

@@ -21,8 +21,8 @@ use crate::util::invalid::{Invalid, suggest};
 use crate::util::patterns::{PathPattern, is_glob};
 use crate::util::yaml::{self, Document};
 
-const MOST_CASES: usize = 1000;
-const MOST_RUNS: usize = 10_000;
+const MAX_CASES: usize = 1000;
+const MAX_RUNS: usize = 10_000;
 
 /// A cugrade assignment.
 #[derive(Deserialize, JsonSchema)]
@@ -118,8 +118,8 @@ fn read(path: &Path) -> Result<Assignment, Invalid> {
     let mut cases = Vec::new();
     for (index, case) in file.cases.iter().enumerate() {
         cases.extend(loader.load_case(case, &variants, &format!("cases[{index}]"))?);
-        if cases.len() > MOST_RUNS {
-            let message = format!("an assignment makes at most {MOST_RUNS} runs");
+        if cases.len() > MAX_RUNS {
+            let message = format!("an assignment makes at most {MAX_RUNS} runs");
             return loader.fail("cases", "", &message);
         }
     }
@@ -225,11 +225,11 @@ impl Loader {
             .sweep
             .values()
             .fold(variants.len(), |runs, values| runs.saturating_mul(values.len()));
-        if !(1..=MOST_CASES).contains(&runs) {
+        if !(1..=MAX_CASES).contains(&runs) {
             return self.fail(
                 place,
                 ".sweep",
-                &format!("a sweep makes from 1 to {MOST_CASES} runs, not {runs}"),
+                &format!("a sweep makes from 1 to {MAX_CASES} runs, not {runs}"),
             );
         }
         if case.timed && case.fail.is_some() {

@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 use super::stays_inside;
 use crate::util::patterns::{PathPattern, is_glob};
 
-const MOST_FILES: usize = 10_000;
+const MAX_FILES: usize = 10_000;
 /// Students' code can read what a folder or a glob brings in, so these are never part of one.
 const SECRETS: [&str; 4] = ["solution", "solution-output", "assignment.yaml", "assignment.yml"];
 
@@ -56,10 +56,10 @@ fn matching_files(folder: &Path, text: &str) -> Result<Vec<PathBuf>, String> {
     let files = entries.filter(|entry| entry.file_type().is_file());
     let names = files.filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.to_owned()));
     let names: Vec<PathBuf> =
-        names.filter(|name| pattern.matches(name)).take(MOST_FILES + 1).collect();
+        names.filter(|name| pattern.matches(name)).take(MAX_FILES + 1).collect();
     match names.len() {
         0 => Err(format!("`{text}` matches no file in {}", folder.display())),
-        1..=MOST_FILES => Ok(names),
-        _ => Err(format!("`{text}` matches more than {MOST_FILES} files")),
+        1..=MAX_FILES => Ok(names),
+        _ => Err(format!("`{text}` matches more than {MAX_FILES} files")),
     }
 }

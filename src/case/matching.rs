@@ -10,7 +10,7 @@ use super::{Expectation, Stream};
 use crate::evidence::{Content, Observed, Run};
 use crate::util::words::{amount, counted};
 
-const LONGEST_QUOTE: usize = 160;
+const MAX_QUOTE_LENGTH: usize = 160;
 const NOTHING: &str = "(nothing like it)";
 const END: &str = "(the end of the output)";
 
@@ -291,7 +291,7 @@ impl OutputComparison<'_> {
         // In a long line, show the part where they differ.
         let alike =
             expected.chars().zip(printed.chars()).take_while(|(left, right)| left == right).count();
-        let from_difference = |line: &str| match alike.checked_sub(LONGEST_QUOTE / 2) {
+        let from_difference = |line: &str| match alike.checked_sub(MAX_QUOTE_LENGTH / 2) {
             Some(skipped) => {
                 format!("...{}", brief(&line.chars().skip(skipped).collect::<String>()))
             }
@@ -377,7 +377,7 @@ impl OutputComparison<'_> {
 
 pub fn brief(text: &str) -> String {
     let text = Content::readable(text);
-    let shown: String = text.chars().take(LONGEST_QUOTE).collect();
+    let shown: String = text.chars().take(MAX_QUOTE_LENGTH).collect();
     let ellipsis = if shown.len() < text.len() { "..." } else { "" };
     shown.replace('\n', "\\n") + ellipsis
 }

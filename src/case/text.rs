@@ -50,12 +50,12 @@ struct Random {
 }
 
 impl Random {
-    const MOST_NUMBERS: u32 = 10_000_000;
+    const MAX_NUMBERS: u32 = 10_000_000;
 
     fn generate(&self) -> Option<String> {
         let scale = 10_f64.powi(self.decimals.into());
         let (low, high) = ((self.min * scale).ceil(), (self.max * scale).floor());
-        (self.count <= Random::MOST_NUMBERS && (0.0..1e15).contains(&(high - low))).then_some(())?;
+        (self.count <= Random::MAX_NUMBERS && (0.0..1e15).contains(&(high - low))).then_some(())?;
         // A hash's output is fixed by its specification, while a random generator's may change.
         let mut stream = blake3::Hasher::new().update(&self.seed.to_le_bytes()).finalize_xof();
         let line = |_| {

@@ -11,7 +11,7 @@ use crate::class::batch::OutputFolder;
 use crate::class::marking::import::import;
 use crate::report::class::Class;
 use crate::report::render::printable;
-use crate::review::{Desk, Server};
+use crate::review::{ReviewState, Server};
 use crate::util::words::counted;
 
 #[derive(clap::Args)]
@@ -39,7 +39,8 @@ pub(super) fn main(args: Args) -> Result<u8> {
         return import_marks(path, &folder, class, &marker, args.replace);
     }
     drop(folder);
-    let server = Server::start(Desk::new(args.out, args.earlier.folders, marker), args.port)?;
+    let server =
+        Server::start(ReviewState::new(args.out, args.earlier.folders, marker), args.port)?;
     let port = server.port;
     let mut lines = vec![format!("Open {}", server.address()), progress(&class)];
     if env::var_os("SSH_CONNECTION").is_some() {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{DEFAULT_OUT, SUCCESS, print};
-use crate::class::similar::{Lead, Leads};
+use crate::class::similar::{Lead, SimilarPairs};
 use crate::report::FORMAT;
 use crate::report::render::printable;
 use crate::util::words::counted;
@@ -40,7 +40,7 @@ enum Format {
 }
 
 pub(super) fn main(args: Args) -> Result<u8> {
-    let leads = Leads::find(&args.out, &args.earlier.folders)?;
+    let leads = SimilarPairs::find(&args.out, &args.earlier.folders)?;
     let pairs = leads.closest(args.top);
     print(&match args.format {
         Format::Json => {

@@ -3,8 +3,8 @@
 //! Findings name sites by number, and each run numbers its own. So each number is looked up again.
 
 use super::{
-    BufferNote, EarlyUse, Fault, FaultCause, FreshMemory, KernelFault, Object, Oddity, Profile,
-    Reader, Site, Target, Trace,
+    BufferMisuse, BufferNote, EarlyUse, Fault, FaultCause, FreshMemory, KernelFault, Object,
+    Profile, Reader, Site, Target, Trace,
 };
 
 impl Trace {
@@ -107,10 +107,9 @@ impl Target {
 impl BufferNote {
     fn site_numbers(&mut self) -> Vec<&mut usize> {
         let call = match &mut self.oddity {
-            Oddity::Unread { overwritten_by: call } | Oddity::ShortGrid { copy: call, .. } => {
-                call.as_mut()
-            }
-            Oddity::IgnoredPitch { .. } => None,
+            BufferMisuse::Unread { overwritten_by: call }
+            | BufferMisuse::ShortGrid { copy: call, .. } => call.as_mut(),
+            BufferMisuse::IgnoredPitch { .. } => None,
         };
         self.allocation.iter_mut().chain(call).chain([&mut self.launch]).collect()
     }

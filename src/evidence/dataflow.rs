@@ -13,12 +13,12 @@ pub struct BufferNote {
     pub launch: usize,
     /// This is absent for a `__device__` variable.
     pub allocation: Option<usize>,
-    pub oddity: Oddity,
+    pub oddity: BufferMisuse,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Oddity {
+pub enum BufferMisuse {
     /// Nothing ever read what any launch of this kernel wrote.
     Unread { overwritten_by: Option<usize> },
     /// The grid has threads for only `covered` columns and rows of an array that has `wanted`.

@@ -31,7 +31,7 @@ pub use build::{
 };
 pub use content::Content;
 pub use coverage::{CallCoverage, Coverage, Gap, KernelCoverage, SampledKernel, SearchedLaunches};
-pub use dataflow::{BufferNote, GridSlip, Oddity};
+pub use dataflow::{BufferMisuse, BufferNote, GridSlip};
 pub use fault::{
     EarlyUse, Fault, FaultCause, FaultKind, HostOverrun, KernelFault, LaunchAccess, MatrixShape,
     Object, StreamRace, Target, ThreadAccess, Traffic, User,

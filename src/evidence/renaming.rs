@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Build, CaseRuns, Consequence, Diagnostic, Evidence, Fault, Kernel, KernelFault, Location,
-    Observed, Oddity, Reader, RemovedApi, Run, Site, StandIn, ThreadAccess, Trace, Traffic,
+    BufferMisuse, Build, CaseRuns, Consequence, Diagnostic, Evidence, Fault, Kernel, KernelFault,
+    Location, Observed, Reader, RemovedApi, Run, Site, StandIn, ThreadAccess, Trace, Traffic,
     UnwrittenFault,
 };
 
@@ -135,7 +135,7 @@ impl HasLocations for Trace {
         harmless_reads.rename(names);
         faults.rename(names);
         for note in buffer_notes {
-            if let Oddity::IgnoredPitch { furthest, .. } = &mut note.oddity {
+            if let BufferMisuse::IgnoredPitch { furthest, .. } = &mut note.oddity {
                 furthest.rename(names);
             }
         }

@@ -5,7 +5,7 @@ use crate::report::{Points, ReportedFinding, RubricResult};
 use crate::rules::{Finding, Severity};
 use crate::util::words::counted;
 
-const MOST_CASES_NAMED: usize = 3;
+const MAX_CASES_NAMED: usize = 3;
 
 /// Judges one rubric, and splits its points evenly over the verdicts.
 pub(super) fn score(
@@ -86,7 +86,7 @@ fn message(verdicts: &[Verdict], status: RubricStatus) -> Option<String> {
     let passed = count(verdicts, RubricStatus::Passed);
     if status == RubricStatus::Failed && passed > 0 {
         let failing = verdicts.iter().filter(|verdict| verdict.status != RubricStatus::Passed);
-        let named = failing.flat_map(|verdict| &verdict.case).take(MOST_CASES_NAMED);
+        let named = failing.flat_map(|verdict| &verdict.case).take(MAX_CASES_NAMED);
         let named: Vec<String> = named.map(|name| format!("`{name}`")).collect();
         let rest = match verdicts.len() - passed - named.len() {
             0 => String::new(),

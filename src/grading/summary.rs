@@ -9,7 +9,7 @@ use crate::report;
 use crate::rules::given::CourseCode;
 use crate::rules::{self, Finding, low_occupancy};
 
-const LONGEST_EXPECTED: usize = 64 << 10;
+const MAX_EXPECTED_LENGTH: usize = 64 << 10;
 
 /// A finding, with the case that showed it and the rubric whose points it costs.
 struct Occurrence<'a> {
@@ -296,7 +296,7 @@ fn expected(review: &RunReview) -> Vec<report::Expected> {
 
 fn excerpt(text: &str) -> String {
     let text = &*Content::readable(text);
-    match text.floor_char_boundary(LONGEST_EXPECTED) {
+    match text.floor_char_boundary(MAX_EXPECTED_LENGTH) {
         end if end < text.len() => format!("{}\n[the rest is left out]", &text[..end]),
         _ => text.to_owned(),
     }

@@ -8,13 +8,13 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result};
 use bytesize::{GIB, MIB};
 
-use super::cells::{self, MOST_NOTEBOOK_BYTES};
-use super::listing::{Content, Entry, MOST_ENTRIES, is_clutter};
+use super::cells::{self, MAX_NOTEBOOK_BYTES};
+use super::listing::{Content, Entry, MAX_ENTRIES, is_clutter};
 use crate::cuda::source;
 
-pub(super) const LARGEST_SOURCE: u64 = 8 * MIB;
-const LARGEST_INNER_ARCHIVE: u64 = 100 * MIB;
-const LONGEST_NAME: usize = 1024;
+pub(super) const MAX_SOURCE_FILE_BYTES: u64 = 8 * MIB;
+const MAX_INNER_ARCHIVE_BYTES: u64 = 100 * MIB;
+const MAX_NAME_LENGTH: usize = 1024;
 
 pub(super) const LINK: &str = "it is a link, and only the file itself can be graded";
 pub(super) const SPECIAL: &str = "it is a pipe or a device, not an ordinary file";
@@ -36,10 +36,10 @@ pub(super) struct Budget {
 impl Budget {
     pub fn for_student() -> Budget {
         Budget {
-            most_members: MOST_ENTRIES,
+            most_members: MAX_ENTRIES,
             most_bytes: 256 * MIB,
-            largest_archive: LARGEST_INNER_ARCHIVE,
-            room_for_notebooks: MOST_NOTEBOOK_BYTES,
+            largest_archive: MAX_INNER_ARCHIVE_BYTES,
+            room_for_notebooks: MAX_NOTEBOOK_BYTES,
             members: 0,
             bytes: 0,
         }
@@ -156,7 +156,7 @@ impl Unpacker<'_> {
             let name = String::from_utf8_lossy(&member.path_bytes()).into_owned();
             let (kind, size) = (member.header().entry_type(), member.size());
             // Passing over a member costs as much as unpacking it.
-            self.budget.spend(1, if size > LARGEST_SOURCE { size } else { 0 })?;
+            self.budget.spend(1, if size > MAX_SOURCE_FILE_BYTES { size } else { 0 })?;
             if kind.is_symlink() || kind.is_hard_link() {
                 self.refuse(&name, LINK.to_owned());
             } else if kind.is_file() {
@@ -190,8 +190,8 @@ impl Unpacker<'_> {
     /// Counts a member against the limits. The inner error refuses only that member.
     fn admit(&mut self, path: &Path, size: u64) -> Result<Result<(), String>, Failure> {
         let largest = match is_one(path) || ends_with(path, &["submission_metadata.yml"]) {
-            true => LARGEST_INNER_ARCHIVE,
-            false => LARGEST_SOURCE,
+            true => MAX_INNER_ARCHIVE_BYTES,
+            false => MAX_SOURCE_FILE_BYTES,
         };
         if size <= largest {
             self.budget.spend(0, size).map(Ok)
@@ -216,7 +216,7 @@ impl Unpacker<'_> {
 
 /// The name without `./`, or `None` for clutter.
 fn tidy(name: &str) -> Option<PathBuf> {
-    let parts = Path::new(&name[..name.floor_char_boundary(LONGEST_NAME)]).components();
+    let parts = Path::new(&name[..name.floor_char_boundary(MAX_NAME_LENGTH)]).components();
     let path: PathBuf = parts.filter(|part| *part != Component::CurDir).collect();
     (!path.iter().any(is_clutter) && path.iter().next().is_some()).then_some(path)
 }

@@ -13,9 +13,9 @@ use crate::cuda::source;
 use crate::evidence::SourceFile;
 
 /// Saved outputs, above all images, make a notebook far larger than its code.
-pub(super) const LARGEST_NOTEBOOK: u64 = 64 * MIB;
+pub(super) const MAX_NOTEBOOK_FILE_BYTES: u64 = 64 * MIB;
 /// What one student's notebooks may take up together.
-pub(super) const MOST_NOTEBOOK_BYTES: u64 = 256 * MIB;
+pub(super) const MAX_NOTEBOOK_BYTES: u64 = 256 * MIB;
 
 /// One of the files that a notebook writes.
 #[derive(Clone, Debug)]
@@ -65,7 +65,7 @@ impl InNotebook {
 /// Each file that the notebooks among `entries` write, and each notebook that cannot be read.
 pub(super) fn open(entries: &[Entry]) -> Vec<Entry> {
     let mut found = Vec::new();
-    let mut room = MOST_NOTEBOOK_BYTES;
+    let mut room = MAX_NOTEBOOK_BYTES;
     for entry in entries.iter().filter(|entry| source::is_notebook(&base_name(&entry.name))) {
         match read(entry, &mut room).map(Arc::new) {
             Ok(notebook) => found.extend(notebook.files.iter().enumerate().map(|(index, file)| {
@@ -94,8 +94,8 @@ fn read(entry: &Entry, room: &mut u64) -> Result<Notebook, String> {
 
 /// Counts a notebook of this size against the limits. An error says which one it passes.
 pub(super) fn take_room(size: u64, room: &mut u64) -> Result<(), String> {
-    if size > LARGEST_NOTEBOOK {
-        return Err(format!("it is larger than {} MiB", LARGEST_NOTEBOOK / MIB));
+    if size > MAX_NOTEBOOK_FILE_BYTES {
+        return Err(format!("it is larger than {} MiB", MAX_NOTEBOOK_FILE_BYTES / MIB));
     }
     *room = room.checked_sub(size).ok_or("the notebooks are too large together")?;
     Ok(())

@@ -12,9 +12,9 @@ use super::cells::InNotebook;
 use crate::cuda::source;
 use crate::util::scratch;
 
-pub(super) const MOST_ENTRIES: usize = 10_000;
-const DEEPEST_FOLDER: usize = 32;
-const DEEPEST_ARCHIVE: usize = 3;
+pub(super) const MAX_ENTRIES: usize = 10_000;
+const MAX_FOLDER_DEPTH: usize = 32;
+const MAX_ARCHIVE_DEPTH: usize = 3;
 
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
@@ -97,10 +97,10 @@ pub(super) fn walk(entries: &[Entry], left_out: &[PathBuf]) -> Result<Vec<Entry>
         let inners = WalkDir::new(root).min_depth(1).into_iter().filter_entry(is_wanted);
         for (count, inner) in inners.enumerate() {
             let inner = inner?;
-            if count == MOST_ENTRIES {
-                bail!("it holds more than {MOST_ENTRIES} files and folders");
-            } else if inner.depth() > DEEPEST_FOLDER {
-                bail!("its folders are more than {DEEPEST_FOLDER} deep");
+            if count == MAX_ENTRIES {
+                bail!("it holds more than {MAX_ENTRIES} files and folders");
+            } else if inner.depth() > MAX_FOLDER_DEPTH {
+                bail!("its folders are more than {MAX_FOLDER_DEPTH} deep");
             } else if !inner.file_type().is_dir() {
                 found.push(Entry {
                     name: entry.name.join(inner.path().strip_prefix(root)?),
@@ -116,12 +116,12 @@ pub(super) fn walk(entries: &[Entry], left_out: &[PathBuf]) -> Result<Vec<Entry>
 /// Replaces each archive by its files, which last as long as the folder that is returned.
 pub(super) fn open_archives(entries: &mut Vec<Entry>) -> Result<TempDir> {
     let (folder, mut budget) = (scratch::folder("unpacked")?, Budget::for_student());
-    for depth in 0..=DEEPEST_ARCHIVE {
+    for depth in 0..=MAX_ARCHIVE_DEPTH {
         for mut entry in std::mem::take(entries) {
             if let (Content::File(path), true) = (&entry.content, archive::is_one(&entry.name)) {
                 let unpacked = match depth {
-                    DEEPEST_ARCHIVE => {
-                        Err(format!("archives are packed more than {DEEPEST_ARCHIVE} deep"))
+                    MAX_ARCHIVE_DEPTH => {
+                        Err(format!("archives are packed more than {MAX_ARCHIVE_DEPTH} deep"))
                     }
                     _ => archive::unpack(&entry.name, path, folder.path(), &mut budget)?,
                 };

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::cuda::source;
 use crate::util::files;
 
-const MOST_CELLS: usize = 2000;
+const MAX_CELLS: usize = 2000;
 /// Where Colab and Kaggle run a notebook.
 const WORKING_FOLDERS: [&str; 2] = ["/content", "/kaggle/working"];
 /// nvcc4jupyter compiles the files of this group with those of every other.
@@ -93,8 +93,8 @@ impl Notebook {
     /// An error is the reason, worded to follow the notebook's name.
     pub fn parse(bytes: &[u8]) -> Result<Notebook, String> {
         let stored = StoredNotebook::parse(bytes)?;
-        if stored.cells.len() > MOST_CELLS {
-            return Err(format!("it has more than {MOST_CELLS} cells"));
+        if stored.cells.len() > MAX_CELLS {
+            return Err(format!("it has more than {MAX_CELLS} cells"));
         }
         let mut notebook = Notebook { files: Vec::new(), compiled_stems: Vec::new() };
         let mut stray_kernel = None;
@@ -210,12 +210,12 @@ fn unquote(word: &str) -> &str {
 
 /// A path that stays inside the build, wherever the notebook would have put the file.
 fn written_path(written: &str) -> Option<PathBuf> {
-    const LONGEST_PATH: usize = 255;
+    const MAX_PATH_LENGTH: usize = 255;
     let path = Path::new(written);
     let inside = WORKING_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder).ok());
     let parts = inside.unwrap_or(path).components();
     let path: PathBuf = parts.filter(|part| matches!(part, Component::Normal(_))).collect();
-    let is_usable = written.len() <= LONGEST_PATH && !written.contains(char::is_control);
+    let is_usable = written.len() <= MAX_PATH_LENGTH && !written.contains(char::is_control);
     (is_usable && path.file_name().is_some()).then_some(path)
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bytesize::MIB;
 
-use super::archive::{self, LARGEST_SOURCE};
+use super::archive::{self, MAX_SOURCE_FILE_BYTES};
 use super::cells;
 use super::choose::{self, base_name};
 use super::listing::{self, Content, Entry};
@@ -436,8 +436,10 @@ pub(super) fn read_text(entry: &Entry) -> Reading<String> {
 fn read_bytes(entry: &Entry) -> Reading<Vec<u8>> {
     let refuse = |reason: &str| unreadable(&entry.shown_name(), reason);
     match &entry.content {
-        Content::File(path) if path.metadata().is_ok_and(|file| file.len() > LARGEST_SOURCE) => {
-            Err(refuse(&format!("it is larger than {} MiB", LARGEST_SOURCE / MIB)))
+        Content::File(path)
+            if path.metadata().is_ok_and(|file| file.len() > MAX_SOURCE_FILE_BYTES) =>
+        {
+            Err(refuse(&format!("it is larger than {} MiB", MAX_SOURCE_FILE_BYTES / MIB)))
         }
         Content::File(path) | Content::Folder(path) => {
             fs::read(path).map_err(|error| refuse(&error.to_string()))

@@ -13,11 +13,11 @@ use super::listing::{self, Content, Entry};
 use super::notebook::Notebook;
 use crate::util::files;
 
-const MOST_WRITE_UPS: usize = 6;
-const MOST_IMAGES: usize = 40;
+const MAX_WRITE_UPS: usize = 6;
+const MAX_IMAGES: usize = 40;
 /// For all of one student's write-ups and images together.
-const MOST_BYTES: u64 = 64 * MIB;
-const LARGEST_TEXT: usize = MIB as usize;
+const MAX_BYTES: u64 = 64 * MIB;
+const MAX_TEXT_BYTES: usize = MIB as usize;
 const TELLING_WORDS: [&str; 7] =
     ["report", "write", "answer", "analysis", "question", "result", "readme"];
 
@@ -59,7 +59,7 @@ impl Handin {
         let (images, texts): (Vec<_>, Vec<_>) =
             found.into_iter().partition(|&(_, kind)| kind == DocumentKind::Image);
 
-        let mut room = MOST_BYTES;
+        let mut room = MAX_BYTES;
         let mut read = |(entry, kind): (&Entry, DocumentKind)| Document {
             name: entry.shown_name(),
             kind,
@@ -69,7 +69,7 @@ impl Handin {
             document.bytes.as_ref().is_ok_and(|bytes| bytes.trim_ascii().is_empty())
         };
         let mut documents: Vec<Document> =
-            texts.into_iter().take(MOST_WRITE_UPS).map(&mut read).collect();
+            texts.into_iter().take(MAX_WRITE_UPS).map(&mut read).collect();
         documents.retain(|document| !is_blank(document));
         let markdown = documents.iter().filter(|document| document.kind == DocumentKind::Markdown);
         let prose = markdown.flat_map(|document| document.bytes.iter().flatten().copied());
@@ -77,7 +77,7 @@ impl Handin {
             .decode_utf8_lossy()
             .into_owned();
         let named = images.into_iter().filter(|(entry, _)| prose.contains(&base_name(&entry.name)));
-        documents.extend(named.take(MOST_IMAGES).map(read));
+        documents.extend(named.take(MAX_IMAGES).map(read));
         documents
     }
 }
@@ -103,7 +103,7 @@ fn contents(entry: &Entry, kind: DocumentKind, room: &mut u64) -> Result<Vec<u8>
         Content::Folder(_) | Content::Cells(_) => return Ok(Vec::new()),
     };
     let size = path.metadata().map_err(|error| error.to_string())?.len();
-    let too_large = || format!("the write-ups are larger than {} MiB", MOST_BYTES / MIB);
+    let too_large = || format!("the write-ups are larger than {} MiB", MAX_BYTES / MIB);
     *room = room.checked_sub(size).ok_or_else(too_large)?;
     let bytes = fs::read(path).map_err(|error| error.to_string())?;
     let text = match kind {
@@ -111,7 +111,7 @@ fn contents(entry: &Entry, kind: DocumentKind, room: &mut u64) -> Result<Vec<u8>
         DocumentKind::Markdown | DocumentKind::Text => files::decode(&bytes),
         DocumentKind::Pdf | DocumentKind::Download | DocumentKind::Image => return Ok(bytes),
     };
-    match text.len() > LARGEST_TEXT {
+    match text.len() > MAX_TEXT_BYTES {
         true => Err("it has more than 1 MiB of text".to_owned()),
         false => Ok(text.into_bytes()),
     }

@@ -16,32 +16,32 @@ use anyhow::{Context, Result};
 pub use self::server::Server;
 use crate::class::batch::{Bases, Grading, OutputFolder};
 use crate::class::marking::Store;
-use crate::class::similar::Leads;
+use crate::class::similar::SimilarPairs;
 use crate::report::class::{Class, Student};
 use crate::util::invalid::Invalid;
 
 /// A graded folder, and who is marking it.
-pub struct Desk {
+pub struct ReviewState {
     out: PathBuf,
     earlier: Vec<PathBuf>,
     marker: String,
     marks: Store,
     bases: Bases,
     /// The last comparison, with the digests of the submissions that it was made from.
-    leads: Mutex<Option<(Vec<String>, Arc<Leads>)>>,
+    leads: Mutex<Option<(Vec<String>, Arc<SimilarPairs>)>>,
 }
 
-impl Desk {
-    pub fn new(out: PathBuf, earlier: Vec<PathBuf>, marker: String) -> Desk {
+impl ReviewState {
+    pub fn new(out: PathBuf, earlier: Vec<PathBuf>, marker: String) -> ReviewState {
         let (marks, bases) = (Store::of(&out), Bases::of(&out));
-        Desk { out, earlier, marker, marks, bases, leads: Mutex::default() }
+        ReviewState { out, earlier, marker, marks, bases, leads: Mutex::default() }
     }
 
     fn class(&self) -> Result<Class> {
         OutputFolder::class_in(&self.out)?.context("the graded folder has lost its class.json")
     }
 
-    fn leads(&self, class: &Class) -> Result<Arc<Leads>> {
+    fn leads(&self, class: &Class) -> Result<Arc<SimilarPairs>> {
         let digests =
             class.students.iter().map(|student| format!("{}/{}", student.id, student.digest));
         let digests: Vec<String> = digests.collect();
@@ -49,7 +49,7 @@ impl Desk {
         if let Some((_, leads)) = last.as_ref().filter(|(compared, _)| *compared == digests) {
             return Ok(leads.clone());
         }
-        let leads = Arc::new(Leads::find(&self.out, &self.earlier)?);
+        let leads = Arc::new(SimilarPairs::find(&self.out, &self.earlier)?);
         Ok(last.insert((digests, leads)).1.clone())
     }
 

@@ -8,7 +8,7 @@ use minijinja::{Environment, UndefinedBehavior, Value};
 use serde::Serialize;
 
 use super::server::Reply;
-use super::{Desk, listed};
+use super::{ReviewState, listed};
 use crate::class::batch::OutputFolder;
 use crate::class::similar::Lead;
 use crate::intake::DocumentKind;
@@ -16,7 +16,7 @@ use crate::report::class::{Class, Student};
 use crate::report::render::{Format, html};
 use crate::util::invalid::Invalid;
 
-pub(super) const MOST_PAIRS: usize = 100;
+pub(super) const MAX_PAIRS: usize = 100;
 
 const TEMPLATES: [(&str, &str); 7] = [
     ("review_parts.html", include_str!("templates/parts.html")),
@@ -83,7 +83,7 @@ pub(super) struct Progress {
     command: Option<String>,
 }
 
-impl Desk {
+impl ReviewState {
     pub(super) fn progress(&self, class: &Class) -> Progress {
         let grading = self.bases.grading();
         Progress {
@@ -151,7 +151,7 @@ impl Desk {
         }
         let class = self.class()?;
         let leads = self.leads(&class)?;
-        let closest = leads.closest(MOST_PAIRS);
+        let closest = leads.closest(MAX_PAIRS);
         let name = |id| listed(&class, id).ok()?.name.as_deref();
         let pairs = closest.iter().map(|lead| (lead, lead.students.map(name))).collect();
         fill(

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::pages::{MOST_PAIRS, fill};
+use super::pages::{MAX_PAIRS, fill};
 use super::server::Reply;
 use super::source_view::{self, FileView};
-use super::{Desk, listed};
+use super::{ReviewState, listed};
 use crate::class::similar::Lead;
 use crate::util::invalid::Invalid;
 
@@ -28,7 +28,7 @@ struct SideView<'a> {
     files: Vec<FileView<'a, usize>>,
 }
 
-impl Desk {
+impl ReviewState {
     pub(super) fn pair_page(&self, students: [&str; 2]) -> Result<Reply> {
         let class = self.class()?;
         let leads = self.leads(&class)?;
@@ -51,7 +51,7 @@ impl Desk {
                 files: source_view::files(side.files, &starter, shared),
             }
         });
-        let closest = leads.closest(MOST_PAIRS);
+        let closest = leads.closest(MAX_PAIRS);
         let rank = closest.iter().position(|lead| lead.students == students);
         let near = |step: isize| closest.get(rank?.checked_add_signed(step)?);
         let (lead, previous, next) = (near(0), near(-1), near(1));

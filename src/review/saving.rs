@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 
 use super::server::Reply;
-use super::{Desk, listed};
+use super::{ReviewState, listed};
 use crate::class::batch::OutputFolder;
 use crate::class::marking::{
     Conflict, Deduction, Edit, Note, Signature, Swap, has_same_sources, patch,
@@ -45,15 +45,15 @@ pub(super) struct DeductionChange {
     holders: BTreeSet<String>,
 }
 
-impl Desk {
-    pub(super) fn save_marks(self: &Arc<Desk>, seen: Seen<Vec<Edit>>) -> Result<Reply> {
+impl ReviewState {
+    pub(super) fn save_marks(self: &Arc<ReviewState>, seen: Seen<Vec<Edit>>) -> Result<Reply> {
         listed(&self.class()?, &seen.student)?;
         self.edit(&seen.student, Some(&seen.files), seen.change)?;
         self.publish(Some(seen.student))
     }
 
     /// It reaches those with no excuse, and those with the reason that the marker saw.
-    pub(super) fn excuse_all(self: &Arc<Desk>, seen: Seen<Swap<String>>) -> Result<Reply> {
+    pub(super) fn excuse_all(self: &Arc<ReviewState>, seen: Seen<Swap<String>>) -> Result<Reply> {
         let (mut changed, mut kept) = (0, 0);
         for student in
             self.class()?.students.iter().filter(|student| student.made(&seen.change.key))
@@ -77,7 +77,10 @@ impl Desk {
     }
 
     /// A new deduction is given to the student on the page.
-    pub(super) fn save_deduction(self: &Arc<Desk>, seen: Seen<DeductionChange>) -> Result<Reply> {
+    pub(super) fn save_deduction(
+        self: &Arc<ReviewState>,
+        seen: Seen<DeductionChange>,
+    ) -> Result<Reply> {
         let DeductionChange { swap, holders } = seen.change;
         let (class, is_new) = (self.class()?, swap.key.is_none());
         listed(&class, &seen.student)?;
@@ -90,7 +93,7 @@ impl Desk {
 
     /// The browser sends the whole file as the marker left it.
     pub(super) fn save_patch(
-        self: &Arc<Desk>,
+        self: &Arc<ReviewState>,
         seen: Seen<Swap<serde_json::Value>>,
     ) -> Result<Reply> {
         let Swap { key: file, was, now } = seen.change;
@@ -154,7 +157,7 @@ impl Desk {
     }
 
     /// The mark is safe by now, so a grading that holds the folder must not hold up the marker.
-    fn publish(self: &Arc<Desk>, only: Option<String>) -> Result<Reply> {
+    fn publish(self: &Arc<ReviewState>, only: Option<String>) -> Result<Reply> {
         let (desk, (done, outcome)) = (self.clone(), mpsc::channel());
         std::thread::spawn(move || {
             done.send(OutputFolder::open_graded(&desk.out, only.as_deref()).map(drop))

@@ -17,7 +17,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
 
-use super::{Desk, pages};
+use super::{ReviewState, pages};
 use crate::class::marking::Conflict;
 use crate::report::render::printable;
 use crate::util::invalid::Invalid;
@@ -46,7 +46,7 @@ const SAFETY_HEADERS: [(&str, &str); 6] = [
 pub struct Server {
     pub port: u16,
     token: String,
-    desk: Arc<Desk>,
+    desk: Arc<ReviewState>,
     listener: TcpListener,
 }
 
@@ -66,7 +66,7 @@ impl Reply {
 }
 
 impl Server {
-    pub fn start(desk: Desk, port: Option<u16>) -> Result<Server> {
+    pub fn start(desk: ReviewState, port: Option<u16>) -> Result<Server> {
         let mut secret = [0; 16];
         rustix::rand::getrandom(&mut secret, rustix::rand::GetRandomFlags::empty())
             .context("no random numbers")?;
@@ -103,7 +103,7 @@ impl Server {
 }
 
 async fn respond(
-    desk: Arc<Desk>,
+    desk: Arc<ReviewState>,
     route: Option<String>,
     request: Request<Incoming>,
 ) -> hyper::http::Result<Response<Full<Bytes>>> {
@@ -152,7 +152,7 @@ fn admitted(request: &Request<Incoming>, token: &str) -> Option<String> {
 
 /// The answer is worked out on a thread of its own, so that a save ends even if its page has gone.
 async fn read_and_answer(
-    desk: Arc<Desk>,
+    desk: Arc<ReviewState>,
     route: String,
     request: Request<Incoming>,
 ) -> Result<Reply> {
@@ -164,7 +164,7 @@ async fn read_and_answer(
     tokio::task::spawn_blocking(move || answer(&desk, &route, &request)).await?
 }
 
-fn answer(desk: &Arc<Desk>, route: &str, request: &Request<Bytes>) -> Result<Reply> {
+fn answer(desk: &Arc<ReviewState>, route: &str, request: &Request<Bytes>) -> Result<Reply> {
     let query = request.uri().query().unwrap_or_default();
     let query: HashMap<String, String> =
         form_urlencoded::parse(query.as_bytes()).into_owned().collect();

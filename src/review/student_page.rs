@@ -11,8 +11,8 @@ use super::pages::{Progress, fill};
 use super::saving::giving;
 use super::server::Reply;
 use super::source_view::{self, FileView};
-use super::{Desk, listed, prose};
-use crate::class::batch::{Basis, WriteUp};
+use super::{ReviewState, listed, prose};
+use crate::class::batch::{AutomaticResult, WriteUp};
 use crate::class::marking::{
     Deduction, Deductions, Doubt, Edit, Note, Sheet, can_be_excused, has_same_sources, patch,
 };
@@ -137,7 +137,7 @@ struct PatchView<'a> {
     text: Option<String>,
 }
 
-impl Desk {
+impl ReviewState {
     pub(super) fn student_page(&self, id: &str, mistake: Option<&str>) -> Result<Reply> {
         let class = self.class()?;
         let (student, basis) = (listed(&class, id)?, self.bases.basis(id)?);
@@ -171,7 +171,7 @@ impl Desk {
         fill("review_student.html", page)
     }
 
-    fn write_up_view<'a>(&self, basis: &Basis, write_up: &'a WriteUp) -> WriteUpView<'a> {
+    fn write_up_view<'a>(&self, basis: &AutomaticResult, write_up: &'a WriteUp) -> WriteUpView<'a> {
         let student = &basis.report.student;
         let address = |name: &str| {
             let [id, name] =
@@ -243,7 +243,11 @@ fn findings_at(report: &Report, file: usize, line: u32) -> Vec<FindingMark<'_>> 
     marks.collect()
 }
 
-fn rubrics<'a>(report: &'a Report, basis: &'a Basis, sheet: &'a Sheet) -> Vec<RubricView<'a>> {
+fn rubrics<'a>(
+    report: &'a Report,
+    basis: &'a AutomaticResult,
+    sheet: &'a Sheet,
+) -> Vec<RubricView<'a>> {
     let views = report.rubrics.iter().zip(&basis.report.rubrics).map(|(result, checked)| {
         let own =
             report.remarks.iter().filter(|remark| remark.rubric.as_ref() == Some(&result.name));
@@ -342,7 +346,7 @@ fn mistakes<'a>(
 }
 
 /// Files can be patched while the build fails, and a patch can be changed as long as it is there.
-fn patches<'a>(basis: &'a Basis, sheet: &'a Sheet) -> Vec<PatchView<'a>> {
+fn patches<'a>(basis: &'a AutomaticResult, sheet: &'a Sheet) -> Vec<PatchView<'a>> {
     let findings = basis.report.findings.iter();
     let errors: Vec<_> =
         findings.filter(|finding| finding.rule == crate::rules::compile_error::RULE.id).collect();

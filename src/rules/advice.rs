@@ -6,9 +6,9 @@ use crate::cuda::model::Card;
 use crate::evidence::{Counter, KernelProfile, Location, Profile, Saving, Waste, demangle};
 use crate::util::words::duration;
 
-pub(super) const LEAST_SHARE: f64 = 0.1;
+pub(super) const MIN_SHARE: f64 = 0.1;
 /// A kernel with less of all the kernels' time than this is not worth a student's attention.
-const LEAST_SHARE_OF_KERNELS: f64 = 0.01;
+const MIN_SHARE_OF_KERNELS: f64 = 0.01;
 
 /// One kind of waste in one of the student's kernels.
 pub(super) struct Advice<'a> {
@@ -32,9 +32,9 @@ pub(super) fn worth_giving<'a>(
         // Inputs for checking are small, and at a real size the launch itself would hardly count.
         let start_ns = Card::named(&profile.totals.gpu).ok()?.kernel_start_ns;
         let starts_ms = kernel.counters.get(Counter::Launches) as f64 * start_ns / 1e6;
-        let least_ms = LEAST_SHARE * (kernel.modelled_ms - starts_ms).max(kernel.modelled_ms / 2.0);
+        let least_ms = MIN_SHARE * (kernel.modelled_ms - starts_ms).max(kernel.modelled_ms / 2.0);
         let matters = saving.ms >= least_ms
-            && kernel.modelled_ms >= LEAST_SHARE_OF_KERNELS * profile.totals.kernels_ms;
+            && kernel.modelled_ms >= MIN_SHARE_OF_KERNELS * profile.totals.kernels_ms;
         (is_the_students && matters).then_some(Advice { profile, kernel, saving })
     };
     profile.kernels.iter().filter_map(of_kernel).collect()

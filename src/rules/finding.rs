@@ -8,10 +8,10 @@ use crate::util::words::counted;
 
 const CALLER: &str = "called from here";
 /// When the line at fault is in a helper function, this many of its callers are shown.
-const MOST_CALLERS: usize = 2;
+const MAX_CALLERS: usize = 2;
 /// Of a mistake that is repeated, how many lines are shown, and how many more are listed.
-const MOST_REPEATS_SHOWN: usize = 4;
-const MOST_REPEATS_LISTED: usize = 30;
+const MAX_REPEATS_SHOWN: usize = 4;
+const MAX_REPEATS_LISTED: usize = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -85,7 +85,7 @@ impl Finding {
     /// Points at the first of these lines, and shows the others as its callers.
     pub fn at(mut self, frames: &[Location], text: &str) -> Finding {
         self.location = frames.first().cloned();
-        let callers = frames.iter().skip(1).take(MOST_CALLERS);
+        let callers = frames.iter().skip(1).take(MAX_CALLERS);
         callers.fold(self.also(frames, text), |finding, caller| {
             finding.also(std::slice::from_ref(caller), CALLER)
         })
@@ -102,10 +102,10 @@ impl Finding {
         let mut seen = std::collections::HashSet::new();
         let mut places = places.iter().copied().filter(|place| seen.insert(*place)).peekable();
         self.location = places.peek().copied().cloned();
-        for place in places.by_ref().take(MOST_REPEATS_SHOWN) {
+        for place in places.by_ref().take(MAX_REPEATS_SHOWN) {
             self = self.also(std::slice::from_ref(place), text);
         }
-        let listed: Vec<&Location> = places.by_ref().take(MOST_REPEATS_LISTED).collect();
+        let listed: Vec<&Location> = places.by_ref().take(MAX_REPEATS_LISTED).collect();
         for in_file in listed.chunk_by(|one, next| one.file == next.file) {
             let lines: Vec<String> = in_file.iter().map(|place| place.line.to_string()).collect();
             self = self.note(format!("also at {}:{}", in_file[0].file, lines.join(", ")));

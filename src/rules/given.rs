@@ -14,7 +14,7 @@ use crate::cuda::source::{lexing, syntax::Syntax};
 use crate::evidence::{Location, SourceFile};
 
 /// Comparing longer files could take minutes.
-const MOST_LINES: usize = 20_000;
+const MAX_LINES: usize = 20_000;
 
 #[derive(Debug, Default)]
 pub struct CourseCode {
@@ -162,7 +162,7 @@ fn descendant<'a>(
     let mut candidates =
         starter.iter().enumerate().filter(|(_, file)| is_candidate(file)).peekable();
     candidates.peek()?;
-    let own = Some(lexing::bare_lines(&source.text)).filter(|lines| lines.len() <= MOST_LINES)?;
+    let own = Some(lexing::bare_lines(&source.text)).filter(|lines| lines.len() <= MAX_LINES)?;
     let compared = candidates.filter_map(|(ancestor, file)| {
         let given = lexing::bare_lines(&file.text);
         let origins = match_lines(&given, &own);

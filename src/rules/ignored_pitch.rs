@@ -1,5 +1,5 @@
 use super::{Detector, Finding, Rule, RunContext, Severity, uninitialized_read};
-use crate::evidence::{BufferNote, Oddity, demangle};
+use crate::evidence::{BufferMisuse, BufferNote, demangle};
 
 pub static RULE: Rule = Rule {
     id: "ignored-pitch",
@@ -13,7 +13,9 @@ fn detect(context: &RunContext) -> Vec<Finding> {
 }
 
 fn describe(context: &RunContext, note: &BufferNote) -> Option<Finding> {
-    let Oddity::IgnoredPitch { furthest, pitch, row_bytes } = &note.oddity else { return None };
+    let BufferMisuse::IgnoredPitch { furthest, pitch, row_bytes } = &note.oddity else {
+        return None;
+    };
     let trace = &context.run.trace;
     let label =
         format!("this takes rows to be {row_bytes} bytes apart, but they are {pitch} apart");

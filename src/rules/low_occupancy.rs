@@ -13,7 +13,7 @@ pub static RULE: Rule = Rule {
 /// The rule warns below this occupancy.
 const LOW: f64 = 0.5;
 /// A launch smaller than this cannot fill a GPU, whatever its occupancy.
-const LEAST_THREADS: u64 = 1 << 14;
+const MIN_THREADS: u64 = 1 << 14;
 const LARGER_BLOCKS: &str = "use blocks of 128 or 256 threads";
 
 /// A block size and a size of shared memory with which one of the student's kernels was launched.
@@ -67,7 +67,7 @@ fn detect(context: &RunContext) -> Vec<Finding> {
         match advice {
             Some(advice) if is_low => Some(advice.add_worth(finding(context, shape))),
             Some(advice) => Some(advice.add_worth(slow_to_start(context, shape))),
-            None => (is_low && threads >= LEAST_THREADS).then(|| finding(context, shape)),
+            None => (is_low && threads >= MIN_THREADS).then(|| finding(context, shape)),
         }
     };
     shapes(context).iter().filter_map(describe).collect()

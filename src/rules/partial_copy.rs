@@ -12,7 +12,7 @@ pub static RULE: Rule = Rule {
 /// The sizes of `float`, `int` and `double`.
 const ELEMENT_BYTES: [u64; 2] = [4, 8];
 /// Below this, copying just the first few bytes is as likely to be meant.
-const LEAST_BYTES: u64 = 16;
+const MIN_BYTES: u64 = 16;
 
 fn detect(context: &RunContext) -> Vec<Finding> {
     let found: Vec<_> =
@@ -56,7 +56,7 @@ fn describe(context: &RunContext, call: &Call) -> Option<(Finding, usize)> {
         let is_first_chunk = context.run.trace.calls.iter().any(|other| {
             matches!(&other.op, Op::Copy(later) if [later.to, later.from].contains(&(allocation.call.value + copy.bytes)))
         });
-        (copy.bytes >= LEAST_BYTES && is_count && !looks_like_bytes && !is_first_chunk)
+        (copy.bytes >= MIN_BYTES && is_count && !looks_like_bytes && !is_first_chunk)
             .then_some(())?;
         (
             format!("this copies only 1/{width} of the buffer"),

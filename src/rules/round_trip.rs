@@ -34,6 +34,6 @@ fn detect(context: &RunContext, profile: &Profile) -> Vec<Finding> {
     };
     // A program that only copies is measuring or trying out the copies.
     let matters =
-        |trip: &&RoundTrip| trip.ms >= advice::LEAST_SHARE * whole_ms && trace.ran_a_kernel();
+        |trip: &&RoundTrip| trip.ms >= advice::MIN_SHARE * whole_ms && trace.ran_a_kernel();
     profile.round_trips.iter().filter(is_the_students).filter(matters).map(describe).collect()
 }

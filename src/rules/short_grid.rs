@@ -1,5 +1,5 @@
 use super::{Detector, Finding, Rule, RunContext, Severity, uninitialized_read};
-use crate::evidence::{BufferNote, GridSlip, Oddity, Reader, demangle};
+use crate::evidence::{BufferMisuse, BufferNote, GridSlip, Reader, demangle};
 
 pub static RULE: Rule = Rule {
     id: "short-grid",
@@ -13,7 +13,7 @@ fn detect(context: &RunContext) -> Vec<Finding> {
 }
 
 fn describe(context: &RunContext, note: &BufferNote) -> Option<Finding> {
-    let Oddity::ShortGrid { wanted, covered, slip, copy } = note.oddity else { return None };
+    let BufferMisuse::ShortGrid { wanted, covered, slip, copy } = note.oddity else { return None };
     let left_unwritten = left_unwritten(context, note);
     if slip == GridSlip::Unknown && !left_unwritten {
         return None;

@@ -19,11 +19,11 @@ pub static RULE: Rule = Rule {
 /// The rule warns below this efficiency.
 const LOW: f64 = 0.6;
 /// A line that moves less than this, 32 KiB, is too cheap to be worth fixing.
-const LEAST_SECTORS: u128 = 1024;
+const MIN_SECTORS: u128 = 1024;
 /// Threads that are further apart than this many bytes are taken to be in different rows.
-const LARGEST_STRUCT: u64 = 96;
+const MAX_STRUCT_BYTES: u64 = 96;
 /// A kernel that is launched with this many different grids is likely a step of a scan or a sum.
-const LEAST_TREE_STEPS: usize = 4;
+const MIN_TREE_STEPS: usize = 4;
 
 /// One line's reads, or its writes, of global memory.
 pub struct LineTraffic<'a> {
@@ -70,7 +70,7 @@ pub fn lines<'a>(context: &RunContext<'a>) -> Vec<LineTraffic<'a>> {
 
 fn detect(context: &RunContext) -> Vec<Finding> {
     let mut lines = lines(context);
-    lines.retain(|line| line.efficiency < LOW && line.touched >= LEAST_SECTORS);
+    lines.retain(|line| line.efficiency < LOW && line.touched >= MIN_SECTORS);
     // Stored evidence may have no profile, and nor does a long run beside a GPU.
     let Some(profile) = &context.run.trace.profile else { return findings(context, &lines) };
     let with_worth = |advice: &Advice| {
@@ -100,7 +100,7 @@ fn describe(context: &RunContext, lines: &[&LineTraffic]) -> Finding {
     let narrow = context.run.trace.launches().find(|(_, launch)| is_narrow(launch));
     let launches = context.run.trace.launches().filter(|(_, launch)| launch.kernel == first.kernel);
     let grids: HashSet<[u32; 3]> = launches.map(|(_, launch)| launch.grid).collect();
-    let is_tree = grids.len() >= LEAST_TREE_STEPS && grids.iter().all(|grid| grid[1] == 1);
+    let is_tree = grids.len() >= MIN_TREE_STEPS && grids.iter().all(|grid| grid[1] == 1);
     let is_2d = context.run.trace.launches().any(|(_, launch)| {
         launch.kernel == first.kernel && launch.grid[1].max(launch.block[1]) > 1
     });
@@ -114,7 +114,7 @@ fn describe(context: &RunContext, lines: &[&LineTraffic]) -> Finding {
             format!("each row of the block has only {}", counted(launch.block[0].into(), "thread")),
             "make the block 16 or 32 threads wide in x, and let `threadIdx.x` choose the column",
         ),
-        (None, Some(bytes @ ..=LARGEST_STRUCT)) => (
+        (None, Some(bytes @ ..=MAX_STRUCT_BYTES)) => (
             format!("neighbouring threads use addresses that are {bytes} bytes apart"),
             "make neighbouring threads use neighbouring elements; if these are fields of a struct, \
              give each field its own array, as in `x[i]` for `points[i].x`",

@@ -1,5 +1,5 @@
 use super::{Detector, Finding, Rule, RunContext, Severity};
-use crate::evidence::{BufferNote, CopyKind, Oddity, Op, demangle};
+use crate::evidence::{BufferMisuse, BufferNote, CopyKind, Op, demangle};
 
 pub static RULE: Rule = Rule {
     id: "unused-result",
@@ -14,7 +14,7 @@ fn detect(context: &RunContext) -> Vec<Finding> {
 }
 
 fn describe(context: &RunContext, note: &BufferNote) -> Option<Finding> {
-    let Oddity::Unread { overwritten_by } = note.oddity else { return None };
+    let BufferMisuse::Unread { overwritten_by } = note.oddity else { return None };
     let (trace, kernel) = (&context.run.trace, demangle(&note.kernel));
     context.build.kernel(&note.kernel)?.location.as_ref()?;
     // A call that failed, or an early end, may be why nothing read it.

@@ -13,7 +13,7 @@ const CREDIT_FD: RawFd = super::CONTROL_FD + 1;
 /// Each byte in the pipe stands for this much.
 const UNIT: Duration = Duration::from_millis(20);
 /// A job can provoke credit, so it gets at most this many times its limit.
-const MOST_LIMITS: f64 = 8.0;
+const MAX_LIMITS: f64 = 8.0;
 
 /// The grader's end.
 pub struct Credit {
@@ -29,7 +29,7 @@ impl Credit {
         rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
         rustix::fs::fcntl_setfl(&pipe, OFlags::NONBLOCK)?;
         job.descriptors.push(Descriptor::new(Holder::Supervisor, CREDIT_FD, reader));
-        Ok(Credit { pipe, unsent: Duration::ZERO, seconds_left: MOST_LIMITS * job.limits.seconds })
+        Ok(Credit { pipe, unsent: Duration::ZERO, seconds_left: MAX_LIMITS * job.limits.seconds })
     }
 
     pub fn add(&mut self, time: Duration) {
@@ -70,6 +70,6 @@ impl Credited {
     pub fn seconds(&mut self, limit: f64) -> f64 {
         let units = self.pipe.read(&mut [0; 4096]).unwrap_or(0);
         self.seconds += UNIT.as_secs_f64() * units as f64;
-        self.seconds.min(MOST_LIMITS * limit)
+        self.seconds.min(MAX_LIMITS * limit)
     }
 }

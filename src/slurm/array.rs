@@ -20,11 +20,11 @@ use crate::util::words::counted;
 
 const SUBMISSIONS_PER_TASK: usize = 16;
 /// We give up after this many rounds in a row bring back no evidence.
-const MOST_EMPTY_ROUNDS: usize = 3;
+const MAX_EMPTY_ROUNDS: usize = 3;
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
-const LONGEST_QUERY_INTERVAL: Duration = Duration::from_secs(30);
+const MAX_QUERY_INTERVAL: Duration = Duration::from_secs(30);
 /// We give up after this long with no result and no answer from Slurm.
-const LONGEST_SILENCE: Duration = Duration::from_secs(30 * 60);
+const MAX_SILENCE: Duration = Duration::from_secs(30 * 60);
 /// A job that is pending for one of these reasons will never start.
 const HOPELESS: [&str; 6] = [
     "PartitionTimeLimit",
@@ -101,7 +101,7 @@ impl Array<'_> {
             let end_states = waited.inspect_err(|_| client.queue.cancel())?;
             empty_rounds = if pending.len() < before { 0 } else { empty_rounds + 1 };
             reason = last_words(&folder, &end_states);
-            if pending.is_empty() || empty_rounds == MOST_EMPTY_ROUNDS {
+            if pending.is_empty() || empty_rounds == MAX_EMPTY_ROUNDS {
                 break;
             }
             eprintln!(
@@ -228,8 +228,7 @@ fn wait(
             Work::Step(srun) if srun.try_wait()?.is_some() => Ok(Status::Ended(Vec::new())),
             Work::Step(_) => Ok(Status::Alive(Vec::new())),
         };
-        (last_query, interval) =
-            (Instant::now(), interval.mul_f64(1.25).min(LONGEST_QUERY_INTERVAL));
+        (last_query, interval) = (Instant::now(), interval.mul_f64(1.25).min(MAX_QUERY_INTERVAL));
         let notices = match status {
             Ok(Status::Ended(states)) => {
                 collect(pending)?;
@@ -248,7 +247,7 @@ fn wait(
                 let unusual = reasons.into_iter().filter(|reason| reason != "None");
                 unusual.map(|reason| format!("waiting in the queue ({reason})")).collect()
             }
-            Err(error) if last_news.elapsed() > LONGEST_SILENCE => {
+            Err(error) if last_news.elapsed() > MAX_SILENCE => {
                 return Err(error)
                     .context("Slurm has stopped answering; run the same command again later");
             }

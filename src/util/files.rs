@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::util::invalid::Invalid;
 
-const LARGEST_INPUT: u64 = 16 << 20;
+const MAX_INPUT_BYTES: u64 = 16 << 20;
 const DRAFT_PREFIX: &str = ".cugrade-draft-";
 
 /// Decodes UTF-8 or, after a byte-order mark, UTF-16. Every line ends in `\n` alone.
@@ -30,12 +30,12 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 /// Reads a file that the user wrote, such as an assignment or a roster.
 pub fn read_input(path: &Path) -> Result<Vec<u8>, Invalid> {
     let mut bytes = Vec::new();
-    let read =
-        fs::File::open(path).and_then(|file| file.take(LARGEST_INPUT + 1).read_to_end(&mut bytes));
+    let read = fs::File::open(path)
+        .and_then(|file| file.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes));
     match read {
-        Ok(length) if length as u64 <= LARGEST_INPUT => Ok(bytes),
+        Ok(length) if length as u64 <= MAX_INPUT_BYTES => Ok(bytes),
         Ok(_) => {
-            Err(Invalid(format!("{} is larger than {} MiB", path.display(), LARGEST_INPUT >> 20)))
+            Err(Invalid(format!("{} is larger than {} MiB", path.display(), MAX_INPUT_BYTES >> 20)))
         }
         Err(error) => Err(Invalid(format!("cannot read {}: {error}", path.display()))),
     }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::OutputFolder;
 use crate::class::marking::{Deductions, Sheet};
-use crate::class::overrides::Ruling;
+use crate::class::overrides::StudentOverrides;
 use crate::class::{access, migrations};
 use crate::evidence::{Evidence, SourceFile};
 use crate::intake::DocumentKind;
@@ -31,11 +31,11 @@ const GRADING: &str = "grading.json";
 
 /// One student's result before any mark or override.
 #[derive(Serialize, Deserialize)]
-pub struct Basis {
+pub struct AutomaticResult {
     pub report: Report,
     /// The excused rules that `report` was judged without.
     pub waived: BTreeSet<String>,
-    pub ruling: Ruling,
+    pub ruling: StudentOverrides,
     #[serde(flatten)]
     pub received: Received,
 }
@@ -79,7 +79,7 @@ pub(super) fn digest<'a>(texts: impl Iterator<Item = &'a [u8]>) -> String {
     digest.finalize().to_hex()[..16].to_owned()
 }
 
-impl Basis {
+impl AutomaticResult {
     /// The report that the student gets.
     pub fn finish(&self, sheet: &Sheet, deductions: &Deductions) -> Report {
         let mut report = self.report.clone();
@@ -152,17 +152,17 @@ impl Bases {
         self.path.join("students").join(student)
     }
 
-    pub fn basis(&self, student: &str) -> Result<Basis> {
+    pub fn basis(&self, student: &str) -> Result<AutomaticResult> {
         read(&self.folder(student).join(BASIS))
     }
 
-    pub(in crate::class) fn write_basis(&self, basis: &Basis) -> Result<()> {
+    pub(in crate::class) fn write_basis(&self, basis: &AutomaticResult) -> Result<()> {
         access::write(&self.folder(&basis.report.student).join(BASIS), serde_json::to_vec(basis)?)
     }
 
     /// Stores a new grading's basis, and removes what only the last one needed. Evidence is large,
     /// so it is kept only where an excuse could change the score.
-    pub(super) fn replace(&self, basis: &Basis, evidence: &Evidence) -> Result<()> {
+    pub(super) fn replace(&self, basis: &AutomaticResult, evidence: &Evidence) -> Result<()> {
         let folder = self.folder(&basis.report.student);
         let mut kept: Vec<&str> = basis
             .received

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use rayon::prelude::*;
 
-pub use self::basis::{Bases, Basis, Grading, Received, WriteUp};
+pub use self::basis::{AutomaticResult, Bases, Grading, Received, WriteUp};
 pub use self::choices::Choices;
 pub use self::folder::OutputFolder;
 use self::groups::Credit;
@@ -36,7 +36,7 @@ use crate::report::class::{Class, Student};
 use crate::report::{Points, Report};
 use crate::sandbox::{Level, Sandbox};
 
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 /// Where a class's work is, and the staff's files about it.
 pub struct Inputs {
@@ -133,7 +133,7 @@ impl<'a> Batch<'a> {
     }
 
     fn note(&mut self, lead: &str, names: Vec<String>) {
-        let rest = names.len().saturating_sub(MOST_NAMED);
+        let rest = names.len().saturating_sub(MAX_NAMED);
         if !names.is_empty() {
             let more = if rest > 0 { format!(", and {rest} more") } else { String::new() };
             self.class
@@ -198,7 +198,8 @@ impl<'a> Batch<'a> {
         let names: Vec<&str> = members.filter_map(|it| it.person.name.as_deref()).collect();
         let name = (!names.is_empty()).then(|| names.join(" & ")).or_else(|| handin.name());
         let report = Report { name, ..judged };
-        let mut basis = Basis { report, waived, ruling: self.overrides.ruling(handin), received };
+        let mut basis =
+            AutomaticResult { report, waived, ruling: self.overrides.ruling(handin), received };
         self.folder.start_grading()?;
         self.folder.bases().replace(&basis, evidence)?;
         let mut student = Student {

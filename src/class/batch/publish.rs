@@ -10,7 +10,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::OutputFolder;
-use super::basis::{self, Basis};
+use super::basis::{self, AutomaticResult};
 use crate::assignment::{self, Assignment};
 use crate::class::access;
 use crate::class::marking::{Deductions, Sheet, Store};
@@ -59,7 +59,7 @@ impl OutputFolder {
     pub(super) fn publish(
         &self,
         student: &mut Student,
-        basis: &mut Basis,
+        basis: &mut AutomaticResult,
         sheet: &Sheet,
         deductions: &Deductions,
     ) -> Result<Report> {
@@ -98,7 +98,12 @@ impl OutputFolder {
     }
 
     /// If the evidence is gone or the assignment has changed, the excuse waits for a grading.
-    fn judge_again(&self, basis: &mut Basis, sheet: &Sheet, assignment: &Assignment) -> Result<()> {
+    fn judge_again(
+        &self,
+        basis: &mut AutomaticResult,
+        sheet: &Sheet,
+        assignment: &Assignment,
+    ) -> Result<()> {
         let student = basis.report.student.clone();
         let Ok(evidence) = self.bases().evidence(&student) else { return Ok(()) };
         let judge = |waived| grading::grade_excusing(assignment, &evidence, &student, waived);
@@ -118,7 +123,7 @@ impl OutputFolder {
     }
 }
 
-impl Basis {
+impl AutomaticResult {
     /// What the class's files say of this report. `before` has what no report shows.
     pub(in crate::class) fn summary(
         &self,

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{Basis, Batch, Received, WriteUp, basis};
+use super::{AutomaticResult, Batch, Received, WriteUp, basis};
 use crate::class::marking::patch;
 use crate::intake::{Handin, Submission};
 use crate::util::invalid::Invalid;
@@ -27,7 +27,8 @@ impl Batch<'_> {
         received.patched = sheet.hunks_for(&received.files);
         // This is the last sight of the lines around a comment that was stored without them.
         if sheet.has_bare_anchors()
-            && let Ok(Basis { report, received: old, .. }) = self.folder.bases().basis(&handin.id)
+            && let Ok(AutomaticResult { report, received: old, .. }) =
+                self.folder.bases().basis(&handin.id)
             && (&old.files, &old.patched) != (&received.files, &received.patched)
         {
             self.marks.change_sheet(&handin.id, |sheet, _| {

@@ -12,7 +12,7 @@ use crate::util::invalid::{Invalid, suggest};
 use crate::util::words::counted;
 
 /// Some versions of Moodle take a grade of 0 for none. They save this, and show it as 0.00.
-const LEAST_SAVED: f64 = 0.001;
+const MIN_SAVED: f64 = 0.001;
 /// Moodle finds these columns by their exact heads.
 const ENGLISH_HEADS: [&str; 4] =
     ["Identifier", "Grade", "Last modified (grade)", "Feedback comments"];
@@ -56,7 +56,7 @@ pub(super) fn fill(
         }
         let cell = upload.put(worksheet, [row, grade], given, &scale);
         if cell == Cell::Changed && points == 0.0 {
-            upload.table.rows[row][grade] = scale.cell(LEAST_SAVED);
+            upload.table.rows[row][grade] = scale.cell(MIN_SAVED);
             has_zero = true;
         }
         // Our comments explain our grade, so they do not go beside someone else's.
@@ -70,7 +70,7 @@ pub(super) fn fill(
     }
     if has_zero {
         upload.notes.push(format!(
-            "A score of 0 is written as {LEAST_SAVED}, since some versions of Moodle save no 0."
+            "A score of 0 is written as {MIN_SAVED}, since some versions of Moodle save no 0."
         ));
     }
     if !changed.is_empty() {

@@ -11,7 +11,7 @@ use crate::report::staff::Patch;
 use crate::report::{Points, Report};
 use crate::util::invalid::Invalid;
 
-const LONGEST_TEXT: usize = 10_000;
+const MAX_TEXT_LENGTH: usize = 10_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -131,7 +131,7 @@ pub(super) fn require_points(points: Points, most: Points, what: &str) -> Result
 pub(super) fn require_text(text: &str, what: &str) -> Result<(), Invalid> {
     match text.trim().chars().count() {
         0 => Err(Invalid(format!("{what} needs some words"))),
-        1..=LONGEST_TEXT => Ok(()),
-        _ => Err(Invalid(format!("{what} can have at most {LONGEST_TEXT} letters"))),
+        1..=MAX_TEXT_LENGTH => Ok(()),
+        _ => Err(Invalid(format!("{what} can have at most {MAX_TEXT_LENGTH} letters"))),
     }
 }

@@ -6,7 +6,7 @@ use crate::report::staff::Hunk;
 use crate::util::invalid::Invalid;
 
 /// More than this would be the staff's work, and no longer the student's.
-const MOST_LINES: usize = 50;
+const MAX_LINES: usize = 50;
 
 pub fn between(old: &str, new: &str) -> Result<Vec<Hunk>, Invalid> {
     let [old, new] = [old, new].map(|text| text.lines().map(String::from).collect::<Vec<_>>());
@@ -22,9 +22,9 @@ pub fn between(old: &str, new: &str) -> Result<Vec<Hunk>, Invalid> {
         .collect();
     match hunks.iter().map(|hunk| hunk.old.len().max(hunk.new.len())).sum() {
         0 => Err(Invalid("the patch changes nothing; edit the code first".to_owned())),
-        1..=MOST_LINES => Ok(hunks),
+        1..=MAX_LINES => Ok(hunks),
         lines => {
-            Err(Invalid(format!("this changes {lines} lines, and a patch may change {MOST_LINES}")))
+            Err(Invalid(format!("this changes {lines} lines, and a patch may change {MAX_LINES}")))
         }
     }
 }

@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::format_of;
-use crate::class::batch::{Basis, OutputFolder, Received};
+use crate::class::batch::{AutomaticResult, OutputFolder, Received};
 use crate::class::marking::{Deductions, Sheet};
-use crate::class::overrides::Ruling;
+use crate::class::overrides::StudentOverrides;
 use crate::report::class::Class;
 use crate::report::{AdjustmentKind, Points, Report, RubricStatus};
 
@@ -46,7 +46,7 @@ impl OutputFolder {
             }
             let (finished, ruling) = (report.clone(), take_out_overrides(&mut report));
             let received = Received { files: student.digest.clone(), ..Received::default() };
-            let basis = Basis { report, waived: Default::default(), ruling, received };
+            let basis = AutomaticResult { report, waived: Default::default(), ruling, received };
             self.bases().write_basis(&basis)?;
             *student = basis.summary(student, &finished, &Sheet::default(), &Deductions::default());
         }
@@ -55,8 +55,9 @@ impl OutputFolder {
     }
 }
 
-fn take_out_overrides(report: &mut Report) -> Ruling {
-    let mut ruling = Ruling { comment: report.comment.take(), ..Ruling::default() };
+fn take_out_overrides(report: &mut Report) -> StudentOverrides {
+    let mut ruling =
+        StudentOverrides { comment: report.comment.take(), ..StudentOverrides::default() };
     for rubric in &mut report.rubrics {
         let (name, score) = (|| rubric.name.clone(), rubric.score.filter(|_| rubric.overridden));
         ruling.scores.extend(score.map(|score| (name(), score.value())));

@@ -12,7 +12,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-pub use self::ruling::Ruling;
+pub use self::ruling::StudentOverrides;
 
 use self::addressees::Addressees;
 use self::late::{Deadline, Policy};
@@ -236,12 +236,12 @@ impl Overrides {
         self.late.as_ref().is_some_and(|late| late.days_late(handin, &decisions).is_none())
     }
 
-    pub fn ruling(&self, handin: &Handin) -> Ruling {
+    pub fn ruling(&self, handin: &Handin) -> StudentOverrides {
         let shared = self.ruling_from(handin, self.decisions(&handin.id));
         let members = self.addressees.get(&handin.id).into_iter().flat_map(|it| &it.members);
         let rulings = members.map(|(id, names)| {
             let own = self.entries(names).fold(Decisions::default(), Decisions::and);
-            let ruling = Ruling {
+            let ruling = StudentOverrides {
                 comment: shared.comment.clone(),
                 own_comment: own.comment.clone(),
                 ..self.ruling_from(handin, self.decisions(&handin.id).and(&own))
@@ -249,23 +249,23 @@ impl Overrides {
             (id.clone(), ruling)
         });
         let members = rulings.filter(|(_, ruling)| *ruling != shared).collect();
-        Ruling { members, ..shared }
+        StudentOverrides { members, ..shared }
     }
 
-    fn ruling_from(&self, handin: &Handin, decisions: Decisions) -> Ruling {
+    fn ruling_from(&self, handin: &Handin, decisions: Decisions) -> StudentOverrides {
         let late = self.late.as_ref().and_then(|late| late.penalty(handin, &decisions));
         let Decisions { rubrics, comment, adjust, score, .. } = decisions;
         let scores = rubrics.iter().filter_map(|(name, mark)| Some((name.clone(), mark.score?)));
         let comments =
             rubrics.iter().filter_map(|(name, mark)| Some((name.clone(), mark.comment.clone()?)));
-        Ruling {
+        StudentOverrides {
             scores: scores.collect(),
             comments: comments.collect(),
             comment,
             adjust,
             total: score,
             late,
-            ..Ruling::default()
+            ..StudentOverrides::default()
         }
     }
 }

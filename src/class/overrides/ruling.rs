@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::report::{AdjustmentKind, Points, Report};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Ruling {
+pub struct StudentOverrides {
     /// By rubric.
     pub scores: BTreeMap<String, f64>,
     /// By rubric.
@@ -23,10 +23,10 @@ pub struct Ruling {
     pub own_comment: Option<String>,
     /// The whole ruling of each member of the group for whom it is different, by their id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub members: BTreeMap<String, Ruling>,
+    pub members: BTreeMap<String, StudentOverrides>,
 }
 
-impl Ruling {
+impl StudentOverrides {
     pub fn apply(&self, report: &mut Report) {
         let to_all = self.comment.clone().or(report.comment.take());
         report.comment = super::paragraphs(to_all, self.own_comment.clone());

@@ -18,7 +18,7 @@ use crate::report::class::Student;
 use crate::util::files;
 use crate::util::invalid::Invalid;
 
-pub struct Leads {
+pub struct SimilarPairs {
     /// A student of an earlier term is named by that folder too, as in `2025/s01`.
     students: Vec<String>,
     works: Vec<Work>,
@@ -38,8 +38,8 @@ pub struct Side<'a> {
     pub files: &'a [SourceFile],
 }
 
-impl Leads {
-    pub fn find(folder: &Path, earlier: &[PathBuf]) -> Result<Leads> {
+impl SimilarPairs {
+    pub fn find(folder: &Path, earlier: &[PathBuf]) -> Result<SimilarPairs> {
         let (mut students, mut works, mut given) = (Vec::new(), Vec::new(), Vec::new());
         let terms = earlier.iter().map(|path| (path.as_path(), true));
         for (path, is_earlier) in [(folder, false)].into_iter().chain(terms) {
@@ -58,7 +58,7 @@ impl Leads {
             let grading = Bases::of(path).grading();
             given.extend(grading.starter.into_iter().chain(grading.harness));
         }
-        Ok(Leads { comparison: Comparison::new(&works, &given), students, works })
+        Ok(SimilarPairs { comparison: Comparison::new(&works, &given), students, works })
     }
 
     pub fn compared(&self) -> usize {

@@ -3,7 +3,7 @@
 
 use super::Card;
 
-const MOST_BUFFERS: usize = 64;
+const MAX_BUFFERS: usize = 64;
 /// When the data does not fit in the cache, this share of the fetches that repeat another block's
 /// come too late to find it there. Blocks that share data mostly run at about the same time.
 const LATE_REUSE: f64 = 0.125;
@@ -60,7 +60,7 @@ impl L2Cache {
             room -= *bytes;
         }
         self.0.retain(|&(_, bytes)| bytes > 0.0);
-        self.0.drain(..self.0.len().saturating_sub(MOST_BUFFERS));
+        self.0.drain(..self.0.len().saturating_sub(MAX_BUFFERS));
     }
 
     fn held(&self, id: usize) -> f64 {

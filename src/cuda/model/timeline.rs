@@ -7,7 +7,7 @@ use std::ops::Range;
 use crate::evidence::ordering::{Frontier, Ticket};
 
 /// Whatever lies further back in a stream ended long ago.
-const MOST_REMEMBERED: usize = 2048;
+const MAX_REMEMBERED: usize = 2048;
 
 #[derive(Clone, Copy)]
 pub enum Engine {
@@ -52,7 +52,7 @@ impl Timeline {
             self.free_at[engine as usize] = start + held;
         }
         let ends = self.ends.entry(place.ticket.stream).or_default();
-        if ends.len() == MOST_REMEMBERED {
+        if ends.len() == MAX_REMEMBERED {
             ends.pop_front();
         }
         ends.push_back((place.ticket.number, start + ns));

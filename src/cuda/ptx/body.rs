@@ -13,7 +13,7 @@ use super::{
     Type,
 };
 
-const DEEPEST_SCOPE: usize = 256;
+const MAX_SCOPE_DEPTH: usize = 256;
 
 #[derive(Default)]
 struct Scope<'a> {
@@ -68,7 +68,7 @@ pub(super) fn parse<'a>(
         match body.cursor.next()? {
             PtxToken::Mark('{') => {
                 depth += 1;
-                ensure!(depth < DEEPEST_SCOPE, "the PTX nests too deeply");
+                ensure!(depth < MAX_SCOPE_DEPTH, "the PTX nests too deeply");
                 body.scopes.push(Scope { parent: Some(body.scope), ..Scope::default() });
                 body.scope = body.scopes.len() - 1;
             }

@@ -7,7 +7,7 @@ use super::tokens::{Cursor, PtxToken};
 use super::{Function, InitialPointer, Module, StateSpace, Type, Variable, body};
 
 /// This is more than any card has, and small enough that sums of sizes cannot overflow.
-const MOST_VARIABLE_BYTES: u64 = 1 << 40;
+const MAX_VARIABLE_BYTES: u64 = 1 << 40;
 
 pub fn parse(text: &str) -> Result<Module> {
     let mut cursor = Cursor::new(text);
@@ -119,7 +119,7 @@ pub(super) fn variable(cursor: &mut Cursor, space: StateSpace) -> Result<Option<
     }
     let bytes = width.saturating_mul(count);
     ensure!(
-        bytes <= MOST_VARIABLE_BYTES && (1..=1 << 16).contains(&align),
+        bytes <= MAX_VARIABLE_BYTES && (1..=1 << 16).contains(&align),
         "`{name}` has an impossible size"
     );
     let mut variable = Variable {

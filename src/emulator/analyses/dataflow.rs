@@ -9,7 +9,7 @@ use super::EndedLaunch;
 use crate::emulator::interpret::inspect::AllocationUse;
 use crate::emulator::launch::{LaunchKind, QueuedKernel};
 use crate::emulator::memory::{Allocation, AllocationSet, Memory, Origin};
-use crate::evidence::{Activity, BufferNote, GridSlip, Oddity, Record, Site, Space};
+use crate::evidence::{Activity, BufferMisuse, BufferNote, GridSlip, Record, Site, Space};
 
 const MAX_NOTES: usize = 32;
 const MAX_BUFFERS: usize = 4096;
@@ -166,7 +166,7 @@ impl Dataflow {
         };
         let (mut notes, mut explained) = (Vec::new(), self.useful);
         for (kernel, (id, launch, by)) in self.overwritten {
-            let oddity = Oddity::Unread { overwritten_by: Some(by) };
+            let oddity = BufferMisuse::Unread { overwritten_by: Some(by) };
             notes.extend(
                 explained.insert(kernel.clone()).then(|| note(id, &kernel, launch, oddity)),
             );
@@ -174,7 +174,7 @@ impl Dataflow {
         for (id, buffer) in self.buffers {
             let allocation = memory.allocation(id);
             for writer in buffer.unread.iter().filter(|one| explained.insert(one.kernel.clone())) {
-                let oddity = Oddity::Unread { overwritten_by: None };
+                let oddity = BufferMisuse::Unread { overwritten_by: None };
                 notes.push(note(id, &writer.kernel, writer.launch, oddity));
             }
             if buffer.is_partly_seen {
@@ -190,7 +190,7 @@ impl Dataflow {
                 let reach = end - allocation.range.start;
                 // A kernel that rightly uses only the first rows stops at the end of a padded one.
                 if reach == row_bytes * rows && ![0, row_bytes].contains(&(reach % pitch)) {
-                    let oddity = Oddity::IgnoredPitch { furthest, pitch, row_bytes };
+                    let oddity = BufferMisuse::IgnoredPitch { furthest, pitch, row_bytes };
                     notes.push(note(id, &kernel, launch, oddity));
                 }
             }
@@ -199,7 +199,7 @@ impl Dataflow {
     }
 }
 
-fn short_grid(buffer: &Buffer, allocation: &Allocation) -> Option<Oddity> {
+fn short_grid(buffer: &Buffer, allocation: &Allocation) -> Option<BufferMisuse> {
     let (writer, start) = (buffer.widest.as_ref()?, allocation.range.start);
     let (bytes, copy) = match (buffer.copied_back, allocation.space) {
         (Some((bytes, site)), _) => (bytes, Some(site)),
@@ -217,7 +217,7 @@ fn short_grid(buffer: &Buffer, allocation: &Allocation) -> Option<Oddity> {
         (bytes % width == 0 && reached % width == 0).then_some(())?;
         let (slip, wanted) = intended_shape(bytes / width, reached / width, grid, block)?;
         let covered = [0, 1].map(|side| wanted[side].min(grid[side] * block[side]));
-        Some(Oddity::ShortGrid { wanted, covered, slip, copy })
+        Some(BufferMisuse::ShortGrid { wanted, covered, slip, copy })
     })
 }
 

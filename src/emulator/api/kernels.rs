@@ -77,8 +77,8 @@ impl Handler<DescribeKernel> for Runtime {
             registers: kernel.resources.registers,
             shared_bytes: kernel.resources.shared_bytes,
             local_bytes: kernel.resources.stack_bytes,
-            most_threads: max_threads.unwrap_or(0),
-            most_dynamic_shared_bytes: kernel.dynamic_shared_limit(),
+            max_threads: max_threads.unwrap_or(0),
+            max_dynamic_shared_bytes: kernel.dynamic_shared_limit(),
             arch: self.settings.arch,
         })
     }
@@ -88,7 +88,7 @@ impl Handler<ConfigureKernel> for Runtime {
     fn handle(&mut self, message: ConfigureKernel) -> Answer {
         let available = self.multiprocessor().max_block_shared_bytes();
         let kernel = self.registry.kernel(message.stub)?;
-        if let Some(bytes) = message.most_dynamic_shared_bytes.map(u64::from) {
+        if let Some(bytes) = message.max_dynamic_shared_bytes.map(u64::from) {
             require(bytes + kernel.resources.shared_bytes <= available, Status::INVALID_VALUE)?;
             kernel.max_dynamic_shared = Some(bytes);
         }

@@ -23,7 +23,7 @@ use crate::intake::roster::{Layout, Person, Roster};
 use crate::util::invalid::Invalid;
 use crate::util::scratch;
 
-const MOST_HANDINS: usize = 20_000;
+const MAX_HANDINS: usize = 20_000;
 
 /// A class's submissions.
 pub struct Download {
@@ -88,8 +88,8 @@ impl Download {
                 "{} holds no submissions; give each student a folder, an archive, a notebook or one .cu file",
                 path.display()
             ))),
-            1..=MOST_HANDINS => download.settle_ids(),
-            _ => bail!(unusable(&format!("there are more than {MOST_HANDINS}"))),
+            1..=MAX_HANDINS => download.settle_ids(),
+            _ => bail!(unusable(&format!("there are more than {MAX_HANDINS}"))),
         }
         Ok(download)
     }
@@ -177,7 +177,7 @@ impl Item {
 fn list(folder: &Path, left_out: &[PathBuf]) -> std::io::Result<Vec<Item>> {
     let left_out: Vec<PathBuf> = left_out.iter().flat_map(|path| path.canonicalize()).collect();
     let mut items = Vec::new();
-    for found in fs::read_dir(folder)?.take(10 * MOST_HANDINS) {
+    for found in fs::read_dir(folder)?.take(10 * MAX_HANDINS) {
         let found = found?;
         let name = found.file_name().to_string_lossy().into_owned();
         // A link at the top of the class was made by the staff, so it is safe to follow.

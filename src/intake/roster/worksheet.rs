@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::{Table, is_not_digit, letters};
 
-const FEWEST_COLUMNS: usize = 7;
+const MIN_COLUMNS: usize = 7;
 const STATUS_HEADS: [&str; 5] = ["status", "statut", "stato", "estado", "estatus"];
 /// How the status of a draft begins in English, German, Spanish, French, Dutch, Arabic, Chinese
 /// and Japanese.
@@ -21,7 +21,7 @@ pub(super) fn participant(cell: &str) -> Option<(&str, &str)> {
 
 /// The column of identifiers, if the table is a worksheet.
 pub(super) fn identifier_column(table: &Table) -> Option<usize> {
-    if table.heads.len() < FEWEST_COLUMNS {
+    if table.heads.len() < MIN_COLUMNS {
         return None;
     }
     let headed = table.column(&["identifier"]);

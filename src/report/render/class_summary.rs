@@ -9,7 +9,7 @@ use crate::report::{Points, Status};
 use crate::util::words::counted;
 
 /// The most items that one list shows. The class page has them all.
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 pub fn render(class: &Class, folder: &Path) -> String {
     let counting = class.students.iter().filter(|student| student.standing.counts());
@@ -63,8 +63,8 @@ pub fn render(class: &Class, folder: &Path) -> String {
 }
 
 fn list(lead: &str, separator: &str, mut items: Vec<String>) -> Option<String> {
-    let rest = items.len().saturating_sub(MOST_LISTED);
-    items.truncate(MOST_LISTED);
+    let rest = items.len().saturating_sub(MAX_LISTED);
+    items.truncate(MAX_LISTED);
     items.extend((rest > 0).then(|| format!("and {rest} more")));
     let items: Vec<String> = items.iter().map(|item| item.replace('\n', " ")).collect();
     (!items.is_empty()).then(|| format!("{lead}{}", items.join(separator)))

@@ -6,7 +6,7 @@ use super::{feedback, headline, markdown, printable, text};
 use crate::report::{Report, RubricStatus};
 
 /// GitHub drops a longer summary whole.
-const MOST_SUMMARY_BYTES: usize = 1 << 20;
+const MAX_SUMMARY_BYTES: usize = 1 << 20;
 
 pub(super) fn render(report: &Report, folder: &Path) -> String {
     let mut log = without_commands(&text::render(report));
@@ -40,7 +40,7 @@ pub fn without_commands(lines: &str) -> String {
 /// The Markdown report, or as much of it as GitHub will show.
 pub fn step_summary(report: &Report) -> String {
     let without_cases = || Report { cases: Vec::new(), ..report.clone() };
-    let fits = |summary: &String| summary.len() <= MOST_SUMMARY_BYTES;
+    let fits = |summary: &String| summary.len() <= MAX_SUMMARY_BYTES;
     Some(markdown::render(report))
         .filter(fits)
         .or_else(|| Some(markdown::render(&without_cases())).filter(fits))

@@ -5,8 +5,8 @@ use crate::report::{CaseResult, Report, ReportedFinding};
 use crate::rules::{Severity, crash};
 use crate::util::words::counted;
 
-const MOST_LINES: usize = 8;
-const WIDEST_LINE: usize = 100;
+const MAX_LINES: usize = 8;
+const MAX_LINE_WIDTH: usize = 100;
 
 /// What to show under this finding, if it is the first about a run that was cut short.
 pub(super) fn after(finding: &ReportedFinding, report: &Report) -> Option<String> {
@@ -39,7 +39,7 @@ fn streams(case: &CaseResult, errors: &[&ReportedFinding]) -> String {
 
 fn last_lines(title: &str, text: &str) -> String {
     let lines = || text.trim_end().lines();
-    let left_out = lines().count().saturating_sub(MOST_LINES);
+    let left_out = lines().count().saturating_sub(MAX_LINES);
     let shown: String = lines().skip(left_out).map(|line| format!("  | {}\n", fit(line))).collect();
     match left_out {
         _ if shown.is_empty() => shown,
@@ -51,10 +51,10 @@ fn last_lines(title: &str, text: &str) -> String {
 /// A long line loses its middle, since its end is the last thing that the program did.
 fn fit(line: &str) -> String {
     let letters: Vec<char> = printable(line).replace('\t', "    ").chars().collect();
-    if letters.len() <= WIDEST_LINE {
+    if letters.len() <= MAX_LINE_WIDTH {
         return letters.into_iter().collect();
     }
-    let kept = (WIDEST_LINE - " ... ".len()) / 2;
+    let kept = (MAX_LINE_WIDTH - " ... ".len()) / 2;
     let start: String = letters[..kept].iter().collect();
     let end: String = letters[letters.len() - kept..].iter().collect();
     format!("{start} ... {end}")
@@ -71,8 +71,8 @@ mod tests {
         let shown = last_lines("Printed", &text);
         assert!(shown.starts_with("Printed (after 993 earlier lines):\n  | early\n"), "{shown}");
         assert!(shown.contains("start") && shown.ends_with("éend\n"), "{shown}");
-        assert_eq!(shown.lines().count(), 1 + MOST_LINES);
-        assert!(shown.lines().all(|line| line.chars().count() <= 4 + WIDEST_LINE));
+        assert_eq!(shown.lines().count(), 1 + MAX_LINES);
+        assert!(shown.lines().all(|line| line.chars().count() <= 4 + MAX_LINE_WIDTH));
         assert!(!shown.contains(['\x1b', '\r', '\u{202e}']));
         assert_eq!(last_lines("Printed", " \n"), "");
     }

@@ -6,8 +6,8 @@ use super::{excerpt, headline, points, printable, setting};
 use crate::report::Report;
 use crate::report::staff::{Remark, mistake_title};
 
-const MOST_OUTPUT_LINES: usize = 40;
-const LONGEST_OUTPUT_LINE: usize = 300;
+const MAX_OUTPUT_LINES: usize = 40;
+const MAX_OUTPUT_LINE_LENGTH: usize = 300;
 
 pub(super) fn render(report: &Report) -> String {
     let title = report
@@ -149,8 +149,8 @@ fn fence(text: &str) -> String {
 }
 
 fn shorten(output: &str) -> String {
-    let cut = |line: &str| line.chars().take(LONGEST_OUTPUT_LINE).collect();
-    let mut lines: Vec<String> = output.lines().take(MOST_OUTPUT_LINES).map(cut).collect();
+    let cut = |line: &str| line.chars().take(MAX_OUTPUT_LINE_LENGTH).collect();
+    let mut lines: Vec<String> = output.lines().take(MAX_OUTPUT_LINES).map(cut).collect();
     let rest = output.lines().count() - lines.len();
     lines.extend((rest > 0).then(|| format!("[{rest} more lines are in report.json]")));
     lines.join("\n")

@@ -14,7 +14,7 @@ const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 const ENCODED_IN_PATHS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-const LONGEST_DESCRIPTION: usize = 1024;
+const MAX_DESCRIPTION_LENGTH: usize = 1024;
 
 pub(super) fn render(report: &Report, folder: &Path) -> String {
     let (mut rules, mut results) = (BTreeMap::new(), Vec::new());
@@ -65,7 +65,8 @@ pub(super) fn render(report: &Report, folder: &Path) -> String {
 }
 
 fn rule(id: &str, summary: &str, help: &str) -> Value {
-    let summary = json!({ "text": summary.chars().take(LONGEST_DESCRIPTION).collect::<String>() });
+    let summary =
+        json!({ "text": summary.chars().take(MAX_DESCRIPTION_LENGTH).collect::<String>() });
     json!({
         "id": id,
         "shortDescription": summary,

@@ -10,11 +10,11 @@ use bytesize::MIB;
 use crate::evidence::{Call, Copy, Op, Trace};
 
 /// This holds about 300,000 calls.
-const MOST_BYTES: u64 = 48 * MIB;
+const MAX_BYTES: u64 = 48 * MIB;
 /// This many calls at the start are kept as they are.
 const UNFOLDED: usize = 4096;
-const LONGEST_ROUND: usize = 256;
-const MOST_SHAPES: usize = 4096;
+const MAX_ROUND_LENGTH: usize = 256;
+const MAX_SHAPES: usize = 4096;
 
 /// A kernel's symbol, grid, block and dynamic shared memory.
 type LaunchShape = (String, [u32; 3], [u32; 3], u64);
@@ -31,14 +31,14 @@ pub(super) struct CallList {
 
 impl CallList {
     pub fn is_full(&self) -> bool {
-        self.bytes >= MOST_BYTES
+        self.bytes >= MAX_BYTES
     }
 
     /// Counts a call's launch, whether or not there is room for the call.
     pub fn count(&mut self, call: &Call) {
         let (Op::Launch(launch), true) = (&call.op, call.succeeded()) else { return };
         let shape = (launch.kernel.clone(), launch.grid, launch.block, launch.shared_bytes);
-        if self.shapes.len() < MOST_SHAPES && !self.is_full() && self.shapes.insert(shape) {
+        if self.shapes.len() < MAX_SHAPES && !self.is_full() && self.shapes.insert(shape) {
             self.novel_launches.push(self.launch_count);
         }
         self.launch_count += 1;
@@ -48,7 +48,7 @@ impl CallList {
         self.calls.push((call, bytes));
         self.bytes += bytes;
         let foldable = self.calls.len().saturating_sub(UNFOLDED);
-        let mut lengths = 1..=LONGEST_ROUND.min(foldable / 3);
+        let mut lengths = 1..=MAX_ROUND_LENGTH.min(foldable / 3);
         let Some(length) = lengths.find(|&length| self.ends_in_three_rounds_of(length)) else {
             return;
         };

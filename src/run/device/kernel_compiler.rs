@@ -12,8 +12,8 @@ use crate::util::cache::Key;
 use crate::util::scratch;
 
 const LIBRARY: &str = "kernel.so";
-const MOST_SECONDS: f64 = 60.0;
-const MOST_LIBRARY_BYTES: u64 = 16 << 20;
+const MAX_SECONDS: f64 = 60.0;
+const MAX_LIBRARY_BYTES: u64 = 16 << 20;
 
 impl Launcher<'_> {
     /// Without an answer the device goes on interpreting, so a failure costs only time.
@@ -36,7 +36,7 @@ impl Launcher<'_> {
         let command = Command { env: self.toolkit.nvcc_command().env, ..Command::new(program) };
         let command = command.args(compiler::options());
         let limits =
-            Limits { seconds: MOST_SECONDS, file_bytes: MOST_LIBRARY_BYTES, ..Limits::for_tools() };
+            Limits { seconds: MAX_SECONDS, file_bytes: MAX_LIBRARY_BYTES, ..Limits::for_tools() };
         let job = Job::new(command.args(["kernel.cpp", "-o", LIBRARY]), folder.path(), limits);
         let outcome = self.sandbox.run(Job { grants: self.toolkit.grants(), ..job })?;
         let error = outcome.stderr.lines().find(|line| line.contains("error"));

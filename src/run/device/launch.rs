@@ -42,7 +42,7 @@ const OUTSIDE_SIGNALS: [i32; 8] = {
     use libc::*;
     [SIGKILL, SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU]
 };
-const MOST_NEW_FILES: usize = 16;
+const MAX_NEW_FILES: usize = 16;
 
 /// How cugrade changes or watches a run in order to learn about the program.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -357,7 +357,7 @@ fn new_files(folder: &Path, case: &Case) -> impl Iterator<Item = PathBuf> {
     let files = entries.filter(|entry| entry.file_type().is_file());
     let names =
         files.filter_map(move |entry| Some(entry.path().strip_prefix(folder).ok()?.to_owned()));
-    names.filter(|name| !case.files.contains(name)).take(MOST_NEW_FILES)
+    names.filter(|name| !case.files.contains(name)).take(MAX_NEW_FILES)
 }
 
 /// Reads a file that the program wrote, unless it is a pipe or a link that leaves the folder.

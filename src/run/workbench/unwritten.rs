@@ -20,9 +20,9 @@ const NEGATIVE_DOUBLE: u64 = 0xfff0_0000_0000_0000;
 /// The usual value of a flag, which the host's code may test as well as a kernel.
 const ONES: u64 = 0x0000_0001_0000_0001;
 
-const MOST_MEMORIES: usize = 32;
-const MOST_DIFFERENCES: usize = 10_000;
-const LONGEST_QUOTE: usize = 160;
+const MAX_MEMORIES: usize = 32;
+const MAX_DIFFERENCES: usize = 10_000;
+const MAX_QUOTE_LENGTH: usize = 160;
 /// How often a difference must come back, so that a line that varies by itself is not taken for one.
 const CONFIRMATIONS: usize = 3;
 
@@ -53,7 +53,7 @@ pub(super) fn judge(run: &mut Run, build: &Build, rerun: Rerun) {
             true
         }
     });
-    uses.truncate(MOST_MEMORIES);
+    uses.truncate(MAX_MEMORIES);
     if uses.is_empty() || has_plainer_cause(run) {
         return;
     }
@@ -161,7 +161,7 @@ impl Baseline<'_> {
             }
             let (by_itself, again) = (self.compare(&self.zeros)?.0, self.compare(filling)?.0);
             let is_unexamined = |difference| {
-                by_itself.len() == MOST_DIFFERENCES && by_itself.last() < Some(difference)
+                by_itself.len() == MAX_DIFFERENCES && by_itself.last() < Some(difference)
             };
             let is_steady = |found| !by_itself.contains(found) && !is_unexamined(found);
             found = found.intersection(&again).filter(|found| is_steady(found)).copied().collect();
@@ -187,7 +187,7 @@ impl Baseline<'_> {
             let pairs = std::iter::from_fn(|| Some((before.next(), after.next())));
             let pairs = pairs.take_while(|pair| *pair != (None, None)).enumerate();
             let changed = pairs.filter(|(_, (before, after))| before != after);
-            let room = MOST_DIFFERENCES - found.len();
+            let room = MAX_DIFFERENCES - found.len();
             found.extend(changed.map(|(line, _)| Difference::Line { text, line }).take(room));
         }
         Ok((found.into_iter().collect(), Some(other)))
@@ -236,9 +236,9 @@ fn texts<'a>(one: &'a Run, other: &'a Run) -> impl Iterator<Item = (Option<Strin
 fn quote(lines: [Option<&str>; 2]) -> [Option<String>; 2] {
     let [one, other] = lines.map(|line| line.unwrap_or_default().chars());
     let alike = one.zip(other).take_while(|(one, other)| one == other).count();
-    let skipped = alike.saturating_sub(LONGEST_QUOTE / 2);
+    let skipped = alike.saturating_sub(MAX_QUOTE_LENGTH / 2);
     lines.map(|line| {
-        let part: String = line?.chars().skip(skipped).take(LONGEST_QUOTE).collect();
+        let part: String = line?.chars().skip(skipped).take(MAX_QUOTE_LENGTH).collect();
         Some(Content::readable(&part).into_owned())
     })
 }

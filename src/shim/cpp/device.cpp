@@ -217,8 +217,8 @@ EXPORT cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *result, const void 
         found.numRegs = reply.registers;
         found.sharedSizeBytes = reply.shared_bytes;
         found.localSizeBytes = reply.local_bytes;
-        found.maxThreadsPerBlock = reply.most_threads;
-        found.maxDynamicSharedSizeBytes = reply.most_dynamic_shared_bytes;
+        found.maxThreadsPerBlock = reply.max_threads;
+        found.maxDynamicSharedSizeBytes = reply.max_dynamic_shared_bytes;
         found.ptxVersion = found.binaryVersion = reply.arch;
         found.preferredShmemCarveout = -1;
         return give(result, found);
@@ -228,7 +228,7 @@ EXPORT cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *result, const void 
 EXPORT cudaError_t cudaFuncSetAttribute(const void *kernel, cudaFuncAttribute which, int value) {
     protocol::ConfigureKernel message{word(kernel), {}};
     if (which == cudaFuncAttributeMaxDynamicSharedMemorySize)
-        message.most_dynamic_shared_bytes = value;
+        message.max_dynamic_shared_bytes = value;
     return Call(__func__).run(FORWARD(cudaFuncSetAttribute, kernel, which, value),
                               [&] { return shim::ask(message); });
 }

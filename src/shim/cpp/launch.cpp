@@ -58,7 +58,7 @@ std::vector<std::string> containers_of(const FatBinaryWrapper &wrapper) {
     const uint32_t SEPARATELY_COMPILED = 2;
     const size_t HEADER_BYTES = 16, SIZE_OFFSET = 8;
     std::vector<std::string> containers;
-    uint64_t room = protocol::MOST_LIBRARY_BYTES;
+    uint64_t room = protocol::MAX_LIBRARY_BYTES;
     auto add = [&](const char *container) {
         uint64_t bytes;
         memcpy(&bytes, container + SIZE_OFFSET, sizeof bytes);
@@ -69,7 +69,7 @@ std::vector<std::string> containers_of(const FatBinaryWrapper &wrapper) {
     };
     add(wrapper.container);
     if (wrapper.version != SEPARATELY_COMPILED) return containers;
-    for (uint32_t i = 0; i < protocol::MOST_LINKED_MODULES && wrapper.linked[i]; i++) {
+    for (uint32_t i = 0; i < protocol::MAX_LINKED_MODULES && wrapper.linked[i]; i++) {
         add(wrapper.linked[i]);
     }
     return containers;

@@ -9,7 +9,7 @@ namespace openacc {
 namespace {
 
 // Anything smaller is taken to be a scalar.
-const size_t LEAST_ARRAY_BYTES = 64;
+const size_t MIN_ARRAY_BYTES = 64;
 
 // What one construct's clauses name.
 struct Clauses {
@@ -57,7 +57,7 @@ bool note(const char *construct, Effect effect, Clauses clauses) {
     for (size_t i = 0; i < clauses.count; i++) {
         char *start = clauses.starts[i];
         lacks_array |= effect == Effect::Computes && points_at_absent_array(clauses, i);
-        if (clauses.sizes[i] < LEAST_ARRAY_BYTES) continue;
+        if (clauses.sizes[i] < MIN_ARRAY_BYTES) continue;
         if (effect == Effect::Exits) holding().arrays.erase(start);
         if (effect == Effect::Exits && (clauses.kinds[i] & 0x7f) != COPIED_OUT) continue;
         if (effect != Effect::Updates && is_held(start)) continue;

@@ -19,10 +19,10 @@ constants! {
     /// Starts every message, so that stray bytes on the socket are noticed at once.
     MESSAGE_MARK: u32 = 0xC0DA_CA11;
     /// The most device code that a program can register at once.
-    MOST_LIBRARY_BYTES: u32 = 256 << 20;
+    MAX_LIBRARY_BYTES: u32 = 256 << 20;
     /// The most modules that separate compilation can link together.
-    MOST_LINKED_MODULES: u32 = 1024;
-    MOST_MESSAGE_BYTES: u32 = MOST_LIBRARY_BYTES + (1 << 20);
+    MAX_LINKED_MODULES: u32 = 1024;
+    MAX_MESSAGE_BYTES: u32 = MAX_LIBRARY_BYTES + (1 << 20);
 
     CPU_DEVICE_NAME: &str = "cugrade CPU device";
 

@@ -34,7 +34,7 @@ messages! {
     } -> ();
     DescribeKernel { stub: u64 } -> KernelAttributes;
     /// The limit is absent if the program set an attribute that has no effect here.
-    ConfigureKernel { stub: u64, most_dynamic_shared_bytes: Option<u32> } -> ();
+    ConfigureKernel { stub: u64, max_dynamic_shared_bytes: Option<u32> } -> ();
     /// Asks how many blocks of this size one multiprocessor holds at once.
     CountResidentBlocks { stub: u64, threads: i32, shared_bytes: u64 } -> u64;
 
@@ -178,8 +178,8 @@ records! {
         registers: u64,
         shared_bytes: u64,
         local_bytes: u64,
-        most_threads: u64,
-        most_dynamic_shared_bytes: u64,
+        max_threads: u64,
+        max_dynamic_shared_bytes: u64,
         /// The compute capability, times ten.
         arch: u32,
     }

@@ -91,7 +91,7 @@ impl Envelope {
             return Ok(None);
         }
         let header: MessageHeader = decode_all(&header)?;
-        if header.mark != MESSAGE_MARK || header.body_bytes > MOST_MESSAGE_BYTES {
+        if header.mark != MESSAGE_MARK || header.body_bytes > MAX_MESSAGE_BYTES {
             return Err(LinkError::Malformed);
         }
         let body = read_up_to(input, header.body_bytes)?;

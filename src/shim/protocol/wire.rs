@@ -4,9 +4,9 @@
 //! starts with its length as a `u32`, and an optional value with a `bool`.
 
 /// No honest list is longer. An item can take more memory than it takes on the socket.
-const MOST_ITEMS: usize = 1 << 16;
+const MAX_ITEMS: usize = 1 << 16;
 /// A mangled name from Thrust has a few thousand bytes.
-const MOST_TEXT_BYTES: usize = 1 << 20;
+const MAX_TEXT_BYTES: usize = 1 << 20;
 
 /// The description of a type, from which its C++ twin is generated.
 #[derive(Clone, Debug)]
@@ -123,7 +123,7 @@ impl Wire for String {
     }
 
     fn decode(input: &mut &[u8]) -> Option<String> {
-        let bytes = decode_bytes(input).filter(|bytes| bytes.len() <= MOST_TEXT_BYTES)?;
+        let bytes = decode_bytes(input).filter(|bytes| bytes.len() <= MAX_TEXT_BYTES)?;
         Some(String::from_utf8_lossy(bytes).into_owned())
     }
 }
@@ -172,7 +172,7 @@ impl<T: Wire> Wire for Vec<T> {
     }
 
     fn decode(input: &mut &[u8]) -> Option<Vec<T>> {
-        let count = u32::decode(input).filter(|&count| count as usize <= MOST_ITEMS)?;
+        let count = u32::decode(input).filter(|&count| count as usize <= MAX_ITEMS)?;
         (0..count).map(|_| T::decode(input)).collect()
     }
 }

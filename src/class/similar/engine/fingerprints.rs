@@ -4,7 +4,7 @@ use super::statements::Statement;
 use super::tokens::hash;
 
 /// Statements may be this far apart, so that those put in between do not hide a copy.
-pub(super) const LONGEST_STEP: usize = 3;
+pub(super) const MAX_STEP: usize = 3;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Fingerprint {
@@ -22,7 +22,7 @@ impl Fingerprint {
 /// The fingerprints come sorted by hash, and then by place.
 pub(super) fn fingerprints(statements: &[Statement]) -> Vec<Fingerprint> {
     let next = |place: usize| {
-        let end = statements.len().min(place + 1 + LONGEST_STEP);
+        let end = statements.len().min(place + 1 + MAX_STEP);
         (place + 1..end)
             .filter(move |&next| statements[next].function == statements[place].function)
     };

@@ -23,15 +23,15 @@ use self::statements::{Statement, statements};
 use crate::evidence::SourceFile;
 
 /// Code that this many works have is never taken for common, however small the class.
-const LARGEST_RING: usize = 5;
+const MAX_RING_SIZE: usize = 5;
 /// Rarity in a smaller class is judged as in one of this size, since so few works say little.
-const SMALLEST_SAMPLE: usize = 12;
+const MIN_SAMPLE: usize = 12;
 /// A statement weighs one for each token up to this, so that a table does not outweigh the code.
-const MOST_STATEMENT_WEIGHT: usize = 30;
+const MAX_STATEMENT_WEIGHT: usize = 30;
 /// A lead shares at least this weight, which is about six statements that nobody else wrote.
-const LEAST_SHARED_WEIGHT: f64 = 60.0;
+const MIN_SHARED_WEIGHT: f64 = 60.0;
 /// A work is taken to weigh at least this, so that two small leftovers are not a perfect match.
-const LEAST_WORK_WEIGHT: f64 = 150.0;
+const MIN_WORK_WEIGHT: f64 = 150.0;
 
 /// The source files of one submission.
 pub struct Work {
@@ -158,8 +158,8 @@ impl Comparison {
         let mut shared = vec![0.0; self.works.len()];
         let mut sharers = FixedBitSet::with_capacity(self.works.len());
         for (place, hashes) in hashes_by_place.iter().enumerate() {
-            let weight = work.rarities[place]
-                * work.statements[place].size.min(MOST_STATEMENT_WEIGHT) as f64;
+            let weight =
+                work.rarities[place] * work.statements[place].size.min(MAX_STATEMENT_WEIGHT) as f64;
             sharers.clear();
             for &holder in hashes.iter().flat_map(|hash| &self.holders[hash]) {
                 sharers.insert(holder as usize);
@@ -169,14 +169,14 @@ impl Comparison {
             }
         }
 
-        let whole = f64::max(shared[index], LEAST_WORK_WEIGHT);
+        let whole = f64::max(shared[index], MIN_WORK_WEIGHT);
         let can_pair = |other: usize| {
             let are_partners = work.group.is_some() && work.group == self.works[other].group;
             other != index && !are_partners && !(work.is_earlier && self.works[other].is_earlier)
         };
         let lead = |(other, weight): (usize, f64)| {
             let works = [index.min(other), index.max(other)];
-            (weight >= LEAST_SHARED_WEIGHT && can_pair(other)).then_some(Lead {
+            (weight >= MIN_SHARED_WEIGHT && can_pair(other)).then_some(Lead {
                 works,
                 similarity: weight / whole,
                 weight,
@@ -203,9 +203,9 @@ impl WeighedWork {
 
 /// The inverse document frequency, scaled so that it is 1 for what only a pair has.
 fn rarity(holders: usize, class_size: usize) -> f64 {
-    if holders > LARGEST_RING.max(class_size / 2) {
+    if holders > MAX_RING_SIZE.max(class_size / 2) {
         return 0.0;
     }
     let others = holders.max(2) - 1;
-    1.0 - (others as f64).log(class_size.max(SMALLEST_SAMPLE) as f64)
+    1.0 - (others as f64).log(class_size.max(MIN_SAMPLE) as f64)
 }

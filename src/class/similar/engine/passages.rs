@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashSet;
 
-use super::fingerprints::{LONGEST_STEP, repeats};
+use super::fingerprints::{MAX_STEP, repeats};
 use super::statements::Statement;
 use super::{Extent, Passage, WeighedWork};
 
 /// Only the first few repeats are tried against each other, which keeps the time linear.
-const MOST_CROSSED_REPEATS: usize = 4;
+const MAX_CROSSED_REPEATS: usize = 4;
 
 /// The place of a statement in the left work, and of its like in the right work.
 type Match = [usize; 2];
@@ -54,8 +54,8 @@ fn chains(works: [&WeighedWork; 2]) -> Vec<Vec<Match>> {
     let mut lengths = vec![1; matches.len()];
     let mut next = vec![None; matches.len()];
     for (index, &[left, right]) in matches.iter().enumerate().rev() {
-        let steps = (1..=LONGEST_STEP)
-            .flat_map(|step| (1..=LONGEST_STEP).map(move |other| [left + step, right + other]));
+        let steps = (1..=MAX_STEP)
+            .flat_map(|step| (1..=MAX_STEP).map(move |other| [left + step, right + other]));
         next[index] = steps
             .filter_map(|places| matches.binary_search(&places).ok())
             .filter(|&later| function(matches[later]) == function([left, right]))
@@ -82,7 +82,7 @@ fn chains(works: [&WeighedWork; 2]) -> Vec<Vec<Match>> {
         }
         // Given and common statements are marked only where a few lie inside a passage.
         let telling: Vec<Match> = chain.into_iter().filter(is_telling).collect();
-        let pieces = telling.chunk_by(|one, other| other[0] - one[0] <= LONGEST_STEP);
+        let pieces = telling.chunk_by(|one, other| other[0] - one[0] <= MAX_STEP);
         chains.extend(pieces.map(<[Match]>::to_vec));
     }
     chains
@@ -102,10 +102,11 @@ fn matches([left, right]: [&WeighedWork; 2]) -> Vec<Match> {
         if places.all(|place| left.rarities[place] == 0.0) {
             continue;
         }
-        let crossed = lefts.iter().take(MOST_CROSSED_REPEATS).flat_map(|one| {
-            rights.iter().take(MOST_CROSSED_REPEATS).map(move |other| (one, other))
-        });
-        for (one, other) in crossed.chain(lefts.iter().zip(rights).skip(MOST_CROSSED_REPEATS)) {
+        let crossed = lefts
+            .iter()
+            .take(MAX_CROSSED_REPEATS)
+            .flat_map(|one| rights.iter().take(MAX_CROSSED_REPEATS).map(move |other| (one, other)));
+        for (one, other) in crossed.chain(lefts.iter().zip(rights).skip(MAX_CROSSED_REPEATS)) {
             matches.extend(std::iter::zip(one.places(), other.places()).map(Match::from));
         }
     }

@@ -7,8 +7,8 @@ use super::tokens::{hash, tokens};
 use crate::evidence::SourceFile;
 
 /// No coursework is this long, and the bound keeps one work from taking all the memory.
-const MOST_TOKENS_IN_WORK: usize = 1_000_000;
-const MOST_TOKENS_IN_STATEMENT: usize = 100;
+const MAX_TOKENS_IN_WORK: usize = 1_000_000;
+const MAX_TOKENS_IN_STATEMENT: usize = 100;
 
 pub(super) struct Statement {
     pub file: usize,
@@ -29,7 +29,7 @@ pub(super) fn statements(files: &[SourceFile]) -> Vec<Statement> {
     // Short files are read first, so that a huge one cannot crowd them out.
     let mut order: Vec<usize> = (0..files.len()).collect();
     order.sort_by_key(|&file| files[file].text.len());
-    let mut tokens_left = MOST_TOKENS_IN_WORK;
+    let mut tokens_left = MAX_TOKENS_IN_WORK;
     let mut cutter = Cutter::default();
     for file in order {
         cutter =
@@ -84,7 +84,7 @@ impl<'a> Cutter<'a> {
             _ => {
                 self.lines = [if self.pending.is_empty() { line } else { self.lines[0] }, line];
                 self.pending.push(token);
-                if self.pending.len() == MOST_TOKENS_IN_STATEMENT {
+                if self.pending.len() == MAX_TOKENS_IN_STATEMENT {
                     self.end_statement();
                 }
             }

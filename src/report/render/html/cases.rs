@@ -8,8 +8,8 @@ use super::diff;
 use super::shorten::{Few, first_lines};
 use crate::report::{CaseResult, Expected};
 
-const MOST_CASES: usize = 20;
-const MOST_EXPECTATIONS: usize = 8;
+const MAX_CASES: usize = 20;
+const MAX_EXPECTATIONS: usize = 8;
 
 type Lines<'a> = Few<Cow<'a, str>>;
 
@@ -38,7 +38,7 @@ struct ExpectationView<'a> {
 pub(super) fn wrong_ones_first(cases: &[CaseResult]) -> Few<CaseView<'_>> {
     let mut cases: Vec<&CaseResult> = cases.iter().collect();
     cases.sort_by_key(|case| !is_wrong(case));
-    Few::of(cases, MOST_CASES).map(view)
+    Few::of(cases, MAX_CASES).map(view)
 }
 
 fn is_wrong(case: &CaseResult) -> bool {
@@ -62,7 +62,7 @@ fn view(case: &CaseResult) -> CaseView<'_> {
             .find_map(|expected| expected.unearned.as_deref())
             .filter(|_| !is_wrong(case)),
         compared: expectations.first().filter(is_of_a_part).map(|first| first_lines(&first.actual)),
-        expectations: Few::of(expectations, MOST_EXPECTATIONS).map(|expected| ExpectationView {
+        expectations: Few::of(expectations, MAX_EXPECTATIONS).map(|expected| ExpectationView {
             matcher: &expected.matcher,
             matches: expected.matches,
             text: first_lines(&expected.text),

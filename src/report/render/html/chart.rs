@@ -7,8 +7,8 @@ use super::shorten::Few;
 use crate::util::words::figure;
 
 /// The stylesheet has a colour and a dash pattern for this many series.
-const MOST_SERIES: usize = 4;
-const MOST_POINTS: usize = 60;
+const MAX_SERIES: usize = 4;
+const MAX_POINTS: usize = 60;
 /// What fits under a chart on a phone, in letters.
 const AXIS_WIDTH: usize = 40;
 /// From this ratio of the largest value to the smallest, an axis is logarithmic.
@@ -91,11 +91,11 @@ impl<'a> Chart<'a> {
     ) -> Option<Chart<'a>> {
         measured.first()?;
         for (_, points) in &mut measured {
-            let (step, last) = (points.len().div_ceil(MOST_POINTS), points.len() - 1);
+            let (step, last) = (points.len().div_ceil(MAX_POINTS), points.len() - 1);
             let kept = (0..=last).filter(|&index| index % step == 0 || index == last);
             *points = kept.map(|index| points[index].clone()).collect();
         }
-        let measured = Few::of(measured, MOST_SERIES);
+        let measured = Few::of(measured, MAX_SERIES);
         let all = || measured.shown.iter().flat_map(|(_, points)| points);
         let (settings, is_log) = place_settings(all().map(|(setting, _)| setting.as_str()));
         let (scale, levels) = match quantity {

@@ -17,7 +17,7 @@ use crate::report::{Adjustment, Points, RubricStatus, Status};
 use crate::rules::{self, Rule, Severity};
 
 /// The most students that are named under one mistake. The table shows the rest.
-const MOST_NAMES: usize = 60;
+const MAX_NAMES: usize = 60;
 /// One for each tenth of the points, and one for full marks.
 const BINS: usize = 11;
 
@@ -304,7 +304,7 @@ fn common_mistakes(students: &[Student]) -> Vec<CommonMistake<'_>> {
             .count(),
         count: students_with_it.len(),
         percent: percent(students_with_it.len() as f64, students.len() as f64),
-        students: Few::of(students_with_it, MOST_NAMES).map(name_of),
+        students: Few::of(students_with_it, MAX_NAMES).map(name_of),
     });
     let mut common: Vec<CommonMistake> = common.collect();
     common.sort_by_key(|mistake| (mistake.tag.tone, Reverse(mistake.count)));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use similar::{ChangeTag, DiffOp, TextDiff};
 
-use super::shorten::{Few, LONGEST_LINE, MOST_LINES, clip};
+use super::shorten::{Few, MAX_LINE_LENGTH, MAX_LINES, clip};
 
 /// If the search takes longer than this, it gives a correct diff that may not be the shortest.
 const TIMEOUT: Duration = Duration::from_millis(20);
@@ -53,18 +53,18 @@ pub(super) fn rows(expected: &[&str], actual: &[&str]) -> Few<DiffRow> {
             }));
         }
     }
-    Few::of(rows, MOST_LINES).map(|(side, line, other)| DiffRow(side, telling_part(line, other)))
+    Few::of(rows, MAX_LINES).map(|(side, line, other)| DiffRow(side, telling_part(line, other)))
 }
 
 /// Shortens a long line so that its first difference from the other stays in sight.
 fn telling_part(line: &str, other: Option<&str>) -> String {
     let pairs = line.chars().zip(other.unwrap_or_default().chars());
     let shared = pairs.take_while(|(left, right)| left == right).count();
-    if shared + CONTEXT_LETTERS <= LONGEST_LINE {
-        return clip(line, LONGEST_LINE).into_owned();
+    if shared + CONTEXT_LETTERS <= MAX_LINE_LENGTH {
+        return clip(line, MAX_LINE_LENGTH).into_owned();
     }
     let rest: String = line.chars().skip(shared - CONTEXT_LETTERS).collect();
-    format!("…{}", clip(&rest, LONGEST_LINE))
+    format!("…{}", clip(&rest, MAX_LINE_LENGTH))
 }
 
 #[cfg(test)]
@@ -92,6 +92,6 @@ mod tests {
         let start = "é ".repeat(5000);
         let shown = rows(&[&format!("{start}right")], &[&format!("{start}wrong")]).shown;
         assert!(shown[0].1.ends_with("é right") && shown[1].1.ends_with("é wrong"), "{shown:?}");
-        assert!(shown[0].1.len() < LONGEST_LINE);
+        assert!(shown[0].1.len() < MAX_LINE_LENGTH);
     }
 }

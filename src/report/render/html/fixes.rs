@@ -8,9 +8,9 @@ use crate::evidence::SourceFile;
 use crate::report::{Points, Report, ReportedFinding, RubricResult, RubricStatus};
 use crate::rules::{self, Label, Severity};
 
-const MOST_FIXES: usize = 40;
-const MOST_PLACES: usize = 6;
-const MOST_NOTES: usize = 12;
+const MAX_FIXES: usize = 40;
+const MAX_PLACES: usize = 6;
+const MAX_NOTES: usize = 12;
 
 /// A finding, or a failed rubric that has none.
 #[derive(Serialize)]
@@ -73,7 +73,7 @@ pub(super) fn in_order(report: &Report) -> Few<Fix<'_>> {
     let unexplained = unexplained.into_iter().map(|rubric| (None, vec![rubric], false));
 
     let all = faults.into_iter().chain(unexplained).chain(advice).zip(1..);
-    Few::of(all, MOST_FIXES).map(|((index, rubrics, is_advice), number)| {
+    Few::of(all, MAX_FIXES).map(|((index, rubrics, is_advice), number)| {
         let finding = index.map(|index| &report.findings[index]);
         let rubric = rubrics.first().copied();
         let rule = finding.and_then(|finding| rules::find(&finding.rule)).map(|rule| rule.id);
@@ -102,7 +102,7 @@ pub(super) fn in_order(report: &Report) -> Few<Fix<'_>> {
             case: finding
                 .and_then(|finding| finding.case.as_deref())
                 .filter(|_| report.cases.len() > 1),
-            notes: Few::of(notes.iter().map(String::as_str), MOST_NOTES),
+            notes: Few::of(notes.iter().map(String::as_str), MAX_NOTES),
             quotes_output: rule == Some(rules::wrong_output::RULE.id),
             help: finding.and_then(|finding| finding.help.as_deref()),
             hints: rubrics.iter().filter_map(|rubric| rubric.hint.as_deref()).collect(),
@@ -118,7 +118,7 @@ fn places<'a>(finding: &'a ReportedFinding, sources: &'a [SourceFile]) -> Vec<La
         labelled(&label.file, label.line, &label.text, is_at_fault, sources)
     };
     let mut places: Vec<LabelledLine> =
-        finding.labels.iter().take(MOST_PLACES).filter_map(place).collect();
+        finding.labels.iter().take(MAX_PLACES).filter_map(place).collect();
     places.sort_by_key(|place| (place.source, place.line));
     places
 }

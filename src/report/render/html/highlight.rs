@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::shorten::{LONGEST_LINE, clip};
+use super::shorten::{MAX_LINE_LENGTH, clip};
 use crate::cuda::source::lexing::{Lexeme, lexemes};
 
 /// Text, and the CSS class that colours it, which is empty for plain text.
@@ -16,7 +16,7 @@ pub struct Highlighter {
 
 impl Highlighter {
     pub fn line(&mut self, line: &str) -> Vec<Piece> {
-        let shown = clip(line, LONGEST_LINE);
+        let shown = clip(line, MAX_LINE_LENGTH);
         let opening = if std::mem::take(&mut self.is_in_comment) { "/*" } else { "" };
         let text = format!("{opening}{shown}");
         let mut classes = vec![""; text.len()];

@@ -10,8 +10,8 @@ use crate::report::staff::Remark;
 use crate::rules::Severity;
 
 /// For all files together. Past it, only the lines near a finding are shown.
-const MOST_LINES: usize = 1500;
-const MOST_UNMARKED_FILES: usize = 20;
+const MAX_LINES: usize = 1500;
+const MAX_UNMARKED_FILES: usize = 20;
 const CONTEXT_LINES: usize = 3;
 
 #[derive(Serialize)]
@@ -59,8 +59,8 @@ pub(super) fn of_sources<'a>(
     };
     let (marked, unmarked): (Vec<usize>, Vec<usize>) = (0..sources.len())
         .partition(|&source| !(places_in(source).is_empty() && remarks_in(source).is_empty()));
-    let most = marked.len() + MOST_UNMARKED_FILES;
-    let mut allowance = MOST_LINES;
+    let most = marked.len() + MAX_UNMARKED_FILES;
+    let mut allowance = MAX_LINES;
     Few::of([marked, unmarked].concat(), most).map(|source| {
         let listing =
             list(source, &sources[source], &places_in(source), &remarks_in(source), allowance);

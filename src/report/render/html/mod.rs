@@ -53,8 +53,8 @@ const ASSETS: [(&str, &str); 5] = [
     ("table_js", TABLE_SCRIPT),
 ];
 pub const TABLE_SCRIPT: &str = include_str!("assets/table.js");
-const LONGEST_NAME: usize = 200;
-const LONGEST_MESSAGE: usize = 1000;
+const MAX_NAME_LENGTH: usize = 200;
+const MAX_MESSAGE_LENGTH: usize = 1000;
 
 pub static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
     let mut environment = Environment::new();
@@ -63,7 +63,7 @@ pub static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_formatter(write_as_text);
     environment.add_filter("counted", |count: u64, noun: &str| counted(count, noun));
-    environment.add_filter("clip", |name: &str| shorten::clip(name, LONGEST_NAME).into_owned());
+    environment.add_filter("clip", |name: &str| shorten::clip(name, MAX_NAME_LENGTH).into_owned());
     environment.add_filter("split_at_code", split_at_code);
     for (name, text) in ASSETS {
         environment.add_global(name, Value::from_safe_string(text.to_owned()));
@@ -100,7 +100,7 @@ fn write_as_text(output: &mut Output, state: &mut State, value: &Value) -> Resul
 
 /// A message in pieces, of which every second one was between backticks.
 fn split_at_code(message: &str) -> Vec<String> {
-    let message = shorten::clip(message, LONGEST_MESSAGE);
+    let message = shorten::clip(message, MAX_MESSAGE_LENGTH);
     match message.matches('`').count() % 2 {
         0 => message.split('`').map(String::from).collect(),
         _ => vec![message.into_owned()],

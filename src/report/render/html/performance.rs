@@ -13,9 +13,9 @@ use crate::report::render::target;
 use crate::report::{CaseResult, KernelResources, LaunchOccupancy, Report};
 use crate::util::words::figure;
 
-const MOST_ROWS: usize = 30;
-const MOST_CHARTS: usize = 6;
-const MOST_TIMED_CASES: usize = 12;
+const MAX_ROWS: usize = 30;
+const MAX_CHARTS: usize = 6;
+const MAX_TIMED_CASES: usize = 12;
 
 #[derive(Serialize)]
 pub(super) struct Performance<'a> {
@@ -60,14 +60,14 @@ impl Performance<'_> {
             });
         let timed = report.cases.iter().filter(|case| case.times.is_some());
         Performance {
-            kernels: Few::of(&report.kernels, MOST_ROWS).map(|kernel| (kernel, target(kernel))),
-            launches: Few::of(launches, MOST_ROWS).map(|(case, launch)| LaunchRow {
+            kernels: Few::of(&report.kernels, MAX_ROWS).map(|kernel| (kernel, target(kernel))),
+            launches: Few::of(launches, MAX_ROWS).map(|(case, launch)| LaunchRow {
                 launch,
                 variant: variant(case),
                 percent: percent(launch.occupancy, 1.0),
             }),
-            charts: Few::of(charts(&report.cases), MOST_CHARTS),
-            timings: Few::of(timed, MOST_TIMED_CASES).map(timing),
+            charts: Few::of(charts(&report.cases), MAX_CHARTS),
+            timings: Few::of(timed, MAX_TIMED_CASES).map(timing),
         }
     }
 }

@@ -13,10 +13,10 @@ use crate::report::profile::{KernelReport, LineReport, ProfileReport, TimelineEn
 use crate::report::render::profile::wording;
 use crate::util::words::{duration, figure};
 
-const MOST_LANES: usize = 16;
-const MOST_KERNELS: usize = 8;
+const MAX_LANES: usize = 16;
+const MAX_KERNELS: usize = 8;
 /// Lines that cost nothing are shown too, if no more than this many lie between two that do.
-const LONGEST_GAP: u32 = 4;
+const MAX_GAP: u32 = 4;
 
 #[derive(Serialize)]
 pub(super) struct ProfileView<'a> {
@@ -101,13 +101,13 @@ struct PointLabel {
 impl<'a> ProfileView<'a> {
     pub fn new(profile: &'a ProfileReport, sources: &'a [SourceFile]) -> ProfileView<'a> {
         let end = profile.timeline.iter().map(|entry| entry.end_ms).fold(0.0, f64::max);
-        let kernels = Few::of(&profile.kernels, MOST_KERNELS);
+        let kernels = Few::of(&profile.kernels, MAX_KERNELS);
         ProfileView {
             gpu: &profile.gpu_title,
             case: profile.case.as_deref(),
             summary: wording::summary(profile),
             comparisons: wording::comparisons(profile),
-            lanes: Few::of(lanes(&profile.timeline, end), MOST_LANES),
+            lanes: Few::of(lanes(&profile.timeline, end), MAX_LANES),
             timeline_end: duration(end),
             timeline_left_out: profile.timeline_left_out,
             roofline: roofline(profile, &kernels.shown),
@@ -147,7 +147,7 @@ fn lanes(timeline: &[TimelineEntry], end: f64) -> Vec<Lane> {
 fn costed_lines<'a>(kernel: &'a KernelReport, sources: &[SourceFile]) -> Vec<CostedLine<'a>> {
     let is_near = |one: &LineReport, next: &LineReport| {
         one.file == next.file
-            && next.line.checked_sub(one.line).is_some_and(|gap| gap <= LONGEST_GAP + 1)
+            && next.line.checked_sub(one.line).is_some_and(|gap| gap <= MAX_GAP + 1)
     };
     let mut listed = Vec::new();
     for stretch in kernel.lines.chunk_by(is_near) {

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-pub(super) const MOST_LINES: usize = 40;
-pub(super) const LONGEST_LINE: usize = 200;
+pub(super) const MAX_LINES: usize = 40;
+pub(super) const MAX_LINE_LENGTH: usize = 200;
 
 /// The start of a list.
 #[derive(Serialize)]
@@ -33,5 +33,5 @@ pub(super) fn clip(text: &str, most_letters: usize) -> Cow<'_, str> {
 }
 
 pub(super) fn first_lines(text: &str) -> Few<Cow<'_, str>> {
-    Few::of(text.lines(), MOST_LINES).map(|line| clip(line, LONGEST_LINE))
+    Few::of(text.lines(), MAX_LINES).map(|line| clip(line, MAX_LINE_LENGTH))
 }

@@ -14,21 +14,21 @@ use crate::util::words::{counted, duration};
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 const TIMELINE_COLUMNS: usize = 50;
-const MOST_KERNELS: usize = 10;
-const LONGEST_NAME: usize = 80;
+const MAX_KERNELS: usize = 10;
+const MAX_NAME_LENGTH: usize = 80;
 /// A line with less of its kernel's time than this is not shown.
-const LEAST_SHARE: f64 = 0.01;
+const MIN_SHARE: f64 = 0.01;
 
 pub(super) fn render(profile: &ProfileReport, report: &Report) -> String {
     let mut lines = vec![wording::summary(profile)];
     lines.extend(wording::comparisons(profile));
     lines.push(String::new());
     lines.extend(timeline(profile));
-    for kernel in profile.kernels.iter().take(MOST_KERNELS) {
+    for kernel in profile.kernels.iter().take(MAX_KERNELS) {
         lines.push(String::new());
         lines.extend(describe(kernel, profile, report));
     }
-    if let Some(more @ 1..) = profile.kernels.len().checked_sub(MOST_KERNELS) {
+    if let Some(more @ 1..) = profile.kernels.len().checked_sub(MAX_KERNELS) {
         lines.push(format!(
             "\n`--format json` also has the {}.",
             counted(more as u64, "quicker kernel")
@@ -61,7 +61,7 @@ fn timeline(profile: &ProfileReport) -> Vec<String> {
 }
 
 fn describe(kernel: &KernelReport, profile: &ProfileReport, report: &Report) -> Vec<String> {
-    let name: String = printable(&kernel.name).chars().take(LONGEST_NAME).collect();
+    let name: String = printable(&kernel.name).chars().take(MAX_NAME_LENGTH).collect();
     let mut lines = vec![
         format!("{BOLD}{name}{BOLD:#}: {}", printable(&wording::time(kernel, profile))),
         format!("  {}", wording::bottleneck(kernel)),
@@ -74,7 +74,7 @@ fn describe(kernel: &KernelReport, profile: &ProfileReport, report: &Report) -> 
     let costly: Vec<&LineReport> = kernel
         .lines
         .iter()
-        .filter(|line| line.modelled_ms >= LEAST_SHARE * kernel.modelled_ms)
+        .filter(|line| line.modelled_ms >= MIN_SHARE * kernel.modelled_ms)
         .collect();
     let place = |line: &LineReport| printable(&format!("{}:{}", line.file, line.line));
     let width = costly.iter().map(|line| place(line).chars().count()).max().unwrap_or(0);
@@ -84,7 +84,7 @@ fn describe(kernel: &KernelReport, profile: &ProfileReport, report: &Report) -> 
         let code =
             source.and_then(|source| source.text.lines().nth((line.line as usize).checked_sub(1)?));
         let code: String =
-            printable(code.unwrap_or_default().trim()).chars().take(LONGEST_NAME).collect();
+            printable(code.unwrap_or_default().trim()).chars().take(MAX_NAME_LENGTH).collect();
         let share = 100.0 * line.modelled_ms / kernel.modelled_ms;
         lines.push(format!("  {share:3.0}%  {DIM}{:width$}{DIM:#}  {code}", place(line)));
         let facts = wording::line_facts(&line.counters);
