@@ -15,8 +15,9 @@ use anyhow::{Context, Result};
 use crate::util::files;
 
 /// Everything that cugrade keeps at the top of an output folder.
-const OWN_NAMES: [&str; 13] = [
+const OWN_NAMES: [&str; 14] = [
     ".lock",
+    ".publishing",
     ".review",
     ".slurm",
     ".unfinished",

@@ -55,7 +55,7 @@ fn a_canvas_download_of_200_becomes_an_upload_and_feedback_in_two_commands() {
         let (id, shape) = (40_000 + number, &shapes[number % 2][number / 2 % shapes[0].len()]);
         let identity =
             format!("\"Müller{number}, Zoë\",{id},{},zm{number},GPU-01", 7_700_000 + number);
-        gradebook += &format!("{identity},4.00,1.00,80\n");
+        gradebook += &format!("{identity},4.00,,80\n");
         let flag = if number % 7 == 0 { "_LATE" } else { "" };
         for (index, (name, contents)) in shape.iter().enumerate().filter(|_| number < 200) {
             files.push((

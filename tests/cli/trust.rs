@@ -232,7 +232,7 @@ fn the_clock_ends_a_run_that_no_limit_does_as_our_failure() {
     let plenty = 1 << 30;
     let plan = json!({
         "level": "none", "uses_seccomp": false, "has_own_network": false, "folder": project.path(""),
-        "serves_metadata": false, "descriptors": [],
+        "serves_metadata": false, "descriptors": [["Supervisor", 3]],
         "command": { "program": "/bin/sleep", "args": ["60"], "env": {} },
         "grants": { "readable": [], "devices": [] },
         "limits": {

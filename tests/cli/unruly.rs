@@ -156,6 +156,8 @@ fn misbehave_under(sandboxes: &[&str], as_another_user: bool) {
         for (name, _) in explosions() {
             compare(name, "0 compile-error", project.graded(name));
         }
+        // An output folder belongs to one assignment.
+        fs::remove_dir_all(project.path("out")).unwrap();
         cugrade("grade task class --out out")
             .expect(3, "Without a score, because incomplete: forges-trace\n");
         for (name, _, expected) in students(&project) {
@@ -166,6 +168,7 @@ fn misbehave_under(sandboxes: &[&str], as_another_user: bool) {
             compare(name, expected, output.report());
         }
         assert_same_lines(&wanted, &found);
+        fs::remove_dir_all(project.path("out")).unwrap();
     }
 
     listener.set_nonblocking(true).unwrap();

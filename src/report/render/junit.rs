@@ -42,9 +42,11 @@ pub(super) fn render(report: &Report) -> String {
         output => output.join("\n\n"),
     };
     let xml = Environment::new().render_named_str("junit.xml", include_str!("junit.xml"), values);
+    // Some readers of JUnit know only the entities that have names.
+    let xml =
+        xml.expect("the template is valid").replace("&#x2f;", "/").replace("&#x27;", "&apos;");
     // XML forbids control characters, and these two.
-    printable(&xml.expect("the template is valid")).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
-        + "\n"
+    printable(&xml).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}") + "\n"
 }
 
 fn test(rubric: &RubricResult, report: &Report) -> Test {
