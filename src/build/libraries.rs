@@ -57,7 +57,7 @@ pub(super) fn note_imports<'a>(
         build.gpu_libraries = libraries.into_iter().map(String::from).collect();
         let traced = shim.functions()?;
         let untraced = functions.into_keys().filter(|name| !traced.contains(*name));
-        build.untraced_functions = Some(untraced.map(|name| name.replace("_v2", "")).collect());
+        build.untraced_functions = untraced.map(|name| name.replace("_v2", "")).collect();
     }
     Ok(())
 }

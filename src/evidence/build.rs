@@ -21,10 +21,9 @@ pub struct Build {
     pub kernels: Vec<Kernel>,
     /// NVIDIA libraries in use, such as cuBLAS.
     pub gpu_libraries: Vec<String>,
-    /// The functions of those that the shim does not trace. Evidence from the first release, which
-    /// traced none, lacks this.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub untraced_functions: Option<Vec<String>>,
+    /// The functions of those that the shim does not trace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untraced_functions: Vec<String>,
     /// A newer architecture, for which the program builds although it did not for this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needed_arch: Option<u32>,
@@ -55,7 +54,7 @@ impl Build {
             stand_ins: Vec::new(),
             kernels: Vec::new(),
             gpu_libraries: Vec::new(),
-            untraced_functions: None,
+            untraced_functions: Vec::new(),
             needed_arch: None,
             has_managed_variables: false,
             ignored_files: Vec::new(),
@@ -72,10 +71,7 @@ impl Build {
 
     /// Names something of a library whose work on the GPU does not pass through the trace.
     pub fn untraced_library_use(&self) -> Option<String> {
-        match &self.untraced_functions {
-            Some(functions) => functions.first().map(|name| format!("`{name}`")),
-            None => self.gpu_libraries.first().map(|name| format!("lib{name}")),
-        }
+        self.untraced_functions.first().map(|name| format!("`{name}`"))
     }
 
     pub fn first_error(&self) -> Option<&Diagnostic> {

@@ -35,6 +35,12 @@ pub fn from_json(json: &[u8]) -> Result<Evidence> {
 fn from_format_1(key: &str, value: &mut Value) {
     match value {
         Value::Object(fields) => {
+            // The earliest builds do not list what was not traced, since no library's call was.
+            if let ("builds", Some(Value::Array(libraries))) = (key, fields.get("gpu_libraries")) {
+                let names = libraries.iter().filter_map(Value::as_str);
+                let untraced: Value = names.map(|name| format!("lib{name}")).collect();
+                fields.entry("untraced_functions").or_insert(untraced);
+            }
             fields.iter_mut().for_each(|(key, inner)| from_format_1(key, inner))
         }
         Value::Array(items) => items.iter_mut().for_each(|item| from_format_1(key, item)),
@@ -58,10 +64,25 @@ mod tests {
     use super::*;
     use crate::evidence::Gap;
 
+    const RECORDED: &[u8] = include_bytes!("../../../fixtures/recorded/saxpy/no-bounds-guard.json");
+
+    #[test]
+    fn a_library_of_format_1_was_traced_only_if_the_build_says_so() {
+        let mut stored: Value = serde_json::from_slice(RECORDED).unwrap();
+        let untraced = |stored: &Value| {
+            let opened = from_json(stored.to_string().as_bytes()).unwrap();
+            from_json(&to_json(&opened).unwrap()).unwrap().builds[0].untraced_library_use()
+        };
+        assert_eq!(untraced(&stored), None);
+        stored["builds"][0]["gpu_libraries"] = json!(["cublas"]);
+        assert_eq!(untraced(&stored).as_deref(), Some("`libcublas`"));
+        stored["builds"][0]["untraced_functions"] = json!([]);
+        assert_eq!(untraced(&stored), None);
+    }
+
     #[test]
     fn format_1_opens_whole_and_a_later_format_is_refused() {
-        let recorded = include_bytes!("../../../fixtures/recorded/saxpy/no-bounds-guard.json");
-        let mut stored: Value = serde_json::from_slice(recorded).unwrap();
+        let mut stored: Value = serde_json::from_slice(RECORDED).unwrap();
         stored["cases"][0]["run"]["Ok"]["trace"]["gaps"] = json!(["shared_read_unjudged"]);
         stored["cases"][1]["run"] = json!({ "Err": "cannot read data: no such file" });
         let evidence = from_json(stored.to_string().as_bytes()).unwrap();
