@@ -46,6 +46,7 @@ pub mod round_trip;
 pub mod same_seed;
 pub mod sample_header;
 pub mod short_grid;
+mod signs;
 pub mod stack_overflow;
 pub mod timeout;
 pub mod timing_without_sync;
@@ -63,6 +64,7 @@ use std::collections::HashSet;
 
 pub use finding::{Finding, Label, Severity};
 pub use history::{AllocationHistory, History};
+pub use signs::SIGNS_OF_A_WRONG_ANSWER;
 
 use self::given::GivenLines;
 use crate::case::{Case, Limits};
@@ -119,16 +121,6 @@ pub static ALL: &[&Rule] = &[
     &removed_api::RULE,
     &sample_header::RULE,
     &compiler_warning::RULE,
-];
-
-/// The warnings that most often mean a wrong answer, where the others mean a slow or careless one.
-pub static SIGNS_OF_A_WRONG_ANSWER: &[&Rule] = &[
-    &uninitialized_variable::RULE,
-    &partial_copy::RULE,
-    &short_grid::RULE,
-    &memset_value::RULE,
-    &unused_result::RULE,
-    &same_seed::RULE,
 ];
 
 #[derive(Debug)]
@@ -382,6 +374,14 @@ pub fn advise(syntax: &Syntax) -> Vec<Finding> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn every_sign_of_a_wrong_answer_is_a_warning() {
+        for id in super::SIGNS_OF_A_WRONG_ANSWER {
+            let rule = super::ALL.iter().find(|rule| rule.id == id).expect(id);
+            assert_eq!(rule.severity, super::Severity::Warning, "{id}");
+        }
+    }
+
     #[test]
     fn every_page_shows_a_wrong_and_a_right_example() {
         for rule in super::ALL {

@@ -89,7 +89,7 @@ pub fn headline(report: &Report) -> String {
     let so_far =
         format!("{} of the {} points checked so far", report.checked_score, report.checked_max);
     let is_doubt = |finding: &super::ReportedFinding| {
-        crate::rules::SIGNS_OF_A_WRONG_ANSWER.iter().any(|rule| rule.id == finding.rule)
+        crate::rules::SIGNS_OF_A_WRONG_ANSWER.iter().any(|&rule| rule == finding.rule)
     };
     match report.status {
         Status::Incomplete if report.assignment.is_none() => {
