@@ -31,40 +31,40 @@ pub enum AttentionKind {
 impl Attention {
     /// What a report needs, whatever the class's files last said of it.
     pub fn of(report: &Report) -> Option<Attention> {
-        attention(report)
+        let finding = |id: &str| {
+            let found = report.findings.iter().find(|finding| finding.rule == id);
+            found.map(|finding| finding.message.clone())
+        };
+        let awaited = |status| {
+            let rubric = report.rubrics.iter().find(|rubric| rubric.status == status)?;
+            Some(format!("{}: {}", rubric.name, rubric.message.as_deref().unwrap_or_default()))
+        };
+        // Words and deductions do not decide what work that does not build is worth.
+        let gives_points =
+            |made: &Adjustment| made.kind == AdjustmentKind::Total || made.points.value() > 0.0;
+        let was_scored = report.adjustments.iter().any(gives_points)
+            || report
+                .rubrics
+                .iter()
+                .any(|rubric| rubric.overridden && report.cause_of(rubric).is_some());
+        let despite = if report.patches.is_empty() { "" } else { "even with its patch, " };
+        let compile_failure = (finding(rules::compile_error::RULE.id).filter(|_| !was_scored))
+            .map(|reason| format!("{despite}{reason}"));
+        // Another version matters only if it might have done better.
+        let doubt = finding(rules::ambiguous_file::RULE.id)
+            .filter(|_| report.status == Status::Incomplete || report.has_faults());
+        let (kind, reason) = match (report.status, doubt, compile_failure) {
+            (_, Some(reason), _) => (AttentionKind::AmbiguousFile, reason),
+            (Status::Incomplete, ..) => {
+                (AttentionKind::Incomplete, awaited(RubricStatus::NotChecked)?)
+            }
+            (_, _, Some(reason)) if report.sources.is_empty() => (AttentionKind::NoCode, reason),
+            (_, _, Some(reason)) => (AttentionKind::CompileFailure, reason),
+            (Status::Provisional, ..) => {
+                (AttentionKind::Provisional, awaited(RubricStatus::Deferred)?)
+            }
+            (Status::Graded, ..) => return None,
+        };
+        Some(Attention { kind, reason })
     }
-}
-
-pub(super) fn attention(report: &Report) -> Option<Attention> {
-    let finding = |id: &str| {
-        let found = report.findings.iter().find(|finding| finding.rule == id);
-        found.map(|finding| finding.message.clone())
-    };
-    let awaited = |status| {
-        let rubric = report.rubrics.iter().find(|rubric| rubric.status == status)?;
-        Some(format!("{}: {}", rubric.name, rubric.message.as_deref().unwrap_or_default()))
-    };
-    // Words and deductions do not decide what work that does not build is worth.
-    let gives_points =
-        |made: &Adjustment| made.kind == AdjustmentKind::Total || made.points.value() > 0.0;
-    let was_scored = report.adjustments.iter().any(gives_points)
-        || report
-            .rubrics
-            .iter()
-            .any(|rubric| rubric.overridden && report.cause_of(rubric).is_some());
-    let despite = if report.patches.is_empty() { "" } else { "even with its patch, " };
-    let compile_failure = (finding(rules::compile_error::RULE.id).filter(|_| !was_scored))
-        .map(|reason| format!("{despite}{reason}"));
-    // Another version matters only if it might have done better.
-    let doubt = finding(rules::ambiguous_file::RULE.id)
-        .filter(|_| report.status == Status::Incomplete || report.has_faults());
-    let (kind, reason) = match (report.status, doubt, compile_failure) {
-        (_, Some(reason), _) => (AttentionKind::AmbiguousFile, reason),
-        (Status::Incomplete, ..) => (AttentionKind::Incomplete, awaited(RubricStatus::NotChecked)?),
-        (_, _, Some(reason)) if report.sources.is_empty() => (AttentionKind::NoCode, reason),
-        (_, _, Some(reason)) => (AttentionKind::CompileFailure, reason),
-        (Status::Provisional, ..) => (AttentionKind::Provisional, awaited(RubricStatus::Deferred)?),
-        (Status::Graded, ..) => return None,
-    };
-    Some(Attention { kind, reason })
 }

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::attention::attention;
 pub use super::attention::{Attention, AttentionKind};
 use super::group::{Group, Standing};
 use super::staff::{Remark, mistake_of_rubric, mistake_title};
@@ -167,7 +166,7 @@ impl Student {
             mistakes,
             other_losses: other_losses(report),
             excused: report.excused.iter().map(|excuse| excuse.mistake.clone()).collect(),
-            attention: attention(report),
+            attention: Attention::of(report),
             digest: String::new(),
             marks_digest: String::new(),
         }
