@@ -15,7 +15,7 @@ use crate::cuda::arch::Arch;
 use crate::cuda::model::Card;
 use crate::cuda::source;
 use crate::cuda::toolkit::Version;
-use crate::intake::ASSIGNMENT_FILES;
+use crate::intake::assignment_file;
 use crate::rules;
 use crate::util::invalid::{Invalid, suggest};
 use crate::util::patterns::{PathPattern, is_glob};
@@ -63,16 +63,13 @@ pub(super) struct AssignmentFile {
 
 /// Opens a folder, its `assignment.yaml`, or a built-in assignment.
 pub fn open(name: &Path) -> Result<Assignment> {
-    let in_folder = |folder: &Path| {
-        ASSIGNMENT_FILES.iter().map(|file| folder.join(file)).find(|file| file.is_file())
-    };
     if let Some(file) =
-        in_folder(name).or_else(|| yaml::has_extension(name).then(|| name.to_owned()))
+        assignment_file(name).or_else(|| yaml::has_extension(name).then(|| name.to_owned()))
     {
         return Ok(read(&file)?);
     }
     let name = name.to_string_lossy();
-    if let Some(file) = builtin::unpack(&name)?.and_then(|folder| in_folder(&folder)) {
+    if let Some(file) = builtin::unpack(&name)?.and_then(|folder| assignment_file(&folder)) {
         return Ok(Assignment { is_builtin: true, ..read(&file)? });
     }
     Err(Invalid(format!(
@@ -332,7 +329,7 @@ mod tests {
         ];
         let folder = tempfile::tempdir().unwrap();
         crate::util::fuzz::survives(&seeds, |bytes| {
-            std::fs::write(folder.path().join(ASSIGNMENT_FILES[0]), bytes).unwrap();
+            std::fs::write(folder.path().join(crate::intake::ASSIGNMENT_FILES[0]), bytes).unwrap();
             open(folder.path()).is_ok()
         });
     }

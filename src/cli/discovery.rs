@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use crate::assignment::{self, Assignment, Escape};
 use crate::cuda::source;
 use crate::evidence::SourceFile;
-use crate::intake::{ASSIGNMENT_FILES, Expected, Handin, SubmittedFile};
+use crate::intake::{Expected, Handin, SubmittedFile, assignment_file};
 use crate::report::Report;
 use crate::report::render::printable;
 use crate::util::files;
@@ -146,14 +146,12 @@ pub(super) fn all_in(folder: &Path) -> Result<Vec<Assignment>> {
 
 /// The folder's own assignment, or else those of the folders directly in it.
 fn candidates(folder: &Path) -> Vec<PathBuf> {
-    let own = |folder: &Path| {
-        ASSIGNMENT_FILES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
-    };
-    if let Some(file) = own(folder) {
+    if let Some(file) = assignment_file(folder) {
         return vec![file];
     }
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut files: Vec<PathBuf> = entries.filter_map(|entry| own(&entry.path())).collect();
+    let mut files: Vec<PathBuf> =
+        entries.filter_map(|entry| assignment_file(&entry.path())).collect();
     files.sort();
     files
 }

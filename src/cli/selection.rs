@@ -9,7 +9,7 @@ use super::setup::open_assignment;
 use crate::assignment::{Assignment, builtin_names};
 use crate::case::Case;
 use crate::cuda::arch::Arch;
-use crate::intake::{ASSIGNMENT_FILES, Handin};
+use crate::intake::{Handin, assignment_file};
 use crate::util::invalid::Invalid;
 
 #[derive(clap::Args)]
@@ -114,7 +114,7 @@ fn require_own_links(path: &Path) -> Result<()> {
 /// A folder wins over a built-in of the same name, but a student may have put it there.
 fn open_named(name: &Path, handin: &Handin) -> Result<Assignment> {
     let folder = Path::new(".").canonicalize()?.join(name);
-    let file = ASSIGNMENT_FILES.iter().map(|file| folder.join(file)).find(|file| file.is_file());
+    let file = assignment_file(&folder);
     let is_in_handin = handin.root().is_some_and(|root| folder.starts_with(root));
     match file
         .filter(|_| is_in_handin && builtin_names().any(|builtin| name.as_os_str() == builtin))

@@ -187,6 +187,11 @@ impl Handin {
     }
 }
 
+/// The file that makes this folder an assignment's.
+pub fn assignment_file(folder: &Path) -> Option<PathBuf> {
+    ASSIGNMENT_FILES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
+}
+
 fn notebook_around(cell: &Path) -> Option<&Path> {
     let mut above = cell.ancestors().skip(1);
     above.find(|path| source::is_notebook(&path.to_string_lossy()) && path.is_file())

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::layout::has_name_from_lms;
 use super::listing::{self, Content, Entry};
 use super::reading::read_text;
-use super::{ASSIGNMENT_FILES, Handin};
+use super::{Handin, assignment_file};
 use crate::cuda::source;
 
 const SOLUTION: &str = "solution";
@@ -66,8 +66,7 @@ impl Handin {
 }
 
 fn is_solution(folder: &Path) -> bool {
-    folder.ends_with(SOLUTION)
-        && ASSIGNMENT_FILES.iter().any(|name| folder.with_file_name(name).is_file())
+    folder.ends_with(SOLUTION) && folder.parent().and_then(assignment_file).is_some()
 }
 
 /// Whether a file or a folder has a `main`, or its own version of one of the hand-in's sources.
