@@ -1,6 +1,5 @@
 //! What the device must know about a kernel's machine code in order to run it.
 
-pub use super::graph::FrameChange;
 pub use super::shapes::{Layout, Shape};
 use crate::cuda::ptx::RegisterClass;
 use crate::emulator::ir::Slot;
@@ -14,11 +13,14 @@ pub const WARP_HEADER: usize = 16;
 /// One check covers loads whose lanes are at most this far apart, and whose offsets span this much.
 pub const MAX_STRIDE: usize = 256;
 pub const MAX_SPAN: usize = 16 << 10;
+/// Machine code gives up at a call that is deeper than this.
+pub const MAX_DEPTH: usize = 64;
 
 pub struct Program {
     pub layout: Layout,
-    /// The first is the kernel's start.
     pub entries: Vec<Entry>,
+    /// The special registers, which stay in a warp's saved state throughout.
+    pub specials: Vec<SavedValue>,
     pub requests: Vec<Request>,
     /// Where local memory starts in a warp's saved state, and how much of it each lane has.
     pub local: usize,
@@ -32,8 +34,10 @@ pub struct Entry {
     pub node: u32,
     /// The node that its region starts at.
     pub region: u32,
-    /// The registers that it needs there.
+    /// The registers that it needs there, apart from the special ones.
     pub values: Vec<SavedValue>,
+    /// Its region has a loop that does nothing but wait, as `grid.sync()` has.
+    pub waits: bool,
 }
 
 pub struct SavedValue {
@@ -50,9 +54,11 @@ pub enum Request {
     /// Says where each row of lanes finds its elements, or puts scattered ones in the frame.
     Load(Accesses),
     Store(Accesses),
-    /// Runs the step with this index in this basic block.
-    Interpret((usize, usize)),
-    ChangeFrames(FrameChange),
+    /// Runs the step with this index in this basic block. Its function's frame ends there.
+    Interpret {
+        place: (usize, usize),
+        frame_end: usize,
+    },
 }
 
 /// A store, or some loads from one base.
@@ -69,7 +75,7 @@ pub struct Accesses {
     pub shape: Shape,
     /// If whole rows are checked at once, their lanes are this many bytes apart.
     pub stride: Option<usize>,
-    /// A local address must be below this.
+    /// A local address must be below this, counted from the frame's `stack`.
     pub frame_end: usize,
     /// How each element of a store is written into the frame.
     pub stored: Vec<RegisterClass>,

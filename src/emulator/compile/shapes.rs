@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::graph::{Exit, Guard, Node, Op, OpKind, Operand};
+use super::graph::{Exit, Graph, Guard, Node, Op, OpKind, Operand};
 use super::values::Values;
 use crate::cuda::ptx::{
     AccessOp, BitOp, Collective, Computation, IntegerOp, Logic, Product, Query, RegisterClass,
@@ -102,20 +102,20 @@ pub(super) struct Shapes {
 }
 
 impl Shapes {
-    pub fn find(kernel: &KernelCode, nodes: &[Node], values: &Values, layout: Layout) -> Shapes {
-        let count = values.slots.len();
+    pub fn find(kernel: &KernelCode, graph: &Graph, values: &Values, layout: Layout) -> Shapes {
+        let (nodes, count) = (&graph.nodes[..], values.slots.len());
         let mut shapes = Shapes {
             layout,
-            has_local_memory: nodes.iter().any(|node| node.frame_end > 0),
+            has_local_memory: nodes.iter().any(|node| node.scope.frame_end > 0),
             shapes: vec![None; count],
             makes_address: vec![false; count],
             is_raw: vec![false; count],
             waiting: vec![BTreeSet::new(); nodes.len()],
         };
-        for &value in &values.live[0] {
-            let special = kernel.specials.iter().find(|(_, slot)| *slot == values.slots[value]);
+        for &value in graph.starts().flat_map(|start| &values.live[start]) {
+            let special = kernel.special_in(values.slots[value]);
             shapes.shapes[value] =
-                Some(special.map_or(Shape::UNIFORM, |&(special, _)| layout.shape_of(special)));
+                Some(special.map_or(Shape::UNIFORM, |special| layout.shape_of(special)));
         }
         while shapes.spread_marks(nodes) {}
         while (0..nodes.len()).fold(false, |changed, at| shapes.visit(nodes, at, values) | changed)
@@ -197,7 +197,7 @@ impl Shapes {
         }
         let ways = match nodes[at].exit {
             Exit::Branch { guard, taken, next } if self.varies(guard) => vec![vec![taken, next]],
-            Exit::Finish => vec![Vec::new()],
+            Exit::Finish | Exit::Return => vec![Vec::new()],
             Exit::Barrier { .. } => Vec::new(),
             exit => exit.targets().into_iter().map(|target| vec![target]).collect(),
         };
@@ -216,26 +216,24 @@ impl Shapes {
         has_changed
     }
 
+    pub fn may_be_local(&self, op: &Op) -> bool {
+        let Some(Step { kind: StepKind::Access(access, addressing), .. }) = op.step() else {
+            return false;
+        };
+        addressing.window == LOCAL_WINDOW
+            || (addressing.window == 0 && access.space.is_none() && self.has_local_memory)
+    }
+
     /// The shape of an address, as far as it helps. Each lane has local memory of its own.
     pub fn of_address(&self, op: &Op) -> Shape {
-        match op.step().map(|step| &step.kind) {
-            Some(StepKind::Access(access, addressing))
-                if addressing.window == LOCAL_WINDOW
-                    || (addressing.window == 0
-                        && access.space.is_none()
-                        && self.has_local_memory) =>
-            {
-                Shape::Varying
-            }
-            _ => self.of(op.sources[0]),
-        }
+        if self.may_be_local(op) { Shape::Varying } else { self.of(op.sources[0]) }
     }
 
     /// The shape in which an op works out its results.
     pub fn computed(&self, op: &Op) -> Shape {
         let of_sources =
             || op.sources.iter().map(|&source| self.of(source)).fold(Shape::UNIFORM, Shape::join);
-        let Some(step) = op.step() else { return Shape::UNIFORM };
+        let Some(step) = op.step() else { return of_sources() };
         match step.kind {
             _ if matches!(op.kind, OpKind::Formula(..)) => {
                 self.linear(op, step).map_or_else(of_sources, Shape::Linear)
@@ -246,7 +244,7 @@ impl Shapes {
             }
             StepKind::LoadParameter { .. }
             | StepKind::ReadBarrier(_)
-            | StepKind::Query(Query::ActiveMask) => Shape::UNIFORM,
+            | StepKind::Query(Query::ActiveMask | Query::Clock) => Shape::UNIFORM,
             StepKind::Receive(Collective::Vote(_)) if self.of(op.sources[1]).is_uniform() => {
                 Shape::UNIFORM
             }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::emulator::ir::{LaneRow, Mask, lanes};
-use crate::emulator::memory::Allocation;
+use crate::emulator::memory::{Allocation, AllocationSet};
 
 const MAX_SAMPLES: usize = 1024;
 
@@ -105,6 +105,10 @@ pub struct Claims(BTreeMap<usize, Vec<Claim>>);
 impl Claims {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn divides_any(&self, allocations: AllocationSet) -> bool {
+        self.0.keys().any(|&id| allocations.may_hold(id))
     }
 
     pub fn of(&self, allocation: usize, worker: usize) -> Option<Claim> {

@@ -96,12 +96,12 @@ impl Grid<'_> {
     }
 
     pub(super) fn run_side_by_side(&mut self, batch: u64) -> bool {
-        let Some(code) = self.code.clone() else {
+        if self.code.is_none() {
             self.assign_batches(batch);
             let chosen = self.suspect().map_or(0..self.workers.len(), |index| index..index + 1);
             self.run_workers(chosen, Phase::Interpreting);
             return self.commit(0..self.workers.len());
-        };
+        }
         if !self.unassigned.is_empty()
             && self.workers.iter().all(|worker| worker.assigned.is_empty())
         {
@@ -119,7 +119,7 @@ impl Grid<'_> {
             .iter()
             .map(|worker| [worker.effects.cost, worker.effects.direct.buffering]);
         let costs = costs.fold([Effort(0); 2], |sums, more| [sums[0] + more[0], sums[1] + more[1]]);
-        self.plan.learn(phase, &mut self.workers, !code.reads_unseen, costs);
+        self.plan.learn(phase, &mut self.workers, costs);
         self.commit(0..self.workers.len())
     }
 
@@ -142,8 +142,10 @@ impl Grid<'_> {
             let worker = &mut self.workers[turn];
             worker.effects.observations.swap_shared_past(&mut self.shared_past);
             let may_wait_for_a_later_block = worker.is_polling && !self.unassigned.is_empty();
+            // A block that has paused goes on at once, since only polling shows that it waits.
+            let has_paused = worker.has_paused;
             changed |= self.commit(turn..turn + 1);
-            turn += 1;
+            turn += usize::from(!has_paused);
             if may_wait_for_a_later_block
                 && turn == self.workers.len()
                 && (turn as u64) < max_workers

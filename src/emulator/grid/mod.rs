@@ -156,7 +156,7 @@ pub fn run(
         SPARE_BUFFERS.with_borrow_mut(|spare| spare.push(effects.writes));
         outcome.inspected += inspected;
         outcome.used = outcome.used.union(effects.used);
-        printed.extend(effects.printed);
+        printed.extend(effects.printed.pieces().map(|(block, text)| (block, text.to_vec())));
         outcome.assertions += &effects.assertions;
         outcome.touched.extend(effects.touched);
         outcome.activity |= effects.activity;
@@ -219,8 +219,7 @@ impl Grid<'_> {
 
         let mut has_given_up = false;
         while !self.unassigned.is_empty() || !self.workers.iter().all(Worker::is_idle) {
-            // Blocks that wait for the whole grid would only be given up.
-            self.code = candidate.code().filter(|_| self.launch.grid_barrier == 0);
+            self.code = candidate.code();
             self.limits.effort = budget.effort;
             let memory_changed = match self.launch.kernel.communicates {
                 true => self.take_turns(
@@ -253,8 +252,7 @@ impl Grid<'_> {
                 let left = self.forecast(self.outcome.cost, self.started_blocks());
                 candidate.add_work(cost, left, Effort(self.outcome.cost.0.saturating_add(left.0)));
             }
-            let is_compiled = candidate.code().is_some() && self.launch.grid_barrier == 0;
-            if self.will_exceed(budget.effort, is_compiled) {
+            if self.will_exceed(budget.effort, candidate.code().is_some()) {
                 // A block that talks to others could wait for ever for one that was left out.
                 if self.launch.kernel.communicates {
                     return Err(Stop::TooCostly);

@@ -56,19 +56,13 @@ impl Plan {
     }
 
     /// `buffering` is the part of the epoch's cost that went on holding accesses back.
-    pub fn learn(
-        &mut self,
-        phase: Phase,
-        workers: &mut [Worker],
-        can_claim: bool,
-        [cost, buffering]: [Effort; 2],
-    ) {
+    pub fn learn(&mut self, phase: Phase, workers: &mut [Worker], [cost, buffering]: [Effort; 2]) {
         let refused =
             |refusal| workers.iter().filter(|worker| worker.refusal == Some(refusal)).count();
         let is_crowded = refused(Refusal::Crowded) > 0;
         self.strays += refused(Refusal::Strayed);
         self.has_probed |= phase == Phase::Probing;
-        let has_new_claims = if can_claim && self.strays <= 2 * workers.len() {
+        let has_new_claims = if self.strays <= 2 * workers.len() {
             let footprints = workers.iter_mut().map(|worker| &mut worker.effects.direct.footprints);
             self.claims.learn(&mut footprints.collect::<Vec<_>>())
         } else {

@@ -46,6 +46,8 @@ pub(super) struct Worker {
     pub running: Option<Block>,
     pub effects: Effects,
     pub is_polling: bool,
+    /// Machine code has handed the running block back, in this epoch.
+    pub has_paused: bool,
     /// Why machine code ended this epoch early.
     pub refusal: Option<Refusal>,
     pub native: NativeWork,
@@ -61,7 +63,7 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn new(number: usize, effects: Effects, share: Ticks) -> Worker {
-        let (assigned, running, is_polling, refusal, native) = Default::default();
+        let (assigned, running, is_polling, has_paused, refusal, native) = Default::default();
         let [ticks, longest_warp, largest_finished, inspected] = [Ticks(0); 4];
         Worker {
             number,
@@ -69,6 +71,7 @@ impl Worker {
             running,
             effects,
             is_polling,
+            has_paused,
             refusal,
             native,
             ticks,
@@ -96,7 +99,7 @@ impl Worker {
     pub fn run_epoch(&mut self, epoch: &Epoch) {
         let interprets = matches!(epoch.phase, Phase::Interpreting | Phase::Probing);
         let (mut runner, mut finished, mut interpreted) = (None, None, Ticks(0));
-        (self.refusal, self.is_polling) = (None, false);
+        (self.refusal, self.is_polling, self.has_paused) = (None, false, false);
         while self.effects.stop.is_none() && interpreted < epoch.length && !self.is_idle() {
             let mut fresh = None;
             if self.running.is_none() {
@@ -173,7 +176,7 @@ impl Worker {
     /// Goes on with the running block, and says whether the epoch can go on too.
     fn interpret(&mut self, epoch: &Epoch, finished: &mut Option<Block>) -> bool {
         let block = self.running.as_mut().expect("a block has begun");
-        let (before, entries) = (block.ticks, epoch.code.map(NativeCode::entries));
+        let (before, entries) = (block.ticks, epoch.code.map(|code| code.entries(epoch.launch)));
         let progress = block.run(epoch.launch, epoch.memory, &mut self.effects, EPOCH, entries);
         let (ticks, until) = (block.ticks, block.inspected_until);
         self.ticks += ticks - before;
@@ -213,10 +216,18 @@ impl Worker {
             self.running.iter_mut().for_each(Block::keep_interpreting);
         }
         let done = result?;
-        self.native.blocks += 1;
         self.native.useful += cost;
         self.ticks += done.ticks - earlier;
         self.longest_warp = self.longest_warp.max(done.longest_warp);
+        if let Some(entry) = done.pause {
+            if fresh.is_some() {
+                self.begin_in_interpreter(epoch, index, [Ticks(0); 3], finished);
+            }
+            self.running.iter_mut().for_each(|block| runner.hand_back(entry, block));
+            self.has_paused = true;
+            return Ok(());
+        }
+        self.native.blocks += 1;
         if fresh.is_none() {
             *finished = self.running.take();
         }

@@ -85,7 +85,7 @@ fn bits(range: &Range<usize>) -> u128 {
 
 /// The runs of set bits.
 #[inline(always)]
-fn runs(mut written: u128) -> impl Iterator<Item = Range<usize>> {
+pub fn runs(mut written: u128) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let start = (written != 0).then(|| written.trailing_zeros() as usize)?;
         let run = start..start + (written >> start).trailing_ones() as usize;

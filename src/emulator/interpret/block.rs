@@ -219,6 +219,18 @@ impl Block {
         &self.shared
     }
 
+    /// Goes on just after a barrier, at this basic block. `restore` sets each warp in its turn.
+    pub fn resume(&mut self, block: usize, shared: &[u8], mut restore: impl FnMut(&mut Warp)) {
+        self.shared[..shared.len()].copy_from_slice(shared);
+        self.barriers.used().fill(BarrierState::default());
+        for warp in &mut self.warps {
+            restore(warp);
+            warp.resume(block);
+        }
+        self.ticks = self.warps.iter().map(|warp| warp.ticks).sum();
+        (self.turn, self.round_polled, self.can_be_taken_over) = (0, false, false);
+    }
+
     pub fn keep_interpreting(&mut self) {
         (self.can_be_taken_over, self.stays_interpreted) = (false, true);
     }
@@ -282,7 +294,9 @@ impl Block {
                     launch,
                     memory,
                 };
-                context.effects.observations.signals.has_gap |= context.shadow.is_none();
+                if context.shadow.is_none() {
+                    context.effects.observations.note_gap();
+                }
                 let pause =
                     warp::run(&mut context, &mut self.barriers, entries.unwrap_or_default());
                 let slice = context.warp.ticks - start;

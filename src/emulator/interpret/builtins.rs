@@ -91,16 +91,11 @@ impl Builtin {
 }
 
 fn print(context: &mut WarpContext, lane: usize, [format, arguments, ..]: [u64; 4]) -> u64 {
-    if context.effects.printed_bytes > MAX_PRINTED_BYTES {
+    if context.effects.printed.bytes() > MAX_PRINTED_BYTES {
         return 0;
     }
     let (text, count) = printf::format(context, lane, format, arguments);
-    let effects = &mut *context.effects;
-    effects.printed_bytes += text.len();
-    match effects.printed.last_mut() {
-        Some((block, earlier)) if *block == context.block_index => earlier.extend(text),
-        _ => effects.printed.push((context.block_index, text)),
-    }
+    context.effects.printed.add(context.block_index, &text);
     count
 }
 

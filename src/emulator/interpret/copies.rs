@@ -8,6 +8,7 @@ use crate::emulator::ir::{CopyStart, LANES, LaneRow, Mask, Slot, lanes, mask_of,
 /// A card also limits how many copies can be pending.
 const MAX_PENDING_COPIES: usize = 256;
 
+#[derive(Clone)]
 struct PendingCopy {
     site: usize,
     bytes: usize,
@@ -18,7 +19,7 @@ struct PendingCopy {
     groups: LaneRow<u64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PendingCopies {
     copies: Vec<PendingCopy>,
     groups: LaneRow<u64>,
@@ -27,14 +28,6 @@ pub struct PendingCopies {
 impl PendingCopies {
     pub fn commit(&mut self, mask: Mask) {
         lanes(mask).for_each(|lane| self.groups[lane] += 1);
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.copies.is_empty()
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.copies.clear();
     }
 }
 
@@ -57,7 +50,7 @@ impl WarpContext<'_> {
             let read = self.load::<1>(&row_of(|lane| sources[lane].wrapping_add(offset)), readers);
             lanes(readers).for_each(|lane| values[lane][offset as usize] = read[lane][0]);
         }
-        let PendingCopies { copies, groups } = &mut self.warp.copies;
+        let PendingCopies { copies, groups } = &mut self.warp.carried.copies;
         let (site, groups) = (start.store_site, *groups);
         copies.push(PendingCopy { site, bytes, lanes: mask, addresses, values, groups });
         if copies.len() > MAX_PENDING_COPIES {
@@ -67,8 +60,8 @@ impl WarpContext<'_> {
     }
 
     pub fn finish_copies(&mut self, groups_left: Option<u64>, mask: Mask) {
-        let mut copies = std::mem::take(&mut self.warp.copies.copies);
-        let made: [u64; LANES] = self.warp.copies.groups;
+        let mut copies = std::mem::take(&mut self.warp.carried.copies.copies);
+        let made: [u64; LANES] = self.warp.carried.copies.groups;
         copies.retain_mut(|copy| {
             let is_due =
                 |lane: usize| groups_left.is_none_or(|left| made[lane] - copy.groups[lane] > left);
@@ -77,7 +70,7 @@ impl WarpContext<'_> {
             copy.lanes &= !due;
             copy.lanes != 0
         });
-        self.warp.copies.copies = copies;
+        self.warp.carried.copies.copies = copies;
     }
 
     fn land(&mut self, copy: &PendingCopy, mask: Mask) {

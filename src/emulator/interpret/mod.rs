@@ -26,7 +26,8 @@ use std::sync::Mutex;
 
 pub use block::SharedLayout;
 pub use builtins::Heap;
-pub use warp::Warp;
+pub use printf::Printed;
+pub use warp::{Carried, Warp};
 pub use watch::{Watch, Watches};
 
 use self::children::Children;
@@ -86,6 +87,10 @@ impl GridLaunch<'_> {
         self.grid.iter().map(|&side| u64::from(side)).product()
     }
 
+    pub fn is_cooperative(&self) -> bool {
+        self.grid_barrier != 0
+    }
+
     /// Gives a block's shared variables their first contents.
     #[inline]
     pub fn refresh_shared(&self, shared: &mut [u8]) {
@@ -135,9 +140,7 @@ pub struct Effects {
     pub direct: DirectWrites,
     /// The allocations that were read or written.
     pub used: AllocationSet,
-    /// What `printf` wrote, with the index of each piece's block.
-    pub printed: Vec<(u64, Vec<u8>)>,
-    pub printed_bytes: usize,
+    pub printed: Printed,
     pub assertions: String,
     /// The watches that an access touched.
     pub touched: Vec<usize>,
@@ -161,8 +164,7 @@ impl Effects {
             updates: UpdateList::default(),
             direct: DirectWrites::default(),
             used: AllocationSet::default(),
-            printed: Vec::new(),
-            printed_bytes: 0,
+            printed: Printed::default(),
             assertions: String::new(),
             touched: Vec::new(),
             observations: inspect::Observations::default(),

@@ -10,6 +10,37 @@ use super::WarpContext;
 const MAX_STRING_BYTES: u64 = 1 << 16;
 const MAX_FIELD_BYTES: usize = 1 << 17;
 
+/// What some blocks have printed.
+#[derive(Default)]
+pub struct Printed {
+    text: Vec<u8>,
+    /// The index of each piece's block, and where the piece starts.
+    starts: Vec<(u64, usize)>,
+}
+
+impl Printed {
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    pub fn add(&mut self, block: u64, text: &[u8]) {
+        if self.starts.last().is_none_or(|&(last, _)| last != block) {
+            self.starts.push((block, self.text.len()));
+        }
+        self.text.extend(text);
+    }
+
+    pub fn truncate(&mut self, bytes: usize) {
+        self.text.truncate(bytes);
+        self.starts.truncate(self.starts.partition_point(|&(_, start)| start < bytes));
+    }
+
+    pub fn pieces(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        let ends = self.starts.iter().skip(1).map(|&(_, start)| start).chain([self.text.len()]);
+        self.starts.iter().zip(ends).map(|(&(block, start), end)| (block, &self.text[start..end]))
+    }
+}
+
 /// The text at an address, up to its terminator or the end of its memory.
 pub(super) fn string(context: &mut WarpContext, lane: usize, address: u64) -> Vec<u8> {
     let bytes =

@@ -30,6 +30,13 @@ pub(super) enum Pause {
     SliceUsedUp,
 }
 
+/// What a warp's steps leave for later ones, outside its registers and memory.
+#[derive(Clone, Default)]
+pub struct Carried {
+    pub copies: PendingCopies,
+    pub clock_reads: u64,
+}
+
 #[derive(Default)]
 pub struct Warp {
     pub ticks: Ticks,
@@ -46,11 +53,9 @@ pub struct Warp {
     pub offered: LaneRow<u64>,
     pub published: LaneRow<u64>,
     pub synced: Mask,
-    pub copies: PendingCopies,
+    pub carried: Carried,
     /// At the last barrier, how many threads' votes were true, and how many threads there were.
     pub barrier_votes: (u32, u32),
-    /// How often it has read the clock.
-    pub clock_reads: u64,
     /// Present once the search for races has seen it synchronise. The logs of accesses share it.
     pub(super) order: Option<Arc<WarpOrder>>,
     /// The lanes that have finished since the last barrier, by the last basic block that they ran.
@@ -63,11 +68,10 @@ impl Warp {
     pub(super) fn start(&mut self, kernel: &KernelCode, live: Mask) {
         self.live = live;
         self.ticks = Ticks(0);
-        self.clock_reads = 0;
+        self.carried = Carried::default();
         self.polls = 0;
         self.order = None;
         self.exits.clear();
-        self.copies.clear();
         self.paths.clear();
         self.go(kernel.main().entry, live);
         for &slot in &kernel.cleared {
@@ -79,6 +83,12 @@ impl Warp {
                 local.resize(kernel.main().frame_bytes, 0);
             }
         }
+    }
+
+    /// Puts all its lanes at the start of a basic block of the kernel itself.
+    pub(super) fn resume(&mut self, block: usize) {
+        self.paths.clear();
+        self.go(block, self.live);
     }
 
     /// Lets the lanes at a barrier go on, and tells them how its vote went.
@@ -94,16 +104,21 @@ impl Warp {
     pub(super) fn only_place(&self, state: State) -> Option<usize> {
         let is_in_call = self.frames.iter().any(|frames| !frames.is_empty());
         match self.paths[..] {
-            [only] if only.state == state && !is_in_call && self.copies.is_empty() => {
-                Some(only.block)
-            }
+            [only] if only.state == state && !is_in_call => Some(only.block),
             _ => None,
         }
     }
 
     /// Everything that decides what it will do next.
     pub(super) fn hash_state(&self, hasher: &mut impl Hasher) {
-        (&self.registers, &*self.paths, &self.local, &self.frames, &self.offered, self.clock_reads)
+        (
+            &self.registers,
+            &*self.paths,
+            &self.local,
+            &self.frames,
+            &self.offered,
+            self.carried.clock_reads,
+        )
             .hash(hasher);
     }
 

@@ -50,6 +50,11 @@ impl KernelCode {
         self.functions.last().expect("a kernel is its own last function")
     }
 
+    /// The special register that a slot holds, if it holds one.
+    pub fn special_in(&self, slot: Slot) -> Option<SpecialRegister> {
+        self.specials.iter().find(|(_, own)| *own == slot).map(|&(special, _)| special)
+    }
+
     /// The path and line of a site, then those of the calls that it was inlined into.
     pub fn source_lines(&self, site: usize) -> impl Iterator<Item = (&str, u32)> + Clone {
         self.lines_from(self.sites[site].line)

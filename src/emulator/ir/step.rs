@@ -95,10 +95,15 @@ pub struct Addressing {
 impl Addressing {
     /// Addresses within a window wrap at 32 bits.
     #[inline(always)]
-    pub fn addresses(self, registers: &Registers, base: Slot) -> LaneRow<u64> {
+    pub fn address(self, base: u64) -> u64 {
         let kept_bits = if self.window == 0 { u64::MAX } else { WINDOW_BYTES - 1 };
+        base.wrapping_add(self.offset) & kept_bits | self.window
+    }
+
+    #[inline(always)]
+    pub fn addresses(self, registers: &Registers, base: Slot) -> LaneRow<u64> {
         let base = registers.get_row(base);
-        row_of(|lane| base[lane].wrapping_add(self.offset) & kept_bits | self.window)
+        row_of(|lane| self.address(base[lane]))
     }
 }
 

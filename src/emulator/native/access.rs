@@ -12,8 +12,8 @@ use crate::emulator::budget::Effort;
 use crate::emulator::compile::program::{Accesses, MAX_SPAN, Shape};
 use crate::emulator::grid::claims::Footprint;
 use crate::emulator::interpret::Effects;
-use crate::emulator::interpret::access::{LOCAL_WINDOW, WINDOW_BYTES, usable_lanes};
-use crate::emulator::ir::{ALL_LANES, LANES, LaneRow, Mask, lanes, row_of};
+use crate::emulator::interpret::access::{LOCAL_WINDOW, usable_lanes};
+use crate::emulator::ir::{ALL_LANES, Addressing, LANES, LaneRow, Mask, lanes, row_of};
 
 /// An access through the buffers costs this much, and more for each lane if they are scattered.
 const BUFFERED_COST: u64 = 50;
@@ -54,8 +54,7 @@ impl Runner<'_> {
                 }
             }
         }
-        let kept = if accesses.window == 0 { u64::MAX } else { WINDOW_BYTES - 1 };
-        row_of(|lane| bases[lane].wrapping_add(offset) & kept | accesses.window)
+        row_of(|lane| Addressing { offset, window: accesses.window }.address(bases[lane]))
     }
 
     /// Takes from `rest` its first lane, and the others that are in the same variable or allocation.
@@ -101,7 +100,7 @@ impl Runner<'_> {
             (self.code.program.layout.row, stride as u64, accesses.bytes as u64);
         let (lowest, span, bases) =
             (accesses.lowest(), accesses.span(), words(&self.frame.addresses, accesses.base));
-        let kept = if accesses.window == 0 { u64::MAX } else { WINDOW_BYTES - 1 };
+        let addressing = Addressing { offset: lowest, window: accesses.window };
         // A row with no lanes reads where the last one does.
         let mut found = 0;
         for (index, base) in
@@ -118,7 +117,7 @@ impl Runner<'_> {
                 continue;
             }
             let before = stride * u64::from(active.trailing_zeros());
-            let start = base.wrapping_add(lowest).wrapping_add(before) & kept | accesses.window;
+            let start = addressing.address(base.wrapping_add(before));
             if !self.storage.reaches[number].range.contains(&start) {
                 self.storage.reaches[number] = self.reach(start, is_write, effects)?;
             }
@@ -211,13 +210,14 @@ impl Runner<'_> {
         rest: &mut Mask,
         mut copy: impl FnMut(usize, usize, &mut [u8]),
     ) -> Result<(), Refusal> {
-        if accesses.frame_end == 0 {
+        let frame_end = self.frame.stack as usize + accesses.frame_end;
+        if frame_end == 0 {
             return Ok(());
         }
         let local = self.local();
         for lane in lanes(*rest).filter(|&lane| addresses[lane] >> 32 == LOCAL_WINDOW >> 32) {
             let offset = (addresses[lane] - LOCAL_WINDOW) as usize;
-            if !offset.is_multiple_of(N) || offset + N > accesses.frame_end {
+            if !offset.is_multiple_of(N) || offset + N > frame_end {
                 return Err(Refusal::Unusual);
             }
             for part in (0..N).step_by(4) {

@@ -47,8 +47,10 @@ pub(super) struct Frame {
     /// The registers in which the interpreter runs a step.
     pub registers: [usize; 3],
     pub serve: Option<Serve>,
-    /// The block's index along each axis, and its multiprocessor.
-    pub place: [u32; 4],
+    /// No call is made once the thread's own stack has grown down to this address.
+    pub stack_limit: usize,
+    /// The block's index, its multiprocessor, and the sizes of the block and the grid.
+    pub place: [u32; 10],
     pub warp_count: u32,
     /// The node at which the first warp starts, unless it is 0.
     pub resume: u32,
@@ -56,6 +58,11 @@ pub(super) struct Frame {
     pub activity: u32,
     /// What a shuffle gets from a lane that is not there.
     pub absent: u32,
+    /// Whether the code returns before a region that waits.
+    pub pauses: u32,
+    /// Where the running C++ function's part of local memory starts.
+    pub stack: u32,
+    pub max_depth: u32,
     pub voting: Votes,
     pub voted: Votes,
 }

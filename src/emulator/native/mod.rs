@@ -5,6 +5,7 @@
 
 mod access;
 mod frame;
+mod handover;
 mod reach;
 mod serve;
 mod start;
@@ -23,11 +24,11 @@ use self::frame::{Frame, Function, Padded, Window};
 use self::reach::Reach;
 use self::undo::UndoLog;
 use super::budget::{Effort, Ticks};
-use super::compile::program::{FINISHED, Program, Request};
+use super::compile::program::{Entry, GAVE_UP, Program};
 use super::grid::claims::{Claims, Footprint};
 use super::interpret::block::Block;
-use super::interpret::{Effects, GridLaunch, Warp};
-use super::ir::{KernelCode, StepKind};
+use super::interpret::{Carried, Effects, GridLaunch, Warp};
+use super::ir::KernelCode;
 use super::memory::{AllocationSet, Memory};
 use crate::evidence::Activity;
 
@@ -38,10 +39,9 @@ const BLOCK_COST: Effort = Effort(40);
 pub struct NativeCode {
     function: Function,
     program: Program,
-    /// For each basic block, whether a warp can start there.
-    is_entry: Vec<bool>,
-    /// The interpreter reads global memory for it, and knows nothing of claims.
-    pub reads_unseen: bool,
+    /// For each basic block, whether a warp can start there: in an ordinary launch, and in a
+    /// cooperative one.
+    is_entry: [Vec<bool>; 2],
     spare: Mutex<Vec<Storage>>,
 }
 
@@ -57,23 +57,17 @@ impl NativeCode {
         let library = Box::leak(Box::new(library?));
         // SAFETY: the translation gives the function this signature.
         let function = *unsafe { library.get::<Function>("run") }?;
-        let mut is_entry = vec![false; kernel.blocks.len()];
-        program.entries.iter().for_each(|entry| is_entry[entry.block] = true);
-        let reads_unseen = program.requests.iter().any(|request| {
-            let Request::Interpret((block, index)) = *request else { return false };
-            let step = &kernel.blocks[block].steps[index];
-            match step.kind {
-                StepKind::Access(_, addressing) => {
-                    addressing.window == 0 && kernel.sites[step.site].reads_value
-                }
-                ref other => other.access().is_some(),
-            }
-        });
-        Ok(NativeCode { function, program, is_entry, reads_unseen, spare: Mutex::default() })
+        let mut is_entry = [(); 2].map(|_| vec![false; kernel.blocks.len()]);
+        for entry in &program.entries {
+            is_entry.iter_mut().for_each(|blocks| blocks[entry.block] = true);
+        }
+        let waits = program.entries.iter().filter(|entry| entry.waits);
+        waits.for_each(|entry| is_entry[1][entry.block] = false);
+        Ok(NativeCode { function, program, is_entry, spare: Mutex::default() })
     }
 
-    pub fn entries(&self) -> &[bool] {
-        &self.is_entry
+    pub fn entries(&self, launch: &GridLaunch) -> &[bool] {
+        &self.is_entry[usize::from(launch.is_cooperative())]
     }
 }
 
@@ -113,7 +107,9 @@ pub enum Refusal {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Finished {
+pub struct Finished<'a> {
+    /// If the block is about to wait for others, the interpreter must go on with it from here.
+    pub pause: Option<&'a Entry>,
     pub ticks: Ticks,
     pub longest_warp: Ticks,
 }
@@ -147,6 +143,8 @@ struct Storage {
     log: UndoLog,
     /// The warp in which the interpreter runs single steps.
     warp: Box<Warp>,
+    /// What each warp keeps from one such step to the next, if any has.
+    carried: Vec<Carried>,
 }
 
 /// One worker's use of machine code, during one epoch.
@@ -201,19 +199,20 @@ impl<'a> Runner<'a> {
         runner
     }
 
-    /// Runs the block with this index to its end, from where the interpreter left it if it had
+    /// Runs the block with this index to its end or to a pause, from where the interpreter left it if it had
     /// begun. A kernel that fails has ended too.
     pub fn run(
         &mut self,
         index: u64,
         begun: Option<&Block>,
         effects: &mut Effects,
-    ) -> Result<Finished, Refusal> {
+    ) -> Result<Finished<'a>, Refusal> {
         loop {
             let (region, first, next) = self.start(index, begun).ok_or(Refusal::Unusual)?;
             effects.observations.note_gap();
             effects.writes.begin();
             effects.updates.begin();
+            let printed = effects.printed.bytes();
             (self.effects, self.refusal) = (&raw mut *effects, Refusal::Unusual);
             // SAFETY: the function was made from this kernel, and `start` has set the frame up for
             // it. It uses only the storage, and memory that `serve` has checked. Nothing else uses
@@ -222,14 +221,17 @@ impl<'a> Runner<'a> {
                 (self.code.function)(std::ptr::from_mut(self).cast(), region, first, next)
             };
             let finished = self.count_work(effects);
-            let has_ended = end == FINISHED || effects.stop.is_some();
+            let has_ended = end != GAVE_UP || effects.stop.is_some();
             effects.writes.end(has_ended);
             effects.updates.end(has_ended);
             if has_ended {
                 effects.activity |= Activity::from_bits_truncate(self.frame.activity as u8);
                 self.note_fresh_writes(&mut effects.direct.fresh);
-                return Ok(finished);
+                let mut entries = self.code.program.entries.iter();
+                let pause = (end < GAVE_UP).then(|| entries.find(|entry| entry.node == end));
+                return Ok(Finished { pause: pause.flatten(), ..finished });
             }
+            effects.printed.truncate(printed);
             self.storage.log.roll_back(&self.frame);
             if self.refusal != Refusal::Unlogged {
                 return Err(self.refusal);
@@ -237,7 +239,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn count_work(&mut self, effects: &mut Effects) -> Finished {
+    fn count_work(&mut self, effects: &mut Effects) -> Finished<'a> {
         let (mut finished, mut parts) = (Finished::default(), 0);
         let Storage { warps, reported, .. } = &mut self.storage;
         for (saved, &reported) in

@@ -2,16 +2,16 @@
 
 use super::frame::Frame;
 use super::start::local_place;
-use super::{PARTS_OF_EFFORT, Refusal, Runner, split_work};
+use super::{PARTS_OF_EFFORT, Refusal, Runner, Storage, Writing, split_work};
+use crate::cuda::ptx::Query;
 use crate::emulator::budget::Effort;
-use crate::emulator::compile::program::{FrameChange, Request};
+use crate::emulator::compile::program::Request;
 use crate::emulator::interpret::access::LOCAL_WINDOW;
 use crate::emulator::interpret::{Effects, Stop, WarpContext};
-use crate::emulator::ir::{AccessKind, LANES, Mask, StepKind, lanes};
+use crate::emulator::ir::{AccessKind, Mask, Step, StepKind, lanes};
 
 /// Passing the operands to the interpreter costs this much, beside the step itself.
 const INTERPRET_COST: Effort = Effort(15);
-const CALL_COST: Effort = Effort(40);
 
 /// # Safety
 ///
@@ -39,8 +39,9 @@ pub(super) unsafe extern "C" fn serve(frame: *mut Frame, request: u32, lanes: Ma
     let served = match &code.program.requests[number] {
         Request::Load(accesses) => sized!(load, accesses),
         Request::Store(accesses) => sized!(store, accesses),
-        Request::Interpret(place) => runner.interpret(*place, lanes, effects),
-        Request::ChangeFrames(change) => runner.change_frames(change, lanes, effects),
+        Request::Interpret { place, frame_end } => {
+            runner.interpret(*place, *frame_end, lanes, effects)
+        }
         Request::Report => runner.report(effects),
     };
     if let Err(refusal) = served {
@@ -91,65 +92,93 @@ impl Runner<'_> {
     fn interpret(
         &mut self,
         (block, index): (usize, usize),
+        frame_end: usize,
         lanes: Mask,
         effects: &mut Effects,
     ) -> Result<(), Refusal> {
         let block = &self.launch.kernel.blocks[block];
         let (step, (_, action)) = (&block.steps[index], &block.compiled.actions[index]);
         effects.cost += INTERPRET_COST + block.compiled.costs[index];
-        let warp = &mut self.storage.warp;
-        if let StepKind::Receive(collective) = step.kind {
-            warp.published = warp
-                .registers
-                .get_row(step.sources[0])
-                .map(|word| collective.value_type().extend(word));
-            warp.synced = lanes;
-        }
-        // The interpreter lays local memory out in another way.
-        if let StepKind::Access(_, addressing) | StepKind::Matrix(_, addressing) = step.kind
-            && step.kind.access().is_some()
-            && self.code.program.local_bytes > 0
-            && addressing
-                .addresses(&warp.registers, step.sources[0])
-                .iter()
-                .any(|address| address >> 32 == LOCAL_WINDOW >> 32)
-        {
-            return Err(Refusal::Unusual);
-        }
-        let may_store = self.launch.kernel.sites[step.site].kind != AccessKind::Read;
+        let frame_end = self.frame.stack as usize + frame_end;
+        self.set_scene(step, frame_end, lanes)?;
+        let site = &self.launch.kernel.sites[step.site];
         let earlier = std::mem::take(&mut effects.used);
-        let settled = self.in_interpreter(may_store, effects, |context| action(context, lanes));
+        let settled = self.in_interpreter(site.kind != AccessKind::Read, effects, |context| {
+            action(context, lanes)
+        });
+        self.clear_scene(step, frame_end, lanes);
         let used = effects.used;
         effects.used = used.union(earlier);
+        // The interpreter knows nothing of claims, so it may have read what another worker is writing.
+        if let Writing::Claimed(claims, _) = self.writing
+            && (site.reads_value || site.kind == AccessKind::Read)
+            && claims.divides_any(used)
+        {
+            effects.stop = None;
+            return Err(Refusal::Strayed);
+        }
         settled.and(self.note_reads(used))
     }
 
-    fn change_frames(
-        &mut self,
-        change: &FrameChange,
-        mask: Mask,
-        effects: &mut Effects,
-    ) -> Result<(), Refusal> {
-        effects.cost += CALL_COST;
-        let local = self.local();
-        let words = local.as_chunks_mut::<4>().0.as_chunks_mut::<LANES>().0;
-        for row in &mut words[change.cleared.start / 4..change.cleared.end / 4] {
-            lanes(mask).for_each(|lane| row[lane] = [0; 4]);
-        }
-        for (from, to) in &change.copies {
-            let unit = if (from.start | from.end | to).is_multiple_of(4) { 4 } else { 1 };
-            for (from, to) in from.clone().zip(*to..).step_by(unit) {
-                for lane in lanes(mask) {
-                    let (from, to) = (local_place(lane, from), local_place(lane, to));
-                    if unit == 4 {
-                        local.copy_within(from..from + 4, to)
-                    } else {
-                        local[to] = local[from]
-                    }
+    /// Gives the interpreter's warp what a step needs beside its operands.
+    fn set_scene(&mut self, step: &Step, frame_end: usize, mask: Mask) -> Result<(), Refusal> {
+        let warp = &mut self.storage.warp;
+        match step.kind {
+            StepKind::Receive(collective) => {
+                let offered = warp.registers.get_row(step.sources[0]);
+                warp.published = offered.map(|word| collective.value_type().extend(word));
+                warp.synced = mask;
+            }
+            // The interpreter lays local memory out in another way.
+            StepKind::Access(_, addressing) | StepKind::Matrix(_, addressing)
+                if step.kind.access().is_some() && self.code.program.local_bytes > 0 =>
+            {
+                let addresses = addressing.addresses(&warp.registers, step.sources[0]);
+                if lanes(mask).any(|lane| addresses[lane] >> 32 == LOCAL_WINDOW >> 32) {
+                    return Err(Refusal::Unusual);
                 }
             }
+            StepKind::CallBuiltin(_) => {
+                self.each_local_byte(frame_end, mask, |own, interpreted| *interpreted = *own)
+            }
+            _ => self.swap_carried(step),
         }
         Ok(())
+    }
+
+    fn clear_scene(&mut self, step: &Step, frame_end: usize, mask: Mask) {
+        match step.kind {
+            StepKind::CallBuiltin(_) => {
+                self.each_local_byte(frame_end, mask, |own, interpreted| *own = *interpreted)
+            }
+            _ => self.swap_carried(step),
+        }
+    }
+
+    fn swap_carried(&mut self, step: &Step) {
+        use StepKind::{CommitCopies, FinishCopies, StartCopy};
+        if matches!(
+            step.kind,
+            StartCopy(_) | CommitCopies | FinishCopies { .. } | StepKind::Query(Query::Clock)
+        ) {
+            let (turn, (ticks, _)) = (self.turn(), split_work(self.saved()));
+            let Storage { warp, carried, reported, .. } = &mut self.storage;
+            carried.resize_with(reported.len(), Default::default);
+            std::mem::swap(&mut warp.carried, &mut carried[turn]);
+            warp.ticks = reported[turn] + ticks;
+        }
+    }
+
+    /// Pairs each byte of these lanes' local memory with its place in the interpreter's warp.
+    fn each_local_byte(&mut self, end: usize, mask: Mask, copy: impl Fn(&mut u8, &mut u8)) {
+        for lane in lanes(mask) {
+            let mut bytes = std::mem::take(&mut self.storage.warp.local[lane]);
+            bytes.resize(end, 0);
+            let local = self.local();
+            (0..end)
+                .for_each(|offset| copy(&mut local[local_place(lane, offset)], &mut bytes[offset]));
+            self.storage.warp.local[lane] = bytes;
+        }
     }
 
     #[cold]

@@ -6,6 +6,7 @@ use std::ptr::copy_nonoverlapping;
 use rustc_hash::FxHashSet;
 
 use super::frame::Frame;
+use crate::emulator::grid::writes::runs;
 use crate::emulator::ir::{LANES, Mask};
 
 const FIRST_ENTRIES: usize = 1 << 10;
@@ -29,13 +30,8 @@ pub(super) struct Undo {
 impl Undo {
     /// The offsets of each run of neighbouring lanes.
     fn runs(&self) -> impl Iterator<Item = Range<usize>> {
-        let (mut rest, bytes) = (u64::from(self.lanes), self.lane_bytes as usize);
-        std::iter::from_fn(move || {
-            let first = (rest != 0).then(|| rest.trailing_zeros() as usize)?;
-            let end = first + (rest >> first).trailing_ones() as usize;
-            rest &= u64::MAX << end;
-            Some(first * bytes..end * bytes)
-        })
+        let bytes = self.lane_bytes as usize;
+        runs(self.lanes.into()).map(move |lanes| lanes.start * bytes..lanes.end * bytes)
     }
 }
 

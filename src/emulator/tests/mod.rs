@@ -6,6 +6,7 @@ mod faults;
 mod instructions;
 mod limits;
 mod native;
+mod native_control;
 mod races;
 
 use std::rc::Rc;
@@ -77,6 +78,9 @@ struct Trial<'a> {
     /// For how long its work is counted, if it is.
     counted: Option<Ticks>,
     reordering: Reordering,
+    is_cooperative: bool,
+    /// The least that a call takes of a stack of 1 KiB.
+    call_bytes: u64,
 }
 
 struct Finished {
@@ -109,6 +113,8 @@ impl<'a> Trial<'a> {
             allowance: Ticks(1 << 40),
             counted: None,
             reordering: Reordering::default(),
+            is_cooperative: false,
+            call_bytes: 0,
         }
     }
 
@@ -147,7 +153,7 @@ impl<'a> Trial<'a> {
             block,
             shared: SharedLayout::new(&code, 0),
             parameters: &start.to_le_bytes(),
-            grid_barrier: 0,
+            grid_barrier: self.is_cooperative.into(),
             resident_blocks: 40,
             multiprocessors: 40,
             heap: &Mutex::default(),
@@ -168,7 +174,7 @@ impl<'a> Trial<'a> {
             reordering: self.reordering,
             is_concurrent: false,
             stack_bytes: 1024,
-            call_bytes: 0,
+            call_bytes: self.call_bytes,
             fresh_shared: &vec![0; SharedLayout::new(&code, 0).bytes],
         };
         let outcome = grid::run(&launch, &mut memory, &mut budget, &mut candidate, &mut |_| {});

@@ -14,17 +14,17 @@ pub(super) fn compile(source: &str, vectors: Vectors) -> Option<Vec<u8>> {
 }
 
 /// An inspected block stays in the interpreter, so this inspects none.
-fn compiled(body: &str) -> Trial<'_> {
+pub(super) fn compiled(body: &str) -> Trial<'_> {
     Trial { native: Some(Vectors::widest()), allowance: Ticks(0), ..Trial::of(body) }
 }
 
-fn each_kind_of_vector() -> impl Iterator<Item = Option<Vectors>> {
+pub(super) fn each_kind_of_vector() -> impl Iterator<Item = Option<Vectors>> {
     let all = [Vectors::Avx512, Vectors::Avx2, Vectors::Portable].into_iter();
     all.filter(|&vectors| vectors <= Vectors::widest()).map(Some)
 }
 
 /// How many blocks machine code finished, if the results are the interpreter's.
-fn agreeing_blocks(trial: &Trial) -> Option<u64> {
+pub(super) fn agreeing_blocks(trial: &Trial) -> Option<u64> {
     let [interpreted, native] = [None, trial.native].map(|native| Trial { native, ..*trial }.run());
     let results = |Finished { outputs, outcome, .. }: &Finished| {
         let mut faults: Vec<_> =
@@ -42,7 +42,7 @@ fn agreeing_blocks(trial: &Trial) -> Option<u64> {
 }
 
 #[track_caller]
-fn assert_compiled_alike(trial: Trial) {
+pub(super) fn assert_compiled_alike(trial: Trial) {
     assert_eq!(agreeing_blocks(&trial), Some(trial.blocks.into()), "{:?}", trial.native);
 }
 
@@ -218,10 +218,10 @@ fn machine_code_takes_over_a_block_whose_inspection_has_ended() {
 
 #[test]
 fn a_block_that_is_given_up_is_undone_before_it_runs_again() {
-    // Every fifth block reads the clock, which only the interpreter can, after it has changed memory.
+    // Every fifth block uses a barrier that only the interpreter has, after it has changed memory.
     let body = "ld.global.u32 %r, [%own+24]; add.u32 %r, %r, 5; st.global.u32 [%own+24], %r; \
         red.global.add.u32 [counter], 1; rem.u32 %t0, %ctaid.x, 5; setp.eq.u32 %q, %t0, 4; \
-        @%q mov.u32 %t1, %clock;";
+        @%q bar.sync 1, 32;";
     for blocks in [5, 1000] {
         let finished = Trial { top: ".global .u32 counter;", blocks, ..compiled(body) }.run();
         assert_eq!(finished.outputs, vec![5; 32 * blocks as usize]);

@@ -78,8 +78,9 @@ struct Frame {
     u64 *wide;
     u32 *predicates;
     u32 (*serve)(Frame *, u32 request, u32 lanes);
-    u32 place[4];
-    u32 warp_count, resume, polls, activity, absent;
+    const char *stack_limit;
+    u32 place[10];
+    u32 warp_count, resume, polls, activity, absent, pauses, stack, max_depth;
     Votes voting, voted;
 };
 

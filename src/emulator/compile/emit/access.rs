@@ -7,7 +7,7 @@
 use super::Emitter;
 use super::compute::extended;
 use super::held::{Held, Piece};
-use crate::cuda::ptx::RegisterClass::{Narrow, Wide};
+use crate::cuda::ptx::RegisterClass::Wide;
 use crate::cuda::ptx::{AccessOp, MemoryAccess, Type};
 use crate::emulator::compile::graph::{Op, OpKind, Operand};
 use crate::emulator::compile::program::{Accesses, MAX_SPAN, MAX_STRIDE, Request};
@@ -44,11 +44,23 @@ impl Emitter<'_> {
         let op = &self.nodes[self.node].ops[index];
         let base = self.held(op.sources[0]);
         let stored: Vec<Held> = op.sources[1..].iter().map(|&value| self.settled(value)).collect();
-        let are_words = access.kind.bits() == 32
-            && results.iter().chain(&stored).all(|held| held.class == Narrow);
+        let are_words = access.kind.bits() >= 32
+            && results.iter().chain(&stored).all(|held| held.class == access.kind.class());
         self.charge(Shape::Varying, false, access.elements.into());
-        if addressing.window == LOCAL_WINDOW && base.shape.is_uniform() && are_words {
+        if addressing.window == LOCAL_WINDOW && are_words {
             return self.local_words(&base, addressing.offset, results, &stored);
+        }
+        // A function cannot tell where a pointer leads, and it is often to its caller's variable.
+        let tries_local = are_words
+            && base.class == Wide
+            && self.shapes.may_be_local(op)
+            && !self.nodes[self.node].scope.is_kernel();
+        if tries_local {
+            self.put(format!("if ({}) {{", self.are_all_local(&base)));
+            let cost = self.cost;
+            self.local_words(&base, addressing.offset, results, &stored);
+            self.cost = cost;
+            self.put("} else {");
         }
         let accesses = self.describe(op, access, addressing, &stored);
         let stride =
@@ -65,6 +77,9 @@ impl Emitter<'_> {
                 self.store(&base, Accesses { stride, ..accesses }, &stored[0])
             }
             _ => self.scatter(&base, accesses, &stored),
+        }
+        if tries_local {
+            self.put("}");
         }
     }
 
@@ -84,7 +99,7 @@ impl Emitter<'_> {
             base: base.class,
             shape: base.shape,
             stride: None,
-            frame_end: self.nodes[self.node].frame_end,
+            frame_end: self.nodes[self.node].scope.frame_end,
             stored: stored.iter().map(|value| value.class).collect(),
         }
     }
@@ -98,28 +113,6 @@ impl Emitter<'_> {
         base.store_as(base.shape, "f->addresses") + &values + &Self::ask(request, true)
     }
 
-    /// Local memory holds each word for all the lanes, and then the next word.
-    fn local_words(&mut self, base: &Held, offset: u64, results: &[Held], stored: &[Held]) {
-        let bytes = 4 * (results.len() + stored.len());
-        let (at, end) =
-            (format!("(u32)({} + {offset}ull)", base.name), self.nodes[self.node].frame_end);
-        self.give_up_if(format!("{at} % {bytes} || {at} + {bytes}ull > {end}"));
-        let local = self.local;
-        let row = |element: usize| format!("s + {} + {at} * {LANES}", local + 4 * LANES * element);
-        for (element, result) in results.iter().enumerate() {
-            self.put(result.load_from(&row(element)));
-        }
-        for (element, value) in stored.iter().enumerate() {
-            for piece in self.target.pieces(Shape::Varying, false) {
-                let (at, first) = (format!("{} + {}", row(element), 4 * piece.first), piece.first);
-                self.put(format!(
-                    "write({at}, full::blend(m >> {first}, {}, read<full::U32>({at})));",
-                    value.read(piece)
-                ));
-            }
-        }
-    }
-
     /// The later loads of this node that can be checked together with this one.
     fn neighbours(&self, index: usize, accesses: &Accesses) -> Vec<(usize, (usize, u64))> {
         let ops = &self.nodes[self.node].ops;
@@ -128,6 +121,7 @@ impl Emitter<'_> {
             OpKind::Step(at) => {
                 at.step.kind.access().is_none_or(|access| access.op == AccessOp::Load)
             }
+            OpKind::Call(_) => false,
             _ => true,
         };
         let mut found = Vec::new();

@@ -1,13 +1,17 @@
 //! Writes the C++ for a kernel.
 //!
 //! In it, `f` is the frame, `s` the warp's saved state, `m` the lanes that are running, and `live`
-//! those that have not finished. Values are `v` and a number, and temporaries `t` and a number.
+//! those that have not finished. `stack` is where the C++ function's part of local memory starts,
+//! and `depth` is the number of calls that it is within. Values are `v` and a number, and temporaries `t` and a number.
 
 mod access;
+mod calls;
 mod compute;
 mod control;
 mod exchange;
 mod held;
+mod local;
+mod regions;
 mod scattered;
 
 use rustc_hash::FxHashMap;
@@ -22,7 +26,7 @@ use crate::cuda::ptx::{AccessOp, AtomicOp, Query, Type};
 use crate::emulator::interpret::access::SHARED_WINDOW;
 use crate::emulator::ir::{KernelCode, LANES, Slot, StepKind};
 
-pub(super) use self::control::translate;
+pub(super) use self::regions::translate;
 
 const GIVE_UP: &str = "return give_up();";
 
@@ -35,6 +39,10 @@ struct Emitter<'a> {
     /// Where the values that can outlive a region, and local memory, are in a warp's saved state.
     saved: FxHashMap<usize, usize>,
     local: usize,
+    /// Any function's frames fit in local memory if they start no later than this.
+    last_stack: usize,
+    /// The starts of the regions that wait.
+    waits: Vec<usize>,
     requests: Vec<Request>,
     temporaries: usize,
     /// The node that is being written, its text so far, and its cost in parts of a unit of effort.
@@ -61,10 +69,18 @@ impl Emitter<'_> {
             Operand::Constant(Predicate, value) => (format!("-{value}u"), Predicate),
             Operand::Constant(Narrow, value) => (format!("{value}u"), Narrow),
             Operand::Constant(Wide, value) => (format!("{value}ull"), Wide),
-            Operand::Place(axis) => (format!("place{axis}"), Narrow),
+            Operand::Place(index) => (format!("place{index}"), Narrow),
             Operand::Value(value) => (format!("v{value}"), self.values.slots[value].class),
         };
         Held { name, class, shape: self.shapes.of(operand), target: self.target }
+    }
+
+    fn value(&self, value: usize) -> Held {
+        self.held(Operand::Value(value))
+    }
+
+    fn is_special(&self, value: usize) -> bool {
+        self.kernel.special_in(self.values.slots[value]).is_some()
     }
 
     fn temporary(&mut self, class: RegisterClass, shape: Shape) -> Held {
@@ -164,7 +180,11 @@ impl Emitter<'_> {
                 self.put(source.store_as(Shape::Varying, &register(slot)));
             }
         }
-        let request = self.add_request(Request::Interpret(at.place));
+        let frame_end = self.nodes[self.node].scope.frame_end;
+        let request = self.add_request(Request::Interpret { place: at.place, frame_end });
+        if matches!(at.step.kind, StepKind::Query(Query::Clock)) {
+            self.put("saved.work = work;");
+        }
         self.put(Self::ask(request, is_rare));
         for (result, &slot) in results.iter().zip(&at.step.results) {
             let row = register(slot);
@@ -200,10 +220,18 @@ impl Emitter<'_> {
         match op.kind {
             OpKind::Formula(at, ref formula) => self.compute(op, at, formula, &results),
             OpKind::Step(at) => self.step(index, at, &results),
-            OpKind::SetFrame => self.put(results[0].set(|_| self.held(op.sources[0]).name)),
-            OpKind::ChangeFrames(ref change) => {
-                let request = self.add_request(Request::ChangeFrames(change.clone()));
-                self.put(Self::ask(request, false));
+            OpKind::SetFrame(start) => self.put(results[0].set(|_| format!("stack + {start}"))),
+            OpKind::ChangeFrames(ref change) => self.change_frames(change),
+            OpKind::Call(ref callees) => self.call(op.sources[0], callees),
+            OpKind::IsAmong(ref numbers) => {
+                let index = self.held(op.sources[0]);
+                self.charge(index.shape, false, numbers.len() as u64);
+                let among = self.lanes_where(&index, |word| {
+                    let tests = numbers.iter().map(|number| format!("({word} == {number})"));
+                    tests.collect::<Vec<_>>().join(" | ")
+                });
+                let to_all = if index.shape.is_uniform() { "-(u32)!!" } else { "" };
+                self.put(results[0].set(|_| format!("{to_all}{among}")));
             }
             OpKind::Meet => self.meet(op.sources[0]),
             OpKind::GiveUp => self.put(GIVE_UP),

@@ -87,7 +87,7 @@ fn general_form(step: &Step) -> Closure {
             Closure { action: Box::new(action), cost: COPY_COST }
         }
         StepKind::CommitCopies => {
-            Closure::on_rows(|context, mask| context.warp.copies.commit(mask))
+            Closure::on_rows(|context, mask| context.warp.carried.copies.commit(mask))
         }
         StepKind::FinishCopies { groups_left } => {
             Closure::on_rows(move |context, mask| context.finish_copies(groups_left, mask))

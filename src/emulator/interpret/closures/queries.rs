@@ -14,8 +14,8 @@ pub(super) fn compile(step: &Step, query: Query) -> Closure {
         }),
         Query::Clock => Closure::on_rows(move |context, mask| {
             let warp = &mut *context.warp;
-            warp.clock_reads += 1;
-            let cycles = clock_cycles(warp.ticks, warp.clock_reads);
+            warp.carried.clock_reads += 1;
+            let cycles = clock_cycles(warp.ticks, warp.carried.clock_reads);
             warp.registers.set_row(result, [cycles; LANES], mask);
         }),
         Query::IsInSpace(space) => is_in_space(step, space),
