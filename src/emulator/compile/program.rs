@@ -8,8 +8,8 @@ use crate::emulator::ir::Slot;
 pub const GAVE_UP: u32 = u32::MAX - 1;
 pub const FINISHED: u32 = u32::MAX;
 
-/// A warp's saved state starts with its work and its live lanes, as `SavedWarp` in `frame.h`.
-pub const WARP_HEADER: usize = 16;
+/// A warp's saved state starts with a `SavedWarp` of this size.
+pub const WARP_HEADER: usize = 24;
 /// One check covers loads whose lanes are at most this far apart, and whose offsets span this much.
 pub const MAX_STRIDE: usize = 256;
 pub const MAX_SPAN: usize = 16 << 10;
@@ -54,6 +54,8 @@ pub enum Request {
     /// Says where each row of lanes finds its elements, or puts scattered ones in the frame.
     Load(Accesses),
     Store(Accesses),
+    /// Opens the window of an atomic for the next time, if no other worker can use that memory.
+    Open(Accesses),
     /// Runs the step with this index in this basic block. Its function's frame ends there.
     Interpret {
         place: (usize, usize),

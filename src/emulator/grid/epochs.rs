@@ -17,8 +17,8 @@ const MIN_PARALLEL_THREADS: u64 = 1 << 13;
 const SUSPICIOUS_TICKS: u64 = 1 << 25;
 /// In machine code the same goes for one warp.
 const SUSPICIOUS_WARP_TICKS: u64 = 1 << 23;
-/// The first epoch of a long launch is short, so that it is soon known to be worth compiling.
-const FIRST_EPOCH: Ticks = Ticks(1 << 16);
+/// The first epochs of a long launch are short, so that it is soon known to be worth compiling.
+const FIRST_EPOCH: Ticks = Ticks(1 << 15);
 /// Machine code gives each worker whole rows or planes of the grid, if there are at least this many.
 const MIN_LAYERS: u64 = 8;
 
@@ -78,10 +78,9 @@ impl Grid<'_> {
             phase,
             claims: &self.plan.claims,
             limits: Limits { patience, ..self.limits },
-            length: if is_first && self.code.is_none() && chosen.len() > 1 {
-                FIRST_EPOCH
-            } else {
-                EPOCH
+            length: match self.code.is_none() && chosen.len() > 1 {
+                true => Ticks(outcome.ticks.0 / chosen.len() as u64).clamp(FIRST_EPOCH, EPOCH),
+                false => EPOCH,
             },
         };
         let threads = launch.blocks().saturating_mul(launch.threads_per_block() as u64);

@@ -27,7 +27,7 @@ pub(super) struct Epoch<'a> {
     pub phase: Phase,
     pub claims: &'a Claims,
     pub limits: Limits,
-    /// The interpreter starts no block after this many ticks.
+    /// The interpreter starts no block after this many ticks, and interrupts one that takes as many.
     pub length: Ticks,
 }
 
@@ -177,7 +177,8 @@ impl Worker {
     fn interpret(&mut self, epoch: &Epoch, finished: &mut Option<Block>) -> bool {
         let block = self.running.as_mut().expect("a block has begun");
         let (before, entries) = (block.ticks, epoch.code.map(|code| code.entries(epoch.launch)));
-        let progress = block.run(epoch.launch, epoch.memory, &mut self.effects, EPOCH, entries);
+        let progress =
+            block.run(epoch.launch, epoch.memory, &mut self.effects, epoch.length, entries);
         let (ticks, until) = (block.ticks, block.inspected_until);
         self.ticks += ticks - before;
         self.inspected += ticks.min(until) - before.min(until);

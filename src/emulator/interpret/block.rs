@@ -220,11 +220,16 @@ impl Block {
     }
 
     /// Goes on just after a barrier, at this basic block. `restore` sets each warp in its turn.
-    pub fn resume(&mut self, block: usize, shared: &[u8], mut restore: impl FnMut(&mut Warp)) {
+    pub fn resume(
+        &mut self,
+        block: usize,
+        shared: &[u8],
+        mut restore: impl FnMut(usize, &mut Warp),
+    ) {
         self.shared[..shared.len()].copy_from_slice(shared);
         self.barriers.used().fill(BarrierState::default());
-        for warp in &mut self.warps {
-            restore(warp);
+        for (turn, warp) in self.warps.iter_mut().enumerate() {
+            restore(turn, warp);
             warp.resume(block);
         }
         self.ticks = self.warps.iter().map(|warp| warp.ticks).sum();

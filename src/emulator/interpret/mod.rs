@@ -94,7 +94,7 @@ impl GridLaunch<'_> {
     /// Gives a block's shared variables their first contents.
     #[inline]
     pub fn refresh_shared(&self, shared: &mut [u8]) {
-        for variable in &self.shared.variables {
+        for variable in self.shared.variables.iter().filter(|variable| !variable.range.is_empty()) {
             let range = variable.range.start as usize..variable.range.end as usize;
             shared[range.clone()].copy_from_slice(&self.fresh_shared[range]);
         }

@@ -12,12 +12,13 @@ use crate::emulator::budget::Effort;
 use crate::emulator::compile::program::{Accesses, MAX_SPAN, Shape};
 use crate::emulator::grid::claims::Footprint;
 use crate::emulator::interpret::Effects;
-use crate::emulator::interpret::access::{LOCAL_WINDOW, usable_lanes};
+use crate::emulator::interpret::access::{LOCAL_WINDOW, SHARED_WINDOW, usable_lanes};
 use crate::emulator::ir::{ALL_LANES, Addressing, LANES, LaneRow, Mask, lanes, row_of};
 
 /// An access through the buffers costs this much, and more for each lane if they are scattered.
 const BUFFERED_COST: u64 = 50;
 const SCATTERED_LANE_COST: u64 = 6;
+const ATOMIC_LANE_COST: u64 = 10;
 
 /// The values that machine code has written into a row of the frame.
 fn words(row: &LaneRow<u64>, class: RegisterClass) -> LaneRow<u64> {
@@ -323,6 +324,32 @@ impl Runner<'_> {
         })
     }
 
+    pub(super) fn open(
+        &mut self,
+        number: usize,
+        accesses: &Accesses,
+        mask: Mask,
+        effects: &mut Effects,
+    ) -> Result<(), Refusal> {
+        let address =
+            self.addresses(accesses, accesses.lowest())[mask.trailing_zeros() as usize % LANES];
+        if !matches!(self.writing, Writing::Alone) && address >> 32 != SHARED_WINDOW >> 32 {
+            charge(
+                Effort(BUFFERED_COST + ATOMIC_LANE_COST * u64::from(mask.count_ones())),
+                effects,
+            );
+            return Ok(());
+        }
+        self.storage.log.reserve(&mut self.frame).then_some(()).ok_or(Refusal::Unusual)?;
+        // It reads too, so its stores must be logged.
+        self.reach(address, false, effects)?;
+        let reach = self.reach(address, true, effects)?;
+        if reach.to_host.is_some() {
+            self.storage.windows[number] = reach.window(address, accesses, accesses.bytes as u64);
+        }
+        Ok(())
+    }
+
     /// Where lanes write the same address, the highest wins.
     fn scatter<const N: usize>(
         &mut self,
@@ -362,6 +389,10 @@ fn charge_buffering<const N: usize>(addresses: &LaneRow<u64>, mask: Mask, effect
         BUFFERED_COST
             + if is_whole { 0 } else { SCATTERED_LANE_COST * u64::from(mask.count_ones()) },
     );
+    charge(cost, effects);
+}
+
+fn charge(cost: Effort, effects: &mut Effects) {
     effects.cost += cost;
     effects.direct.buffering += cost;
 }

@@ -1,6 +1,8 @@
 //! What the device shares with machine code. `compile/cpp/frame.h` declares the same structures.
 
 use super::undo::Undo;
+use crate::emulator::budget::Ticks;
+use crate::emulator::compile::program::{MAX_STRIDE, WARP_HEADER};
 use crate::emulator::ir::{LaneRow, Mask};
 
 /// Runs a block from this region and this warp on. The last argument is the region at which the
@@ -67,6 +69,61 @@ pub(super) struct Frame {
     pub voted: Votes,
 }
 
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct SavedWarp {
+    /// Since the last report: its ticks in the low half, and its parts of effort in the high half.
+    pub work: u64,
+    pub live: Mask,
+    /// Machine code does not use these two: its lanes at a block's start, and its ticks until that report.
+    pub first_lanes: Mask,
+    pub reported: Ticks,
+}
+
+impl SavedWarp {
+    pub fn ticks(&self) -> Ticks {
+        self.reported + Ticks(self.work & u64::from(u32::MAX))
+    }
+
+    pub fn parts_of_effort(&self) -> u64 {
+        self.work >> 32
+    }
+}
+
+/// The saved states of a block's warps, in the order of their turns.
+#[derive(Default)]
+pub(super) struct SavedWarps {
+    bytes: Padded,
+    pub count: usize,
+    each: usize,
+}
+
+impl SavedWarps {
+    pub fn resize(&mut self, count: usize, each: usize) {
+        assert!(
+            each.is_multiple_of(64) && each >= WARP_HEADER && WARP_HEADER == size_of::<SavedWarp>()
+        );
+        (self.count, self.each) = (count, each);
+        self.bytes.resize(count * each);
+    }
+
+    pub fn start(&mut self) -> *mut u8 {
+        self.bytes.start()
+    }
+
+    #[inline(always)]
+    pub fn state(&mut self, turn: usize) -> &mut [u8] {
+        &mut self.bytes.bytes()[turn * self.each..][..self.each]
+    }
+
+    #[inline(always)]
+    pub fn header(&mut self, turn: usize) -> &mut SavedWarp {
+        assert!(turn < self.count);
+        // SAFETY: each state is aligned and has room for its header, which any bits make.
+        unsafe { &mut *self.start().add(turn * self.each).cast() }
+    }
+}
+
 /// Bytes that start on a cache line, with room on both sides for the loads of idle lanes.
 #[derive(Default)]
 pub(super) struct Padded {
@@ -76,13 +133,14 @@ pub(super) struct Padded {
 }
 
 impl Padded {
-    const ROOM: usize = 33 * crate::emulator::compile::program::MAX_STRIDE;
+    const ROOM: usize = 33 * MAX_STRIDE;
 
     pub fn resize(&mut self, length: usize) {
         self.bytes.resize(length + 2 * Padded::ROOM + 64, 0);
         (self.start, self.length) = (Padded::ROOM + self.bytes.as_ptr().align_offset(64), length);
     }
 
+    #[inline(always)]
     pub fn bytes(&mut self) -> &mut [u8] {
         &mut self.bytes[self.start..][..self.length]
     }

@@ -1,8 +1,8 @@
 //! Moves a block from the interpreter to machine code, and back when it must wait for other blocks.
 
 use super::frame::Votes;
-use super::start::{local_place, set_header};
-use super::{Runner, Storage, split_work};
+use super::start::local_place;
+use super::{Runner, Storage};
 use crate::cuda::numbers;
 use crate::cuda::ptx::RegisterClass::{Predicate, Wide};
 use crate::emulator::compile::program::{Entry, FINISHED, Program, SavedValue, Shape};
@@ -60,12 +60,12 @@ impl Runner<'_> {
     /// Puts the block that has just paused into the interpreter's storage.
     pub fn hand_back(&mut self, entry: &Entry, block: &mut Block) {
         let (program, Votes { ayes, voters }) = (&self.code.program, self.frame.voted);
-        let Storage { warps, reported, shared, carried, .. } = &mut self.storage;
-        let mut states = warps.bytes().chunks_exact(program.warp_bytes).zip(&*reported).enumerate();
-        block.resume(entry.block, shared.bytes(), |warp| {
-            let (turn, (saved, &reported)) = states.next().expect("each warp has a state");
-            warp.live = numbers::word(&saved[8..12]) as u32;
-            (warp.ticks, warp.barrier_votes) = (reported + split_work(saved).0, (ayes, voters));
+        let Storage { warps, shared, carried, .. } = &mut self.storage;
+        block.resume(entry.block, shared.bytes(), |turn, warp| {
+            let header = *warps.header(turn);
+            (warp.live, warp.ticks, warp.barrier_votes) =
+                (header.live, header.ticks(), (ayes, voters));
+            let saved = warps.state(turn);
             warp.carried = carried.get_mut(turn).map(std::mem::take).unwrap_or_default();
             entry.values.iter().for_each(|value| restore(value, saved, program.layout.row, warp));
             for (lane, bytes) in warp.local.iter_mut().enumerate() {
@@ -84,7 +84,7 @@ impl Runner<'_> {
         block: &Block,
         standing: Standing,
     ) -> Option<(u32, u32, u32)> {
-        let Program { entries, layout, local, warp_bytes, .. } = &self.code.program;
+        let Program { entries, layout, local, .. } = &self.code.program;
         let start_at = |block: usize| {
             entries.iter().find(|entry| entry.block == block && entry.node == entry.region)
         };
@@ -94,12 +94,12 @@ impl Runner<'_> {
         };
         let current =
             entries.iter().filter(is_in_region).find(|entry| entry.block == standing.current)?;
-        let Storage { warps, reported, shared, carried, .. } = &mut self.storage;
+        let Storage { warps, shared, carried, .. } = &mut self.storage;
         carried.extend(standing.warps.iter().map(|warp| warp.carried.clone()));
-        let states = warps.bytes().chunks_exact_mut(*warp_bytes).zip(reported);
-        for (turn, (warp, (saved, reported))) in standing.warps.iter().zip(states).enumerate() {
-            set_header(saved, warp.live);
-            *reported = warp.ticks;
+        for (turn, warp) in standing.warps.iter().enumerate() {
+            let header = warps.header(turn);
+            (header.work, header.live, header.reported) = (0, warp.live, warp.ticks);
+            let saved = warps.state(turn);
             let entry = match turn.cmp(&standing.turn) {
                 _ if warp.live == 0 => continue,
                 std::cmp::Ordering::Less => earlier??,

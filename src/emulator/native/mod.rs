@@ -20,7 +20,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use self::frame::{Frame, Function, Padded, Window};
+use self::frame::{Frame, Function, Padded, SavedWarps, Window};
 use self::reach::Reach;
 use self::undo::UndoLog;
 use super::budget::{Effort, Ticks};
@@ -130,10 +130,7 @@ pub struct DirectWrites {
 struct Storage {
     /// The launch's shape, for which the special registers in `warps` are set.
     shape: Option<([u32; 3], [u32; 3], u64, bool)>,
-    warps: Padded,
-    /// Each warp's lanes at the start, and its ticks that have been reported.
-    lanes: Vec<u32>,
-    reported: Vec<Ticks>,
+    warps: SavedWarps,
     shared: Padded,
     parameters: Padded,
     /// These three have a place for each request.
@@ -220,16 +217,20 @@ impl<'a> Runner<'a> {
             let end = unsafe {
                 (self.code.function)(std::ptr::from_mut(self).cast(), region, first, next)
             };
-            let finished = self.count_work(effects);
+            let mut finished = self.count_work(effects);
             let has_ended = end != GAVE_UP || effects.stop.is_some();
             effects.writes.end(has_ended);
             effects.updates.end(has_ended);
             if has_ended {
                 effects.activity |= Activity::from_bits_truncate(self.frame.activity as u8);
-                self.note_fresh_writes(&mut effects.direct.fresh);
-                let mut entries = self.code.program.entries.iter();
-                let pause = (end < GAVE_UP).then(|| entries.find(|entry| entry.node == end));
-                return Ok(Finished { pause: pause.flatten(), ..finished });
+                if self.writes_fresh {
+                    self.note_fresh_writes(&mut effects.direct.fresh);
+                }
+                if end < GAVE_UP {
+                    finished.pause =
+                        self.code.program.entries.iter().find(|entry| entry.node == end);
+                }
+                return Ok(finished);
             }
             effects.printed.truncate(printed);
             self.storage.log.roll_back(&self.frame);
@@ -241,21 +242,18 @@ impl<'a> Runner<'a> {
 
     fn count_work(&mut self, effects: &mut Effects) -> Finished<'a> {
         let (mut finished, mut parts) = (Finished::default(), 0);
-        let Storage { warps, reported, .. } = &mut self.storage;
-        for (saved, &reported) in
-            warps.bytes().chunks_exact(self.code.program.warp_bytes).zip(&*reported)
-        {
-            let (ticks, cost) = split_work(saved);
-            finished.ticks += reported + ticks;
-            finished.longest_warp = finished.longest_warp.max(reported + ticks);
-            parts += cost;
+        for turn in 0..self.storage.warps.count {
+            let warp = self.storage.warps.header(turn);
+            finished.ticks += warp.ticks();
+            finished.longest_warp.0 = finished.longest_warp.0.max(warp.ticks().0);
+            parts += warp.parts_of_effort();
         }
         effects.cost += BLOCK_COST + Effort(parts / PARTS_OF_EFFORT);
         finished
     }
 
     fn note_fresh_writes(&self, fresh: &mut Vec<Range<u64>>) {
-        for written in self.storage.log.written(&self.frame).take_while(|_| self.writes_fresh) {
+        for written in self.storage.log.written(&self.frame) {
             let start = (written.start as u64).wrapping_sub(self.memory.to_host());
             let range = start..start + written.len() as u64;
             let unfinished =
@@ -268,12 +266,6 @@ impl<'a> Runner<'a> {
             }
         }
     }
-}
-
-/// The ticks, and the parts of effort, that a warp's saved state has counted.
-fn split_work(saved: &[u8]) -> (Ticks, u64) {
-    let work = u64::from_ne_bytes(*saved.first_chunk().expect("the state starts with its work"));
-    (Ticks(work & u64::from(u32::MAX)), work >> 32)
 }
 
 impl Drop for Runner<'_> {

@@ -56,7 +56,7 @@ impl Reach {
         let bases = |end: u64| (end + 1).saturating_sub(first + needed);
         Window {
             start: first.wrapping_sub(accesses.window).wrapping_sub(accesses.lowest()),
-            count: bases(piece.end).div_ceil(bytes).min(u32::MAX.into()),
+            count: bases(piece.end).div_ceil(bytes).min(MAX_BYTES),
             host: first.wrapping_add(self.to_host.unwrap_or(0)) as usize,
             is_logged: self.is_logged.into(),
             period,

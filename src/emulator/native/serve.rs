@@ -2,7 +2,7 @@
 
 use super::frame::Frame;
 use super::start::local_place;
-use super::{PARTS_OF_EFFORT, Refusal, Runner, Storage, Writing, split_work};
+use super::{PARTS_OF_EFFORT, Refusal, Runner, Storage, Writing};
 use crate::cuda::ptx::Query;
 use crate::emulator::budget::Effort;
 use crate::emulator::compile::program::Request;
@@ -42,6 +42,7 @@ pub(super) unsafe extern "C" fn serve(frame: *mut Frame, request: u32, lanes: Ma
         Request::Interpret { place, frame_end } => {
             runner.interpret(*place, *frame_end, lanes, effects)
         }
+        Request::Open(accesses) => runner.open(number, accesses, lanes, effects),
         Request::Report => runner.report(effects),
     };
     if let Err(refusal) = served {
@@ -56,15 +57,10 @@ impl Runner<'_> {
         (self.frame.warp.addr() - self.frame.warps.addr()) / self.code.program.warp_bytes
     }
 
-    fn saved(&mut self) -> &mut [u8] {
-        let start = self.frame.warp.addr() - self.frame.warps.addr();
-        &mut self.storage.warps.bytes()[start..][..self.code.program.warp_bytes]
-    }
-
     /// The running warp's local memory.
     pub(super) fn local(&mut self) -> &mut [u8] {
-        let start = self.code.program.local;
-        &mut self.saved()[start..]
+        let turn = self.turn();
+        &mut self.storage.warps.state(turn)[self.code.program.local..]
     }
 
     /// Lets the interpreter act for the running warp, and deals with what it writes.
@@ -74,7 +70,7 @@ impl Runner<'_> {
         effects: &mut Effects,
         act: impl FnOnce(&mut WarpContext),
     ) -> Result<(), Refusal> {
-        let (turn, last) = (self.turn(), self.storage.lanes.len() - 1);
+        let (turn, last) = (self.turn(), self.storage.warps.count - 1);
         let (warp, shared) = (&mut *self.storage.warp, self.storage.shared.bytes());
         warp.index = if self.launch.reordering.is_reversed { last - turn } else { turn };
         let before = effects.buffered();
@@ -161,11 +157,11 @@ impl Runner<'_> {
             step.kind,
             StartCopy(_) | CommitCopies | FinishCopies { .. } | StepKind::Query(Query::Clock)
         ) {
-            let (turn, (ticks, _)) = (self.turn(), split_work(self.saved()));
-            let Storage { warp, carried, reported, .. } = &mut self.storage;
-            carried.resize_with(reported.len(), Default::default);
+            let turn = self.turn();
+            let Storage { warp, carried, warps, .. } = &mut self.storage;
+            carried.resize_with(warps.count, Default::default);
             std::mem::swap(&mut warp.carried, &mut carried[turn]);
-            warp.ticks = reported[turn] + ticks;
+            warp.ticks = warps.header(turn).ticks();
         }
     }
 
@@ -183,11 +179,11 @@ impl Runner<'_> {
 
     #[cold]
     fn report(&mut self, effects: &mut Effects) -> Result<(), Refusal> {
-        let (turn, (ticks, parts)) = (self.turn(), split_work(self.saved()));
-        self.saved()[..8].fill(0);
-        self.storage.reported[turn] += ticks;
-        effects.cost += Effort(parts / PARTS_OF_EFFORT);
-        match self.storage.reported[turn] {
+        let turn = self.turn();
+        let warp = self.storage.warps.header(turn);
+        effects.cost += Effort(warp.parts_of_effort() / PARTS_OF_EFFORT);
+        (warp.reported, warp.work) = (warp.ticks(), 0);
+        match warp.reported {
             ticks if ticks > self.limits.patience => return Err(Refusal::Overdue),
             ticks if ticks > self.limits.time => effects.stop = Some(Stop::Endless),
             _ if effects.cost > self.limits.effort => effects.stop = Some(Stop::TooCostly),

@@ -8,7 +8,7 @@ use crate::emulator::budget::Ticks;
 use crate::emulator::compile::program::{FINISHED, MAX_DEPTH};
 use crate::emulator::interpret::block::Block;
 use crate::emulator::interpret::coordinates;
-use crate::emulator::ir::{LANES, Mask};
+use crate::emulator::ir::LANES;
 
 /// Calls may take this much of the thread's own stack, which has at least 2 MiB.
 const MAX_HOST_STACK: usize = 1 << 20;
@@ -16,11 +16,6 @@ const MAX_HOST_STACK: usize = 1 << 20;
 /// Where a byte of a lane's local memory is, among that of the whole warp.
 pub(super) fn local_place(lane: usize, offset: usize) -> usize {
     (offset / 4 * LANES + lane) * 4 + offset % 4
-}
-
-pub(super) fn set_header(saved: &mut [u8], live: Mask) {
-    saved[..8].fill(0);
-    saved[8..12].copy_from_slice(&live.to_ne_bytes());
 }
 
 impl Runner<'_> {
@@ -34,17 +29,14 @@ impl Runner<'_> {
         ));
         if std::mem::replace(&mut storage.shape, shape) != shape {
             let warps = Block::new_warps(launch);
-            storage.warps.resize(warps.len() * program.warp_bytes);
-            for (warp, saved) in
-                warps.iter().zip(storage.warps.bytes().chunks_exact_mut(program.warp_bytes))
-            {
+            storage.warps.resize(warps.len(), program.warp_bytes);
+            for (turn, warp) in warps.iter().enumerate() {
+                storage.warps.header(turn).first_lanes = warp.live;
                 for value in &program.specials {
-                    save(value, warp, program.layout.row, saved)
+                    save(value, warp, program.layout.row, storage.warps.state(turn))
                         .expect("the layout is the launch's");
                 }
             }
-            storage.lanes = warps.iter().map(|warp| warp.live).collect();
-            storage.reported.resize(warps.len(), Ticks(0));
             storage.shared.resize(launch.shared.bytes);
             storage.staged.resize_with(program.requests.len(), Default::default);
             storage.warp.registers = launch.kernel.registers.clone();
@@ -55,7 +47,8 @@ impl Runner<'_> {
         storage.reaches.resize(program.requests.len(), Reach::default());
         self.close_windows();
         let (frame, storage) = (&mut self.frame, &mut self.storage);
-        (frame.warps, frame.warp_count) = (storage.warps.start(), storage.lanes.len() as u32);
+        storage.log.lend_to(frame);
+        (frame.warps, frame.warp_count) = (storage.warps.start(), storage.warps.count as u32);
         (frame.parameters, frame.windows) = (storage.parameters.start(), storage.windows.as_ptr());
         (frame.registers, frame.serve) =
             (storage.warp.registers.addresses(), Some(serve::serve as _));
@@ -72,21 +65,33 @@ impl Runner<'_> {
     #[inline]
     pub(super) fn start(&mut self, index: u64, begun: Option<&Block>) -> Option<(u32, u32, u32)> {
         let (launch, program, frame) = (self.launch, &self.code.program, &mut self.frame);
-        let [x, y, z] = coordinates(index, launch.grid);
+        // Dividing would take as long as all the rest.
+        if index == self.index + 1 && frame.place[0] + 1 < launch.grid[0] {
+            let multiprocessor = frame.place[3] + 1;
+            frame.place[0] += 1;
+            frame.place[3] = if u64::from(multiprocessor) == launch.multiprocessors {
+                0
+            } else {
+                multiprocessor
+            };
+        } else {
+            let [x, y, z] = coordinates(index, launch.grid);
+            frame.place[..4].copy_from_slice(&[x, y, z, (index % launch.multiprocessors) as u32]);
+        }
         self.index = index;
-        frame.place[..4].copy_from_slice(&[x, y, z, (index % launch.multiprocessors) as u32]);
         (frame.resume, frame.polls, frame.stack, frame.voting) = Default::default();
-        let Storage { warps, lanes, reported, shared, log, carried, .. } = &mut self.storage;
+        let Storage { warps, shared, log, carried, .. } = &mut self.storage;
         carried.clear();
         log.clear(frame);
         if let Some(block) = begun {
             return self.take_over(block, block.standing(self.code.entries(launch))?);
         }
-        reported.fill(Ticks(0));
-        for (saved, &live) in warps.bytes().chunks_exact_mut(program.warp_bytes).zip(&*lanes) {
-            set_header(saved, live);
+        for turn in 0..warps.count {
+            let warp = warps.header(turn);
+            (warp.work, warp.live, warp.reported) = (0, warp.first_lanes, Ticks(0));
             if program.local_bytes > 0 {
-                saved[program.local..][..LANES * launch.kernel.main().frame_bytes].fill(0);
+                warps.state(turn)[program.local..][..LANES * launch.kernel.main().frame_bytes]
+                    .fill(0);
             }
         }
         launch.refresh_shared(shared.bytes());

@@ -43,9 +43,16 @@ pub(super) struct UndoLog {
 }
 
 impl UndoLog {
-    pub fn clear(&mut self, frame: &mut Frame) {
-        self.sifted.clear();
+    pub fn lend_to(&mut self, frame: &mut Frame) {
         self.resize(frame, 0, self.room.len().max(FIRST_ENTRIES));
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self, frame: &mut Frame) {
+        if !self.sifted.is_empty() {
+            self.sifted.clear();
+        }
+        frame.undo = self.room.as_mut_ptr();
     }
 
     fn resize(&mut self, frame: &mut Frame, used: usize, room: usize) {

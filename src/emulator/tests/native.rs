@@ -277,9 +277,51 @@ fn a_block_sees_its_own_stores_while_they_are_held_back() {
 
 #[test]
 fn atomics_give_the_interpreters_values() {
-    let body = "and.b32 %t0, %x, 12; mov.u32 %t1, cells; add.u32 %t0, %t0, %t1; \
-        atom.shared.add.u32 %r, [%t0], %i; atom.shared.max.u32 %t2, [%t0], %y; \
-        atom.global.add.u32 %t3, [counter], 2; mad.lo.u32 %r, %r, %t3, %t2;";
-    let (top, inputs) = (".shared .b32 cells[4]; .global .u32 counter;", edge_values());
-    assert_compiled_alike(Trial { top, inputs: &inputs, blocks: 3, threads: 90, ..compiled(body) });
+    let operations = [
+        "add.u32", "add.f32", "min.s32", "max.s32", "min.u32", "max.u32", "inc.u32", "dec.u32",
+        "and.b32", "or.b32", "xor.b32", "exch.b32", "cas.b32",
+    ];
+    let mut bodies = Vec::new();
+    for (space, name) in [("shared", "cells"), ("global", "counters")] {
+        for operation in operations {
+            let second = if operation == "cas.b32" { ", %z" } else { "" };
+            bodies.push(format!(
+                "mov.u64 %w2, {name}; and.b64 %w3, %a, 12; add.u64 %w2, %w2, %w3; st.{space}.u32 [%w2], %z; \
+                 setp.ne.u32 %q, %x, 1; @%q atom.{space}.{operation} %r, [%w2], %y{second};"
+            ));
+        }
+    }
+    let (top, inputs) = (".shared .b32 cells[4]; .global .u32 counters[4];", edge_values());
+    assert_all_alike(
+        Trial { top, inputs: &inputs, blocks: 3, threads: 600, ..compiled("") },
+        "",
+        &bodies,
+    );
+}
+
+#[test]
+fn atomics_that_are_made_directly_are_undone_too() {
+    let body = "mov.u32 %t0, 0; AGAIN: red.global.add.u32 [counter], 1; add.u32 %t0, %t0, 1; \
+        setp.lt.u32 %q, %t0, 100; @%q bra AGAIN; setp.eq.u32 %q, %ctaid.x, 7990; @%q bar.sync 1, 32;";
+    let finished = Trial { top: ".global .u32 counter;", blocks: 8000, ..compiled(body) }.run();
+    assert_eq!((finished.outcome.native_blocks, finished.variable("counter")), (7999, 25_600_000));
+}
+
+#[test]
+fn a_local_array_can_have_any_index() {
+    let bodies =
+        ["u32 %r", "u64 %out", "v2.u32 {%r, %t3}", "v2.u64 {%out, %w3}", "u16 %r"].map(|form| {
+            let (kind, value) = form.split_once(' ').unwrap();
+            format!(
+                "and.b64 %w2, %a, 48; mov.u64 %w4, stack; add.u64 %w2, %w2, %w4; mov.u64 %out, %b; \
+             add.u32 %r, %y, %i; setp.ne.u32 %q, %z, 0; @%q st.local.{kind} [%w2], {value}; \
+             and.b64 %w2, %c, 48; add.u64 %w2, %w2, %w4; ld.local.{kind} {value}, [%w2]; \
+             st.local.{kind} [stack+16], {value};"
+            )
+        });
+    let inputs = edge_values();
+    for native in each_kind_of_vector() {
+        let trial = Trial { inputs: &inputs, threads: 500, native, ..compiled("") };
+        assert_all_alike(trial, ".local .align 16 .b8 stack[64];", &bodies);
+    }
 }

@@ -91,12 +91,11 @@ struct SavedWarp {
 
 // Whether the 32-bit indexes of these lanes, which rise by `stride`, leave the range in which
 // widening them gives the same steps.
-INLINE bool wraps(i64 base, i64 stride, u32 lanes, int row_lanes, i64 lowest) {
+OUTLINE __attribute__((cold)) bool wraps(i64 base, i64 stride, u32 lanes, i64 lowest) {
     auto is_outside = [&](int lane) {
         return (u64)(base + stride * lane - lowest) > (u64)(0x7fffffff - lowest);
     };
-    return RARELY(is_outside(0) | is_outside(row_lanes - 1)) && lanes &&
-           (is_outside(__builtin_ctz(lanes)) | is_outside(31 - __builtin_clz(lanes)));
+    return lanes && (is_outside(__builtin_ctz(lanes)) || is_outside(31 - __builtin_clz(lanes)));
 }
 
 // These two are marked cold, which keeps the paths that call them out of the way of the usual path.

@@ -34,26 +34,47 @@ struct Indexes {
     }
 };
 
-// This is quicker than the processors' own instructions for it.
+#if LANES == 16
+// The instruction scales an index by 8 at most. Like `load`, it reads a whole word for each lane.
+#define SCALED(index) (I32)(index * ((BYTES + 7) / 8)), lanes, BYTES < 8 ? BYTES : 8
+template <class T, int BYTES> INLINE U32 gather_apart(const char *host, U32 index, u32 lanes) {
+    return (U32)__builtin_ia32_gathersiv16si(I32{}, host, SCALED(index));
+}
+template <int BYTES> INLINE half::U64 gather_wide(const char *host, half::U32 index, u32 lanes) {
+    using half::I32;
+    return (half::U64)__builtin_ia32_gathersiv8di(half::I64{}, host, SCALED(index));
+}
+#else
+// Idle lanes read the window's first element.
 template <class T, int BYTES, class V>
 INLINE V read_each(const char *host, const Indexes &indexes) {
     V values;
     typedef __typeof__(values[0]) Word;
-#pragma GCC unroll 16
+#pragma GCC unroll 8
     for (int lane = 0; lane < sizeof(V) / sizeof(Word); lane++)
         ((volatile Word *)&values)[lane] = read<T>(host + (u64)indexes.of[lane] * BYTES);
     asm("" : "+m"(values));
     return values;
 }
-
-// Idle lanes read the window's first element.
-template <class T, int BYTES> OUTLINE U32 gather(const char *host, U32 index, u32 lanes) {
-    if (!(lanes_of(index != INDEX + index[0]) & lanes & ALL) && lanes & 1)
-        return load<T, BYTES, U32>(host + (u64)index[0] * BYTES);
+template <class T, int BYTES> OUTLINE U32 gather_apart(const char *host, U32 index, u32 lanes) {
     return read_each<T, BYTES, U32>(host, blend(lanes, index, U32{}));
 }
 template <int BYTES> OUTLINE half::U64 gather_wide(const char *host, half::U32 index, u32 lanes) {
     return read_each<u64, BYTES, half::U64>(host, half::blend(lanes, index, half::U32{}));
+}
+#endif
+
+// An index that the analysis could not follow, such as a clamped one, often rises by one after all.
+template <class T, int BYTES> INLINE U32 gather(const char *host, U32 index, u32 lanes) {
+    if (BYTES <= 16 && !(lanes_of(index != INDEX + index[0]) & lanes) && lanes & 1)
+        return load<T, BYTES, U32>(host + (u64)index[0] * BYTES);
+    return lanes & ALL ? gather_apart<T, BYTES>(host, index, lanes) : index;
+}
+
+template <class T> INLINE void keep_one(Frame *f, char *at) {
+    Undo *undo = f->undo++;
+    undo->at = at, undo->lanes = 1, undo->lane_bytes = sizeof(T);
+    write(undo->old, read<T>(at));
 }
 
 // Where lanes write the same element, the highest wins.
@@ -71,11 +92,8 @@ OUTLINE void scatter(Frame *f, const Window &window, int offset, Index index, V 
             return store<T>(at(0), lanes, values);
         }
     }
-    for (u32 rest = window.is_logged ? lanes : 0; rest; rest &= rest - 1) {
-        Undo *undo = f->undo++;
-        undo->at = at(__builtin_ctz(rest)), undo->lanes = 1, undo->lane_bytes = sizeof(T);
-        write(undo->old, read<T>(undo->at));
-    }
+    for (u32 rest = window.is_logged ? lanes : 0; rest; rest &= rest - 1)
+        keep_one<T>(f, at(__builtin_ctz(rest)));
     asm("" : "+m"(values));
     if (lanes == (1 << COUNT) - 1) {
 #pragma GCC unroll 16
@@ -86,14 +104,18 @@ OUTLINE void scatter(Frame *f, const Window &window, int offset, Index index, V 
     }
 }
 
-// An atomic addition in shared memory, which no other core sees. It gives the old values.
-OUTLINE U32 add_each(char *host, U32 index, U32 values, u32 lanes) {
-    const Indexes indexes(index);
-    Indexes words(values);
+// An atomic on words that no other core is using, for the lowest lane first. It gives the old values.
+template <class Combine>
+OUTLINE U32 update_each(Frame *f, const Window &window, U32 index, U32 b, U32 c, u32 lanes, Combine combine) {
+    const Indexes indexes(index), seconds(c);
+    Indexes words(b);
+    u32 *const host = (u32 *)window.host, *logged = nullptr;
+    const bool is_logged = window.is_logged;
     for (lanes &= ALL; lanes; lanes &= lanes - 1) {
         const int lane = __builtin_ctz(lanes);
-        u32 *cell = (u32 *)host + indexes.of[lane], old = *cell;
-        *cell = old + words.of[lane], words.of[lane] = old;
+        u32 *cell = host + indexes.of[lane], old = *cell;
+        if (is_logged && cell != logged) keep_one<u32>(f, (char *)(logged = cell));
+        *cell = combine(old, words.of[lane], seconds.of[lane]), words.of[lane] = old;
     }
     return read<U32>(words.of);
 }

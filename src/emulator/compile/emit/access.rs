@@ -30,7 +30,11 @@ impl Emitter<'_> {
     pub(super) fn load_parameter(&mut self, kind: Type, offset: usize, results: &[Held]) {
         for (index, result) in results.iter().enumerate() {
             let at = format!("parameters + {}", offset + index * kind.bits() as usize / 8);
-            self.put(result.set(|piece| loaded(result, piece, kind, 0, &at)));
+            // Before the loop over the warps, it lets g++ work out just once what depends on it.
+            let parameter = Held { name: format!("parameter{}", result.name), ..result.clone() };
+            self.invariants += &(parameter.declaration()
+                + &parameter.set(|piece| loaded(result, piece, kind, 0, &at)));
+            self.put(result.set(|_| parameter.name.clone()));
         }
     }
 

@@ -108,12 +108,24 @@ impl Emitter<'_> {
     /// An unsigned index is widened as a signed one, so that an idle lane may be just below zero.
     fn require_no_wrap(&mut self, index: &Held, kind: Type, stride: i64) {
         let (lowest, row) = (if kind.is_signed() { i32::MIN } else { 0 }, self.target.row);
-        for first in (0..32).step_by(row) {
+        let wraps = |first: usize| {
             let lanes = format!("m >> {first} & {}u", u32::MAX >> (32 - row));
-            self.give_up_if(format!(
-                "wraps((i32){}, {stride}, {lanes}, {row}, {lowest})",
-                index.variable(first)
-            ));
-        }
+            format!("wraps((i32){}, {stride}, {lanes}, {lowest})", index.variable(first))
+        };
+        let wraps: Vec<_> = (0..32).step_by(row).map(wraps).collect();
+        // A row spans less than 2^29, so it is safe if it starts, or ends, between 0 and 2^30.
+        let least = |piece: Piece| {
+            format!(
+                "({} + {}u)",
+                index.variable(piece.first),
+                (stride.min(0) * (row as i64 - 1)) as u32
+            )
+        };
+        let least: Vec<_> = index.pieces().into_iter().map(least).collect();
+        self.give_up_if(format!(
+            "RARELY(({}) >> 30) && ({})",
+            least.join(" | "),
+            wraps.join(" || ")
+        ));
     }
 }

@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 
 use super::regions::Region;
 use super::{Emitter, GIVE_UP};
+use crate::cuda::ptx::SpecialRegister;
 use crate::emulator::compile::graph::{Exit, Node, Operand};
+use crate::emulator::ir::LANES;
 
 /// A warp reports its work after this many ticks, so that an endless loop is noticed.
 const BETWEEN_REPORTS: u32 = 1 << 20;
@@ -46,8 +48,13 @@ impl Emitter<'_> {
     fn enter(&self, node: usize, is_first: bool) -> String {
         let live =
             self.values.live[node].iter().filter(|&&value| !is_first || self.is_special(value));
-        let loads =
-            live.map(|&value| self.value(value).load_from(&format!("s + {}", self.saved[&value])));
+        let loads = live.map(|&value| match self.kernel.special_in(self.values.slots[value]) {
+            // Rows that are shorter than a warp are the block's own.
+            Some(SpecialRegister::ThreadIndex(0)) if self.target.row < LANES => {
+                self.value(value).set(|_| "0".to_owned())
+            }
+            _ => self.value(value).load_from(&format!("s + {}", self.saved[&value])),
+        });
         loads.collect::<String>() + &format!("goto node{node};\n")
     }
 

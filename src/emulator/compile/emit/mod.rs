@@ -22,8 +22,7 @@ use super::program::Request;
 use super::shapes::{Shape, Shapes};
 use super::values::Values;
 use crate::cuda::ptx::RegisterClass::{self, Narrow, Predicate, Wide};
-use crate::cuda::ptx::{AccessOp, AtomicOp, Query, Type};
-use crate::emulator::interpret::access::SHARED_WINDOW;
+use crate::cuda::ptx::{AccessOp, Query, Type};
 use crate::emulator::ir::{KernelCode, LANES, Slot, StepKind};
 
 pub(super) use self::regions::translate;
@@ -45,6 +44,8 @@ struct Emitter<'a> {
     waits: Vec<usize>,
     requests: Vec<Request>,
     temporaries: usize,
+    /// The statements that go before the region that is being written.
+    invariants: String,
     /// The node that is being written, its text so far, and its cost in parts of a unit of effort.
     node: usize,
     text: String,
@@ -259,15 +260,13 @@ impl Emitter<'_> {
                 self.access(index, access, addressing, results)
             }
             StepKind::Access(access, addressing)
-                if matches!(access.op, AccessOp::Atomic { op: AtomicOp::Add, .. })
-                    && matches!(access.kind, Type::Signed(32) | Type::Unsigned(32))
-                    && addressing.window == SHARED_WINDOW
+                if let Some(combine) = scattered::combination(access, addressing)
                     && at.step.sources[1..]
                         .iter()
                         .chain(&at.step.results)
                         .all(|slot| slot.class == Narrow) =>
             {
-                self.add_each(op, at, (access, addressing), results)
+                self.update_each(op, at, (access, addressing), combine, results)
             }
             StepKind::Query(Query::ActiveMask) => self.put(results[0].set(|_| "m".to_owned())),
             StepKind::ReadBarrier(reduction) => self.read_barrier(reduction, &results[0]),

@@ -94,6 +94,7 @@ pub fn translate(kernel: &KernelCode, layout: Layout, full: usize) -> Option<(St
         waits: regions.iter().filter(|region| region.waits).map(|region| region.start).collect(),
         requests: vec![Request::Report],
         temporaries: 0,
+        invariants: String::new(),
         node: 0,
         text: String::new(),
         cost: 0,
@@ -190,8 +191,8 @@ impl Emitter<'_> {
         [&region.start].into_iter().chain(&region.heads).filter_map(entry).collect()
     }
 
-    /// Declares what is the same for every warp.
-    fn prologue(&self, region: &Region) -> String {
+    /// Declares what is the same for every warp, once the region's body is written.
+    fn prologue(&mut self, region: &Region) -> String {
         let ops = region.nodes.iter().flat_map(|&node| &self.nodes[node].ops);
         let place =
             |source: &Operand| if let Operand::Place(index) = *source { Some(index) } else { None };
@@ -200,10 +201,11 @@ impl Emitter<'_> {
             places.iter().map(|index| format!("const u32 place{index} = f->place[{index}];"));
         places.collect::<String>()
             + "const char *const parameters = f->parameters; const Window *const windows = f->windows;
-            u32 activity = 0;"
+            u32 activity = 0;" + &std::mem::take(&mut self.invariants)
     }
 
     fn region(&mut self, region: &Region, warp_bytes: usize) -> String {
+        let body = self.body(region);
         format!(
             "static u32 region{}(Frame *f, u32 first, u32 next) {{ {}
             const u32 stack = 0, depth = 0;
@@ -212,22 +214,21 @@ impl Emitter<'_> {
             SavedWarp &saved = *(SavedWarp *)s; u32 live = saved.live, m = live;
             if (!live) continue;
             u64 work = saved.work + ({WARP_COST}ull << 32); f->warp = s;
-            {} saved.live = live; }}
+            {body} saved.live = live; }}
             f->activity |= activity; return next; }}\n",
             region.start,
             self.prologue(region),
-            self.body(region)
         )
     }
 
     fn function(&mut self, function: usize, region: &Region) -> String {
+        let body = self.body(region);
         format!(
             "{} {{ {}
             SavedWarp &saved = *(SavedWarp *)s; u64 work = saved.work; f->stack = stack;
-            {} f->activity |= activity; return FINISHED; }}\n",
+            {body} f->activity |= activity; return FINISHED; }}\n",
             signature(function),
             self.prologue(region),
-            self.body(region)
         )
     }
 }

@@ -5,7 +5,7 @@ use super::access::loaded;
 use super::compute::extended;
 use super::held::{Held, Piece};
 use crate::cuda::ptx::RegisterClass::{Narrow, Wide};
-use crate::cuda::ptx::{MemoryAccess, Type};
+use crate::cuda::ptx::{AccessOp, AtomicOp, MemoryAccess, Type};
 use crate::emulator::compile::graph::{Op, StepAt};
 use crate::emulator::compile::program::{Accesses, Request};
 use crate::emulator::compile::shapes::Shape;
@@ -100,31 +100,57 @@ impl Emitter<'_> {
         ));
     }
 
-    /// Adds to 32-bit integers in shared memory, as a histogram does.
-    pub(super) fn add_each(
+    /// An atomic on 32 bits. Where other cores may be at work, the device opens no window for it.
+    pub(super) fn update_each(
         &mut self,
         op: &Op,
         at: StepAt,
         (access, addressing): (MemoryAccess, Addressing),
+        combine: &str,
         results: &[Held],
     ) {
-        let (base, addend) = (self.held(op.sources[0]), self.settled(op.sources[1]));
-        // A load opens the window for the next time.
-        let request = self.add_request(Request::Load(self.describe(op, access, addressing, &[])));
+        let base = self.held(op.sources[0]);
+        let [b, c] = [1, op.sources.len() - 1].map(|source| self.settled(op.sources[source]));
+        let request = self.add_request(Request::Open(self.describe(op, access, addressing, &[])));
         let (indexes, misses) = self.find_indexes(&base, request, 4);
-        self.put(format!("if (RARELY({misses})) {{ {}", Self::hand_over(request, &base, &[])));
+        let open = Self::hand_over(request, &base, &[]);
+        self.put(format!("if (RARELY(({misses}) || f->undo >= f->undo_end)) {{ {open}"));
         self.interpret(op, at, results, true);
-        self.put("} else {");
+        self.put(format!("}} else {{ auto combine = [](u32 old, u32 b, u32 c) -> u32 {{ using namespace one; return {combine}; }};"));
         for piece in indexes.pieces() {
             let result =
                 results.first().map_or(String::new(), |old| old.variable(piece.first) + " =");
-            let (index, addend) = (indexes.read(piece), addend.read(piece));
+            let operands = [&indexes, &b, &c].map(|held| held.read(piece)).join(", ");
             self.put(format!(
-                "{result} full::add_each(windows[{request}].host, {index}, {addend}, m >> {});",
+                "{result} full::update_each(f, windows[{request}], {operands}, m >> {}, combine);",
                 piece.first
             ));
         }
         self.put("}");
-        self.charge(Shape::Varying, false, 3 * WEIGHT);
+        self.charge(Shape::Varying, false, 6 * WEIGHT);
     }
+}
+
+/// What an atomic on 32 bits makes of `old`, with its operands `b` and `c`.
+pub(super) fn combination(access: MemoryAccess, addressing: Addressing) -> Option<&'static str> {
+    let AccessOp::Atomic { op, .. } = access.op else { return None };
+    Some(match (op, access.kind) {
+        (AtomicOp::Add, Type::Single) if addressing.window == 0 => {
+            "canonical(bits(flush(flush(real(old)) + flush(real(b)))))"
+        }
+        (AtomicOp::Add, Type::Single) => "canonical(bits(real(old) + real(b)))",
+        (_, kind) if kind.is_float() || kind.bits() != 32 => return None,
+        (AtomicOp::Add, _) => "old + b",
+        (AtomicOp::Min, Type::Signed(_)) => "(i32)old < (i32)b ? old : b",
+        (AtomicOp::Max, Type::Signed(_)) => "(i32)old > (i32)b ? old : b",
+        (AtomicOp::Min, _) => "old < b ? old : b",
+        (AtomicOp::Max, _) => "old > b ? old : b",
+        (AtomicOp::Increment, _) => "old >= b ? 0 : old + 1",
+        (AtomicOp::Decrement, _) => "old == 0 || old > b ? b : old - 1",
+        (AtomicOp::And, _) => "old & b",
+        (AtomicOp::Or, _) => "old | b",
+        (AtomicOp::Xor, _) => "old ^ b",
+        (AtomicOp::Exchange, _) => "b",
+        (AtomicOp::CompareAndSwap, _) => "old == b ? c : old",
+    })
 }
