@@ -10,6 +10,7 @@
 //! | `interpret` | Runs one thread block on `memory`, and can check and count each access |
 //! | `compile` | Makes machine code for kernels that run long |
 //! | `native` | Runs one thread block in that machine code, and undoes it if it gives up |
+//! | `errands` | Has the grader compile a kernel, or say whether the program can finish |
 //! | `routines` | Does the arithmetic of NVIDIA's libraries |
 //! | `analyses` | Turns what launches and copies did into faults, notes and a profile |
 //! | `budget` | Limits the student's time, our effort, and how much is checked and counted |
@@ -18,6 +19,7 @@ mod analyses;
 mod api;
 mod budget;
 pub mod compile;
+pub mod errands;
 mod grid;
 mod interpret;
 mod ir;
@@ -49,8 +51,8 @@ pub const SUBCOMMAND: &str = "__cpu-device";
 pub const DEVICE_SOCKET_FD: RawFd = MEMORY_FD + 1;
 /// A file that holds the [`Settings`] as JSON.
 pub const SETTINGS_FD: RawFd = MEMORY_FD + 2;
-/// The device's end of the socket over which it has its hot kernels compiled.
-pub const COMPILER_FD: RawFd = MEMORY_FD + 3;
+/// The device's end of the socket over which it has its [errands] run.
+pub const ERRANDS_FD: RawFd = MEMORY_FD + 3;
 /// Where the device writes its records for the grader.
 pub const RECORDS_FD: RawFd = MEMORY_FD + 4;
 
@@ -86,6 +88,8 @@ pub struct Settings {
     pub check_budget: u32,
     /// A GPU makes the same run, so this one (its twin) may stop early.
     pub is_twin: bool,
+    /// In a run that only forecasts the work, what is charged for launches in place of running them.
+    pub launch_costs: Option<Vec<errands::LaunchCost>>,
     pub native: compile::Policy,
     /// What fresh memory holds, in a run that shows whether that matters.
     pub filling: Option<Filling>,
@@ -110,13 +114,12 @@ pub fn sample_source() -> Result<String> {
 pub fn main() -> Result<()> {
     crate::sandbox::shield_companion()?;
     // SAFETY: the grader opens these descriptors for us, and nothing else in this process uses them.
-    let [trace, memory, socket, settings, compiler] =
-        [RECORDS_FD, MEMORY_FD, DEVICE_SOCKET_FD, SETTINGS_FD, COMPILER_FD]
+    let [trace, memory, socket, settings, grader] =
+        [RECORDS_FD, MEMORY_FD, DEVICE_SOCKET_FD, SETTINGS_FD, ERRANDS_FD]
             .map(|number| unsafe { OwnedFd::from_raw_fd(number) });
     let settings = serde_json::from_reader(BufReader::new(File::from(settings)))?;
     let memory = memory::Memory::new(&memory.into())?;
     let socket = File::from(socket);
     let shim = api::ShimConnection::new(socket.try_clone()?, socket);
-    let compiler = compile::compiler::ask_over(compiler.into());
-    Ok(api::serve(settings, memory, shim, trace.into(), compiler)?)
+    Ok(api::serve(settings, memory, shim, trace.into(), errands::ask_over(grader.into()))?)
 }

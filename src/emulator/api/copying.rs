@@ -41,6 +41,10 @@ impl Transfer {
         self.from.owner.or(self.to.owner)
     }
 
+    pub fn reaches_host(&self) -> bool {
+        self.from.space == Some(Space::Device) && self.to.space != Some(Space::Device)
+    }
+
     /// The side must be in CUDA's memory, where the rows are known to fit.
     fn rows_of(&self, side: TransferSide) -> impl Iterator<Item = Range<u64>> {
         let starts = (0..self.rows).map(move |row| side.start + row * side.pitch);

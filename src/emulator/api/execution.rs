@@ -57,7 +57,10 @@ impl Runtime {
         let followed = outcome.followed.take();
         self.budget.spent_on_kernels += outcome.cost;
         self.answers.add_launch(queued, &outcome, &self.memory);
-        let is_too_costly = outcome.stop == Some(Stop::TooCostly);
+        let is_too_costly = match &outcome.stop {
+            Some(stop) => *stop == Stop::TooCostly,
+            None => first.is_none() && self.forecaster.is_hopeless_after(queued, &outcome),
+        };
         if self.settings.inspects && !is_too_costly {
             self.analyses.coverage.add_launch(&queued.name, kind, &outcome);
         }

@@ -12,6 +12,7 @@ mod device;
 mod dynamic_parallelism;
 mod execution;
 mod filling;
+mod forecast;
 mod kernels;
 mod libraries;
 mod queue;
@@ -33,6 +34,7 @@ use self::answers::Answers;
 pub use self::connection::ShimConnection;
 use self::device::DeviceState;
 use self::execution::Shortfall;
+use self::forecast::Forecaster;
 use self::libraries::Libraries;
 use self::queue::WorkQueue;
 use self::registered::Registered;
@@ -44,7 +46,8 @@ use super::Settings;
 use super::analyses::Analyses;
 use super::budget::{Effort, RunBudget, Ticks};
 use super::compile::Accelerator;
-use super::compile::compiler::{Ask, Vectors};
+use super::compile::compiler::Vectors;
+use super::errands::Ask;
 use super::interpret::children::Children;
 use super::memory::Memory;
 use crate::cuda::model::Card;
@@ -73,7 +76,7 @@ enum CallFailure {
     OutOfEffort(Shortfall),
     /// The run ends, since a GPU could not have finished in time either.
     OutOfTime,
-    /// A run of the host alone ends, because the host asks for other work than in the main run.
+    /// A run of the host alone ends, because the host may no longer do what it did in the main run.
     OtherRequest,
     /// The socket or the trace could not be written.
     Io(io::Error),
@@ -128,6 +131,7 @@ struct Runtime {
     replays: Replays,
     answers: Answers,
     accelerator: Accelerator,
+    forecaster: Forecaster,
     registered: Registered,
     libraries: Libraries,
     /// The handle of each texture and surface, by its encoded view.
@@ -147,7 +151,7 @@ pub(super) fn serve(
     memory: Memory,
     shim: ShimConnection,
     trace: File,
-    compiler: Ask,
+    ask: Ask,
 ) -> io::Result<()> {
     let card = Card::named(&settings.card).map_err(io::Error::other)?;
     let mut runtime = Runtime {
@@ -157,7 +161,8 @@ pub(super) fn serve(
         last_progress: Instant::now(),
         replays: Replays::default(),
         answers: Answers::new(&settings),
-        accelerator: Accelerator::new(settings.native, Vectors::widest(), compiler),
+        accelerator: Accelerator::new(settings.native, Vectors::widest(), ask.clone()),
+        forecaster: Forecaster::new(ask),
         selected: 0,
         devices: (0..settings.devices).map(|_| DeviceState::default()).collect(),
         settings,

@@ -206,6 +206,11 @@ impl Runtime {
         let ticks = ticks::QUEUEING + ticks::of_copy(row_bytes, rows);
         let cost = Effort::QUEUEING + Effort::of_copy(row_bytes, rows);
         self.spend(ticks, cost)?;
+        self.forecaster.reaches_host |= match &work {
+            QueuedWork::Kernel(_, mirrors) => !mirrors.is_empty() || !host_visible.is_empty(),
+            QueuedWork::Transfer(copy) => copy.reaches_host(),
+            other => other.computes(),
+        };
         let closed: Vec<_> = host_visible
             .iter()
             .map(|range| {
@@ -301,7 +306,8 @@ impl Runtime {
             .into_iter()
             .partition(|queued| chosen(queued.place.ticket));
         self.queue.waiting = waiting;
-        self.run_entries(due)
+        self.run_entries(due)?;
+        if self.forecaster.reaches_host { self.end_any_forecast() } else { Ok(()) }
     }
 
     /// Runs work that has left the queue, and opens the pages that no queued work still needs.
@@ -340,6 +346,9 @@ impl Runtime {
         }
         queued.work.show_to(&mut self.answers);
         match &queued.work {
+            QueuedWork::Kernel(kernel, _) if self.only_forecasts() => {
+                self.charge_in_place_of(kernel)?
+            }
             QueuedWork::Kernel(..) if self.answers.are_given() => {}
             QueuedWork::Library(_) if self.answers.are_given() => {
                 return Err(CallFailure::OtherRequest);

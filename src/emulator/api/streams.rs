@@ -181,6 +181,7 @@ impl Handler<WaitForEvent> for Runtime {
 
 impl Handler<MeasureElapsedTime> for Runtime {
     fn handle(&mut self, message: MeasureElapsedTime) -> Answer<f32> {
+        self.end_any_forecast()?;
         require(message.has_result, Status::INVALID_VALUE)?;
         let device = self.streams.event(message.start)?.device;
         let mut time = |event: u64| {

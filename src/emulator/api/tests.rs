@@ -67,6 +67,7 @@ fn converse_over(memory: Memory, filling: Option<Filling>, input: &[u8]) -> (Vec
         // With no allowance, even the smallest kernel counts as sampled.
         check_budget: 0,
         is_twin: false,
+        launch_costs: None,
         native: Policy::Never,
         filling,
         map: SourceMap::default(),
@@ -74,7 +75,7 @@ fn converse_over(memory: Memory, filling: Option<Filling>, input: &[u8]) -> (Vec
         built_modules: vec![blake3::hash(EMPTY_KERNEL).into()],
     };
     let shim = ShimConnection::new(from_shim, to_shim.try_clone().unwrap());
-    serve(settings, memory, shim, trace.try_clone().unwrap(), Box::new(|_| None)).unwrap();
+    serve(settings, memory, shim, trace.try_clone().unwrap(), std::rc::Rc::new(|_| None)).unwrap();
     let (mut sent, mut traced) = (Vec::new(), String::new());
     to_shim.rewind().and_then(|()| to_shim.read_to_end(&mut sent)).unwrap();
     trace.rewind().and_then(|()| trace.read_to_string(&mut traced)).unwrap();

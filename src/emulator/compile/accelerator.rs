@@ -9,9 +9,10 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::compiler::{Ask, Vectors};
+use super::compiler::Vectors;
 use super::program::Layout;
 use crate::emulator::budget::Effort;
+use crate::emulator::errands::{Ask, Errand};
 use crate::emulator::grid::Habits;
 use crate::emulator::ir::KernelCode;
 use crate::emulator::native::NativeCode;
@@ -67,7 +68,7 @@ pub struct Accelerator {
 pub struct Candidate<'a> {
     policy: Policy,
     vectors: Vectors,
-    ask: &'a mut Ask,
+    ask: &'a Ask,
     history: &'a mut History,
     block: [u32; 3],
     /// How many launches like this one are queued behind it.
@@ -149,7 +150,8 @@ impl Candidate<'_> {
             && let Some((source, program)) =
                 super::translate(&self.history.kernel, self.block, self.vectors)
         {
-            let library = (self.ask)(&source).context("the compiler gave no code")?;
+            let library =
+                (self.ask)(Errand::Compile(source)).context("the compiler gave no code")?;
             self.history.code =
                 Some(Rc::new(NativeCode::load(&self.history.kernel, program, &library)?));
         }

@@ -1,17 +1,7 @@
-//! How the device gets its C++ compiled. It cannot reach the cache, so it asks the grader.
-
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::net::UnixStream;
-
-/// The device is as untrusted as the program, so the grader bounds what it does for it.
-const MAX_REQUESTS: usize = 1024;
-const MAX_REQUEST_BYTES: u64 = 32 << 20;
+//! The options with which g++ makes machine code.
 
 /// Beyond this, `-O2` takes several times as long as `-O1`.
 const MAX_POLISHED_BYTES: usize = 400_000;
-
-/// Asks the compiler to make a shared library of this source, and gives `None` if there is none.
-pub type Ask = Box<dyn FnMut(&str) -> Option<Vec<u8>>>;
 
 /// The vector instructions that machine code uses. The results are the same with each.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -61,33 +51,4 @@ impl Vectors {
         );
         options.into_iter().flat_map(str::split_whitespace).collect()
     }
-}
-
-/// The device's end. A request is a line of JSON, and its answer a length and that many bytes.
-pub fn ask_over(mut socket: UnixStream) -> Ask {
-    Box::new(move |source| {
-        socket.write_all((serde_json::to_string(source).ok()? + "\n").as_bytes()).ok()?;
-        let mut length = [0; 4];
-        socket.read_exact(&mut length).ok()?;
-        let mut library = vec![0; u32::from_le_bytes(length) as usize];
-        socket.read_exact(&mut library).ok()?;
-        Some(library).filter(|library| !library.is_empty())
-    })
-}
-
-/// The grader's end. It returns when the device has gone.
-pub fn answer_over(
-    socket: UnixStream,
-    compile: impl Fn(&str) -> Option<Vec<u8>>,
-) -> io::Result<()> {
-    let mut requests = BufReader::new(&socket);
-    for _ in 0..MAX_REQUESTS {
-        let mut line = String::new();
-        requests.by_ref().take(MAX_REQUEST_BYTES).read_line(&mut line)?;
-        // Sending nothing fails once the device has gone, and then nothing need be compiled.
-        rustix::net::send(&socket, &[], rustix::net::SendFlags::NOSIGNAL)?;
-        let library = compile(&serde_json::from_str::<String>(&line)?).unwrap_or_default();
-        (&socket).write_all(&[&(library.len() as u32).to_le_bytes()[..], &library].concat())?;
-    }
-    Ok(())
 }

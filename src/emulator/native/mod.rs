@@ -125,11 +125,14 @@ pub struct DirectWrites {
     pub buffering: Effort,
 }
 
+/// The grid, the block, the dynamic shared memory and the grid's barrier, and whether warps are reversed.
+type LaunchShape = ([u32; 3], [u32; 3], [u64; 2], bool);
+
 /// What is used again from one epoch to the next. Nothing in it outlives a block's run.
 #[derive(Default)]
 struct Storage {
     /// The launch's shape, for which the special registers in `warps` are set.
-    shape: Option<([u32; 3], [u32; 3], u64, bool)>,
+    shape: Option<LaunchShape>,
     warps: SavedWarps,
     shared: Padded,
     parameters: Padded,

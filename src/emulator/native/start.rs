@@ -24,7 +24,7 @@ impl Runner<'_> {
         let shape = Some((
             launch.grid,
             launch.block,
-            launch.shared.dynamic_bytes,
+            [launch.shared.dynamic_bytes, launch.grid_barrier],
             launch.reordering.is_reversed,
         ));
         if std::mem::replace(&mut storage.shape, shape) != shape {

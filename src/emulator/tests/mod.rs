@@ -15,6 +15,7 @@ use std::sync::Mutex;
 use super::budget::{RunBudget, Ticks};
 use super::compile::compiler::Vectors;
 use super::compile::{Accelerator, Policy};
+use super::errands::Errand;
 use super::grid::{self, LaunchOutcome};
 use super::interpret::count::{CountPlan, Latencies};
 use super::interpret::{GridLaunch, SharedLayout, Watches, closures};
@@ -134,7 +135,10 @@ impl<'a> Trial<'a> {
         let mut accelerator = Accelerator::new(
             policy,
             vectors,
-            Box::new(move |source| native::compile(source, vectors)),
+            Rc::new(move |errand| match errand {
+                Errand::Compile(source) => native::compile(&source, vectors),
+                Errand::Forecast(_) => None,
+            }),
         );
         let block = [self.threads / self.rows, self.rows, 1];
         let mut candidate = accelerator.for_launch(&code, block, [0; 2]).unwrap();

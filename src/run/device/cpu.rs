@@ -103,6 +103,10 @@ impl Device for Cpu {
             },
             check_budget: request.limits.check_budget.get(),
             is_twin: request.is_twin,
+            launch_costs: match request.mode {
+                Mode::Forecast(costs) => Some(costs.to_vec()),
+                _ => None,
+            },
             native: emulator::compile::Policy::from_environment()?,
             filling: filling.cloned(),
             map: request.program.map.clone(),

@@ -24,7 +24,8 @@ use crate::build::Program;
 use crate::case::{Case, InjectedCall, Limits};
 use crate::cuda::model::Card;
 use crate::cuda::toolkit::Toolkit;
-use crate::emulator::{COMPILER_FD, RECORDS_FD, compile};
+use crate::emulator::errands::{self, LaunchCost};
+use crate::emulator::{ERRANDS_FD, RECORDS_FD};
 use crate::evidence::{
     Build, Content, DeviceKind, Ending, Filling, FreshMemory, Gap, KernelCoverage, Limit, Observed,
     Progress, Question, Room, Run, Unobserved, Usage,
@@ -45,6 +46,8 @@ const OUTSIDE_SIGNALS: [i32; 8] = {
     [SIGKILL, SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU]
 };
 const MAX_NEW_FILES: usize = 16;
+/// This many steps of a steady clock pass at each reading, which is over an hour.
+const RACING_CLOCKS: u64 = 3_000_000;
 
 /// How cugrade changes or watches a run in order to learn about the program.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -76,6 +79,9 @@ pub enum Mode<'a> {
     Attributed,
     /// The run is steady, and the CPU device says where one value came from. A long run is given up.
     Traced(&'a Question),
+    /// The CPU device charges these costs for launches, and runs none. The clocks race, so that a
+    /// loop which lasts for some time is not taken for a long one.
+    Forecast(&'a [LaunchCost]),
 }
 
 /// Says how much room the solution's needs call for in one case.
@@ -200,15 +206,15 @@ impl Launcher<'_> {
         job.descriptors.push(Descriptor::new(Holder::Command, protocol::NOTES_FD, notes_writer));
         let credit = Mutex::new(Credit::attach(&mut job)?);
         let give_back = |time| credit.lock().expect("adding credit does not panic").add(time);
-        let (compiler, device_end) = UnixStream::pair()?;
+        let (errands, device_end) = UnixStream::pair()?;
         let is_emulated = self.device.info().kind == DeviceKind::Cpu;
         job.descriptors.extend(if is_emulated {
             [
                 Descriptor::new(Holder::Companion, RECORDS_FD, calls_writer),
-                Descriptor::new(Holder::Companion, COMPILER_FD, device_end),
+                Descriptor::new(Holder::Companion, ERRANDS_FD, device_end),
             ]
         } else {
-            // Nothing asks for machine code on a GPU, and the thread that makes it must end.
+            // A GPU has no errands, and the thread that runs them must end.
             drop(device_end);
             let experiments = file_holding(&request.experiments().encoded())?;
             [
@@ -218,11 +224,11 @@ impl Launcher<'_> {
         });
         let turn = self.device.equip(&mut job, request)?;
 
-        // The program stands still while its kernel is compiled, and must not time out meanwhile.
-        let compile = |source: &str| {
+        // The program stands still during an errand, and must not time out meanwhile.
+        let run_errand = |errand: &_| {
             let (done, code) = mpsc::channel();
             thread::scope(|scope| {
-                scope.spawn(move || done.send(self.native_code(source)));
+                scope.spawn(move || done.send(self.run_errand(errand, request)));
                 loop {
                     let start = Instant::now();
                     let received = code.recv_timeout(Duration::from_millis(20));
@@ -235,7 +241,7 @@ impl Launcher<'_> {
         };
 
         let (outcome, mut records, notes) = thread::scope(|scope| {
-            scope.spawn(|| compile::compiler::answer_over(compiler, compile));
+            scope.spawn(|| errands::answer_over(errands, run_errand));
             let notes = scope.spawn(|| Notes::read(notes, give_back));
             let records = scope.spawn(|| match is_emulated {
                 true => Records::from_cpu_device(calls, give_back, self.progress),
@@ -259,7 +265,10 @@ impl Launcher<'_> {
         }
         let credit = credit.into_inner().expect("adding credit does not panic");
         // On a GPU our time for a call is small, so there the limit still stands.
-        let may_be_our_slowness = is_emulated && credit.has_run_out() && !records.out_of_time;
+        let may_be_our_slowness = is_emulated
+            && credit.has_run_out()
+            && !records.out_of_time
+            && !matches!(request.mode, Mode::Forecast(_));
         if may_be_our_slowness && outcome.ending == Ending::Stopped(Limit::Time) {
             records.trace.gave_up.get_or_insert(Unobserved::OverBudget(
                 "the program makes more CUDA calls and copies than the CPU device has time for; \
@@ -368,6 +377,7 @@ impl Launcher<'_> {
             Mode::Steady | Mode::WithoutKernels | Mode::Traced(_) => {
                 command.env(protocol::ENV_STEADY, 1)
             }
+            Mode::Forecast(_) => command.env(protocol::ENV_STEADY, RACING_CLOCKS),
             Mode::Attributed => command.env(protocol::ENV_NOTES_AUTHORS, 1),
             // Otherwise a kernel is loaded during its first launch, and that would be timed.
             Mode::Timed => command.env(protocol::ENV_TIMED, 1).env("CUDA_MODULE_LOADING", "EAGER"),

@@ -20,7 +20,7 @@ const time_t STEADY_START = 1700000000;
 
 // NVIDIA's driver and libraries need the real time.
 bool is_steady_for(void *caller) {
-    if (!settings().is_steady || settings().on_cpu) return settings().is_steady;
+    if (!settings().steady_steps || settings().on_cpu) return settings().steady_steps;
     Dl_info library;
     if (!dladdr(caller, &library) || !library.dli_fname) return false;
     const char *name = strrchr(library.dli_fname, '/');
@@ -30,7 +30,7 @@ bool is_steady_for(void *caller) {
 // Each reading is a step after the one before, so that a loop that waits for a time ends.
 long steady_nanoseconds() {
     static std::atomic<long> readings{0};
-    return ++readings * STEADY_STEP_NANOSECONDS;
+    return ++readings * settings().steady_steps * STEADY_STEP_NANOSECONDS;
 }
 
 // The driver reads clocks too, but only inside a call or on its own threads.
@@ -86,7 +86,7 @@ EXPORT unsigned traced_random_value(void *device) __asm__(RANDOM_DEVICE_VALUE);
 unsigned traced_random_value(void *device) {
     static auto next = shim::next_definition<unsigned(void *)>(RANDOM_DEVICE_VALUE);
     static unsigned seed = 1;
-    return shim::settings().is_steady ? rand_r(&seed) * 2654435761u : next(device);
+    return shim::settings().steady_steps ? rand_r(&seed) * 2654435761u : next(device);
 }
 
 // Named through the assembler, because the C library's versions disagree about the prototype.

@@ -68,7 +68,8 @@ struct Settings {
     bool on_cpu;
     bool is_timed;
     // Clocks, events and seeds give the same values in every run.
-    bool is_steady;
+    // How many steps a steady clock takes at each reading. It is 0 if the clocks are real.
+    long steady_steps;
     // These are set in a run that shows whether the contents of unwritten memory matter.
     const char *filler;
     const char *filled_sites;

@@ -184,7 +184,7 @@ EXPORT cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, 
     cudaError_t status = Call("cudaEventElapsedTime", message)
                              .run(FORWARD(cudaEventElapsedTime, milliseconds, start, end),
                                   [&] { return shim::ask(message, milliseconds); });
-    if (status == cudaSuccess && shim::settings().is_steady) {
+    if (status == cudaSuccess && shim::settings().steady_steps) {
         *milliseconds = shim::STEADY_STEP_NANOSECONDS / 1e6;
     }
     return status;

@@ -168,7 +168,8 @@ Settings::Settings() {
     devices = count ? atoi(count) : 1;
     on_cpu = getenv(protocol::ENV_CPU_DEVICE);
     is_timed = getenv(protocol::ENV_TIMED);
-    is_steady = getenv(protocol::ENV_STEADY);
+    const char *steps = getenv(protocol::ENV_STEADY);
+    steady_steps = steps ? atol(steps) : 0;
     filler = getenv(protocol::ENV_FILLER);
     filled_sites = getenv(protocol::ENV_FILLED_SITES);
 }

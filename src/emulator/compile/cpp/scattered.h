@@ -104,9 +104,11 @@ OUTLINE void scatter(Frame *f, const Window &window, int offset, Index index, V 
     }
 }
 
-// An atomic on words that no other core is using, for the lowest lane first. It gives the old values.
+// An atomic on words that no other core is using, for the lowest lane first. It gives the old
+// values.
 template <class Combine>
-OUTLINE U32 update_each(Frame *f, const Window &window, U32 index, U32 b, U32 c, u32 lanes, Combine combine) {
+OUTLINE U32 update_each(Frame *f, const Window &window, U32 index, U32 b, U32 c, u32 lanes,
+                        Combine combine) {
     const Indexes indexes(index), seconds(c);
     Indexes words(b);
     u32 *const host = (u32 *)window.host, *logged = nullptr;

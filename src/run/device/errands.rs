@@ -1,12 +1,13 @@
-//! Compiles the C++ that the CPU device writes for a hot kernel, in the sandbox and with the cache.
+//! Runs the CPU device's errands, in the sandbox and with the cache.
 
 use std::fs;
 
 use anyhow::{Result, ensure};
 
-use super::Launcher;
+use super::{Launcher, Mode, Request};
 use crate::emulator::compile::compiler::Vectors;
-use crate::evidence::Ending;
+use crate::emulator::errands::{Errand, LaunchCost};
+use crate::evidence::{Ending, Unobserved};
 use crate::sandbox::{Command, Job, Limits};
 use crate::util::cache::Key;
 use crate::util::scratch;
@@ -16,8 +17,32 @@ const MAX_SECONDS: f64 = 60.0;
 const MAX_LIBRARY_BYTES: u64 = 16 << 20;
 
 impl Launcher<'_> {
-    /// Without an answer the device goes on interpreting, so a failure costs only time.
-    pub(super) fn native_code(&self, source: &str) -> Option<Vec<u8>> {
+    /// Without an answer the device goes on as it was, so a failure costs only time.
+    pub(super) fn run_errand(&self, errand: &Errand, request: &Request) -> Option<Vec<u8>> {
+        match errand {
+            Errand::Compile(source) => self.native_code(source),
+            Errand::Forecast(costs) => self.cannot_finish(request, costs).then(|| vec![1]),
+        }
+    }
+
+    fn cannot_finish(&self, request: &Request, costs: &[LaunchCost]) -> bool {
+        // The user's own input and folder cannot be used twice. Other modes follow a run that ended.
+        let is_first = matches!(request.mode, Mode::Plain | Mode::Inspected | Mode::Profiled);
+        let forecast = Request {
+            mode: Mode::Forecast(costs),
+            outputs: &[],
+            recording: None,
+            answers: None,
+            ..*request
+        };
+        is_first
+            && request.interactive_in.is_none()
+            && self
+                .run(&forecast)
+                .is_ok_and(|run| matches!(run.trace.gave_up, Some(Unobserved::OverBudget(_))))
+    }
+
+    fn native_code(&self, source: &str) -> Option<Vec<u8>> {
         let recipe =
             (self.toolkit.key(), std::env::consts::ARCH, Vectors::widest().options(source));
         let entry = self.cache.claim(Key::of(("native", recipe, source)));
