@@ -31,6 +31,17 @@ pub enum RegisterClass {
     Wide,
 }
 
+impl RegisterClass {
+    /// The type that holds a register's bits.
+    pub fn word(self) -> Type {
+        match self {
+            RegisterClass::Predicate => Type::Predicate,
+            RegisterClass::Narrow => Type::U32,
+            RegisterClass::Wide => Type::U64,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
     Predicate,

@@ -354,6 +354,7 @@ fn keeps_steps(step: &Step) -> bool {
         StepKind::Compute(Computation::Convert(conversion)) => {
             conversion.from.is_integer()
                 && conversion.to.kind.is_integer()
+                && !conversion.to.saturates
                 && step.results[0].class == conversion.to.kind.class()
         }
         StepKind::Compute(Computation::Integer(Add { .. } | Subtract { .. } | Negate, _))

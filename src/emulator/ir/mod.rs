@@ -5,6 +5,7 @@ mod code;
 pub mod library;
 mod lower;
 pub mod machine;
+pub mod primitive;
 mod registers;
 mod step;
 
@@ -13,13 +14,12 @@ use self::library::{Id, Library};
 pub use self::registers::*;
 pub use self::step::*;
 
-pub type BackEnd = fn(&BasicBlock) -> CompiledSteps;
+/// Fills in each basic block's compiled steps. It may add registers of its own.
+pub type BackEnd = fn(&mut KernelCode);
 
 /// Translates a kernel and the functions that it calls. The error names what we cannot run.
 pub fn kernel(library: &Library, entry: Id, back_end: BackEnd) -> Result<KernelCode, String> {
     let mut kernel = lower::kernel(library, entry)?;
-    for block in &mut kernel.blocks {
-        block.compiled = back_end(block);
-    }
+    back_end(&mut kernel);
     Ok(kernel)
 }

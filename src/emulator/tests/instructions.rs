@@ -1,6 +1,7 @@
 //! What single instructions compute. `fixtures/conformance` compares many more values with a GPU.
 
 use super::{Trial, closures};
+use crate::emulator::ir::StepKind;
 
 const MINUS_ONE: u64 = u32::MAX as u64;
 
@@ -33,6 +34,7 @@ fn instructions_give_the_results_that_ptx_defines() {
         ("mov.b64 {_, %r}, %a;", [0x2_0000_0001, 0, 0], 2),
         ("vadd4.u32.u32.u32.sat %r, %x, %y, %z;", [0x01f0, 0x0120, 0], 0x02ff),
         ("add.rz.f32 %r, %x, %y;", [single(1.0), single(-1e-30), 0], 0x3f7f_ffff),
+        ("mul.ftz.f32 %r, %x, %y;", [single(f32::MIN_POSITIVE), 0x3f7f_ffff, 0], 0),
         ("min.f32 %r, %x, %y;", [single(f32::NAN), single(2.0), 0], single(2.0)),
         ("div.rn.f64 %out, %a, %b;", [0, 0, 0], 0xfff8 << 48),
         ("div.rz.f64 %out, %a, %b;", [0, 0, 0], 0xfff8 << 48),
@@ -74,7 +76,7 @@ pub(super) fn edge_values() -> Vec<[u64; 3]> {
         .collect()
 }
 
-/// One body for each form of the instructions that have a fast path or a formula.
+/// One body for each form of the instructions that are lowered or have a formula.
 pub(super) fn common_instructions() -> Vec<String> {
     let mut bodies = Vec::new();
     let mut add = |forms: &str, types: &str, operands: &str| {
@@ -135,6 +137,44 @@ pub(super) fn common_instructions() -> Vec<String> {
     add("cvt.rzi.s32", "f32", "%r, A");
     add("setp.lt setp.le setp.eq setp.ne setp.ge setp.gt", "s32 u32 s64 u64 f32 f64", "%p, A, B");
     add("setp.ltu setp.leu setp.equ setp.neu setp.geu setp.nan", "f32 f64", "%p, A, B");
+    add("div rem", "s64 u64", "R, A, B");
+    add("rem max", "s16 u16", "R, A, B; and.b32 %r, %r, 0xffff");
+    add("sad mad.hi", integers, "R, A, B, C");
+    add("bfe", "s32 s64 u64", "R, A, %y, %z");
+    add("mul24.lo mul24.hi", "s32 u32", "R, A, B");
+    add("mad24.lo mad24.hi dp4a.s32 dp4a.u32 dp2a.hi.s32", "s32 u32", "R, A, B, C");
+    add("mad.wide", "s32 u32", "%out, A, B, %c");
+    add("lop3", "b32", "R, A, B, C, 0xd2");
+    add("bfi", "b64", "R, A, B, %z, 40");
+    add("brev", "b64", "R, A");
+    add("clz", "b64", "%r, A");
+    add("bfind bfind.shiftamt", "s32 s64 u64", "%r, A");
+    add("add.cc sub.cc addc.cc subc.cc", "u32 s64", "R, A, B; addc.u32 %r, %r, %r");
+    add(
+        "mad.lo.cc mad.hi.cc",
+        "s32 u64",
+        "R, A, B, C; madc.hi.cc.u32 %r, %x, %y, %r; subc.u32 %r, %r, 0",
+    );
+    add("cvt.sat.s8 cvt.sat.u16 cvt.sat.u32 cvt.sat.s32", "s32 u32 s64 u64", "%r, A");
+    add("cvt.sat.u64", "s16 s64", "%out, A");
+    add("min max set.ltu.f16x2", "f16x2", "R, A, B");
+    add("min", "bf16x2", "R, A, B");
+    add("neg abs", "f16x2 bf16x2", "R, A");
+    add("cvt.rn.f16x2", "f32", "R, A, B");
+    add("div.approx.ftz div.full.ftz min.ftz mul.ftz.sat", "f32", "R, A, B");
+    add("rcp.approx.ftz cvt.sat.f32 cvt.ftz.f32 cvt.rzi.f32 cvt.rmi.ftz.s32", "f32", "R, A");
+    add("cvt.rni.f64 cvt.rpi.f64", "f64", "R, A");
+    add("set.lt.u32 set.gt.f32", "s32 f32 f64", "%r, A, B");
+    add("slct.b32", "s32 f32", "R, A, B, C");
+    add(
+        "testp.finite testp.infinite testp.notanumber testp.normal testp.subnormal",
+        "f32 f64",
+        "%p, A",
+    );
+    add("setp.ne setp.num setp.eq.ftz", "f32", "%p, A, B");
+    add("setp.lt", "s16 u16", "%p, A, B");
+    add("setp.le.xor", "u32 f16x2", "%p|%q, A, B, %p; selp.b32 %r, 2, 4, %q");
+    add("mov", "b64", "{%t0, %r}, A; mov.b64 R, {%r, %t0}; mov.b64 {_, %r}, B");
     for select in ["selp.b32 %r, %x, %y, %q;", "selp.b64 %out, %a, %b, %q;"] {
         bodies.push(format!("setp.lt.u32 %q, %x, %z; {select}"));
     }
@@ -143,7 +183,14 @@ pub(super) fn common_instructions() -> Vec<String> {
 
 #[test]
 fn each_fast_path_gives_the_same_bits_as_the_general_form() {
-    let inputs = edge_values();
+    // Small counts and divisors, and halves and floats of ordinary sizes, come from a hash.
+    let hash =
+        |at: u64| (at + 1).wrapping_pow(3).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (at % 7 * 10);
+    let inputs = [
+        edge_values(),
+        (0..700).map(|at| [0, 1, 2].map(|of| hash(at * 3 + of * (at / 7 + 1)))).collect(),
+    ]
+    .concat();
     for body in &common_instructions() {
         let fast = Trial { inputs: &inputs, threads: inputs.len() as u32, ..Trial::of(body) };
         let general = Trial { back_end: closures::compile_without_fast_paths, ..fast };
@@ -152,4 +199,20 @@ fn each_fast_path_gives_the_same_bits_as_the_general_form() {
             assert_eq!(fast, general, "{body} on {inputs:x?}");
         }
     }
+}
+
+#[test]
+fn the_commonest_instructions_are_one_row_closure_each() {
+    let body = "mad.lo.s32 %r, %x, %y, 3; add.s16 %r, %x, %y; shr.s16 %r, %x, 2; mul.hi.u32 %r, %x, %y; \
+        mul.wide.s32 %out, %x, 4; setp.geu.f32 %p, %x, %y; selp.f32 %r, %x, %y, %p; not.pred %q, %p; \
+        fma.rn.ftz.f32 %r, %x, %y, %z; max.f32 %r, %x, %y; cvt.rzi.s32.f32 %r, %x; rem.u32 %r, %x, %y; \
+        cvt.u32.u16 %r, %x; mov.b64 {%x, %y}, %a;";
+    let finished = Trial::of(body).run();
+    let block = &finished.code.blocks[0];
+    let costs: Vec<_> = (block.steps.iter().zip(&block.compiled.costs))
+        .filter(|(step, _)| matches!(step.kind, StepKind::Compute(_)))
+        .map(|(_, cost)| cost.0)
+        .collect();
+    // The trial has six computations of its own before these.
+    assert_eq!(costs[6..20], [4; 14]);
 }

@@ -40,7 +40,12 @@ INLINE U32 reverse(U32 a) {
     a = (a >> 8 & 0x00ff00ffu) | (a & 0x00ff00ffu) << 8;
     return a >> 16 | a << 16;
 }
-INLINE U32 ones(U32 count) { return count > 31 ? ~0u : (1u << (count & 31)) - 1; }
+INLINE U32 choose(U32 by, U32 one, U32 zero) { return zero ^ ((zero ^ one) & by); }
+// The table is nearly always a constant, and then g++ keeps only a few of these operations.
+INLINE U32 truth_table(U32 a, U32 b, U32 c, U32 table) {
+#define BY_C(row) choose(c, -(table >> (row + 1) & 1), -(table >> row & 1))
+    return choose(a, choose(b, BY_C(6), BY_C(4)), choose(b, BY_C(2), BY_C(0)));
+}
 INLINE U32 chosen_byte(U32 low, U32 high, U32 selector) {
     U32 byte = ((selector & 4) != 0 ? high : low) >> (selector & 3) * 8 & 255;
     return (selector & 8) != 0 ? -(byte >> 7) & 255 : byte;

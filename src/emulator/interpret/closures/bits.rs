@@ -1,9 +1,9 @@
 //! Logic, shifts and bit fields.
 
-use super::closure::{Closure, binary, each_lane, rows, unary};
-use crate::cuda::ptx::Type::{self, Predicate, Signed, Unsigned};
+use super::closure::{Closure, each_lane};
+use crate::cuda::ptx::Type::{self, Signed, Unsigned};
 use crate::cuda::ptx::{BitCount, BitOp, Logic, PermuteMode};
-use crate::emulator::ir::{Mask, Step};
+use crate::emulator::ir::Step;
 
 pub(super) fn general(step: &Step, op: BitOp, kind: Type) -> Closure {
     let width = u64::from(kind.bits());
@@ -55,52 +55,6 @@ pub(super) fn general(step: &Step, op: BitOp, kind: Type) -> Closure {
         }
         BitOp::PermuteBytes(mode) => permute(step, mode),
     }
-}
-
-pub(super) fn fast(step: &Step, op: BitOp, kind: Type) -> Option<Closure> {
-    let is_wide = kind.bits() == 64;
-    macro_rules! logic {
-        ($operator:tt) => {
-            match kind {
-                Predicate => on_predicates(step, |[a, b]| a $operator b),
-                _ if is_wide => binary(step, |a: u64, b: u64| a $operator b),
-                _ => binary(step, |a: u32, b: u32| a $operator b),
-            }
-        };
-    }
-    use BitOp::{Not, ShiftLeft, ShiftRight};
-    match (op, kind) {
-        (BitOp::Logic(Logic::And), _) => logic!(&),
-        (BitOp::Logic(Logic::Or), _) => logic!(|),
-        (BitOp::Logic(Logic::Xor), _) => logic!(^),
-        (Not, Predicate) => on_predicates(step, |[a]| !a),
-        (Not, _) if is_wide => unary(step, |a: u64| !a),
-        (Not, _) => unary(step, |a: u32| !a),
-        (ShiftLeft, _) if is_wide => binary(step, |a: u64, b: u32| a.unbounded_shl(b)),
-        (ShiftLeft, _) => binary(step, |a: u32, b: u32| a.unbounded_shl(b)),
-        (ShiftRight, Unsigned(64)) => binary(step, |a: u64, b: u32| a.unbounded_shr(b)),
-        (ShiftRight, Unsigned(32)) => binary(step, |a: u32, b: u32| a.unbounded_shr(b)),
-        (ShiftRight, Unsigned(16)) => binary(step, |a: u32, b: u32| (a & 0xffff).unbounded_shr(b)),
-        (ShiftRight, Signed(64)) => binary(step, |a: i64, b: u32| a >> b.min(63)),
-        (ShiftRight, Signed(32)) => binary(step, |a: i32, b: u32| a >> b.min(31)),
-        (ShiftRight, Signed(16)) => binary(step, |a: i32, b: u32| i32::from(a as i16) >> b.min(31)),
-        _ => None,
-    }
-}
-
-fn on_predicates<const N: usize>(
-    step: &Step,
-    operation: impl Fn([Mask; N]) -> Mask + Send + Sync + 'static,
-) -> Option<Closure> {
-    let (result, sources) = rows(step, Predicate, [Predicate; N])?;
-    Some(Closure::on_rows(
-        #[inline(always)]
-        move |context, mask| {
-            let registers = &mut context.warp.registers;
-            let values = operation(sources.map(|source| registers.predicates[source]));
-            registers.set_predicate(result, values, mask);
-        },
-    ))
 }
 
 impl Logic {

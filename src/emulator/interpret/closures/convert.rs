@@ -1,9 +1,9 @@
 //! `cvt`: between integers and floats of every size.
 
-use super::closure::{Closure, each_lane, map_row, unary};
+use super::closure::{Closure, each_lane, map_row};
 use super::rounding::to_odd;
-use crate::cuda::ptx::Type::{self, Double, Signed, Single, Unsigned};
-use crate::cuda::ptx::{Conversion, FloatMode, Rounding};
+use crate::cuda::ptx::Type::{self, Double, Single, Unsigned};
+use crate::cuda::ptx::{Conversion, FloatMode};
 use crate::emulator::ir::Step;
 
 /// The bits of a float that `tf32` leaves out.
@@ -62,20 +62,4 @@ pub(super) fn extender(kind: Type) -> impl Fn(u64) -> u64 + Copy {
     let kept = Unsigned(kind.bits()).extend(u64::MAX);
     let sign = if kind.is_signed() { kept / 2 + 1 } else { 0 };
     move |word| (word & kept ^ sign).wrapping_sub(sign)
-}
-
-pub(super) fn fast(step: &Step, Conversion { from, to, to_whole }: Conversion) -> Option<Closure> {
-    match (to.kind, from, to_whole) {
-        _ if to.flushes || !to.rounds_to_nearest() => None,
-        (Single, Signed(32), None) => unary(step, |a: i32| a as f32),
-        (Single, Unsigned(32), None) => unary(step, |a: u32| a as f32),
-        (Double, Signed(32), None) => unary(step, |a: i32| f64::from(a)),
-        (Double, Unsigned(32), None) => unary(step, |a: u32| f64::from(a)),
-        (Double, Signed(64), None) => unary(step, |a: i64| a as f64),
-        (Double, Unsigned(64), None) => unary(step, |a: u64| a as f64),
-        (Double, Single, None) => unary(step, |a: f32| f64::from(a)),
-        (Single, Double, None) => unary(step, |a: f64| a as f32),
-        (Signed(32), Single, Some(Rounding::Zero)) => unary(step, |a: f32| a as i32),
-        _ => None,
-    }
 }

@@ -3,7 +3,7 @@
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round};
 
-use super::closure::{Closure, binary, each_lane, ternary, unary};
+use super::closure::{Closure, each_lane};
 use super::rounding::{Format, sum_to_odd};
 use crate::cuda::ptx::{Approximation, FloatMode, FloatOp, Rounding, Type};
 use crate::emulator::ir::Step;
@@ -128,66 +128,10 @@ pub(super) fn general(step: &Step, op: FloatOp, mode: FloatMode) -> Closure {
     }
 }
 
-/// The processor's own instructions round to the nearest, so only that mode has fast paths.
-pub(super) fn fast(step: &Step, op: FloatOp, mode: FloatMode) -> Option<Closure> {
-    if !mode.rounds_to_nearest() {
-        return None;
-    }
-    // A threshold of zero flushes nothing, which saves a second copy of each operation.
-    let smallest = if mode.flushes { f32::MIN_POSITIVE } else { 0.0 };
-    let flush =
-        move |value: f32| if value.abs() < smallest { 0_f32.copysign(value) } else { value };
-    macro_rules! either_width {
-        ($arity:ident, |$($operand:ident),*| $body:expr) => {
-            match mode.kind {
-                Type::Single => $arity(step, #[inline(always)] move |$($operand: f32),*| {
-                    $(let $operand = flush($operand);)*
-                    canonical(flush($body))
-                }),
-                Type::Double if !mode.flushes => {
-                    $arity(step, #[inline(always)] move |$($operand: f64),*| {
-                        with_negative_new_nan($body, [$($operand),*])
-                    })
-                }
-                _ => None,
-            }
-        };
-    }
-    match op {
-        FloatOp::Add => either_width!(binary, |a, b| a + b),
-        FloatOp::Subtract => either_width!(binary, |a, b| a - b),
-        FloatOp::Multiply => either_width!(binary, |a, b| a * b),
-        FloatOp::Divide => either_width!(binary, |a, b| a / b),
-        FloatOp::SquareRoot => either_width!(unary, |a| a.sqrt()),
-        FloatOp::Negate => either_width!(unary, |a| if a.is_nan() { a + a } else { -a }),
-        FloatOp::Absolute => either_width!(unary, |a| if a.is_nan() { a + a } else { a.abs() }),
-        FloatOp::MultiplyAdd { negates_product, negates_addend } => {
-            match (negates_product, negates_addend) {
-                (false, false) if mode.kind == Type::Single && !mode.flushes => ternary(
-                    step,
-                    #[inline(always)]
-                    |a: f32, b: f32, c: f32| canonical(a.mul_add(b, c)),
-                ),
-                (false, false) => either_width!(ternary, |a, b, c| a.mul_add(b, c)),
-                (true, false) => either_width!(ternary, |a, b, c| (-a).mul_add(b, c)),
-                (false, true) => either_width!(ternary, |a, b, c| a.mul_add(b, -c)),
-                (true, true) => None,
-            }
-        }
-        _ => None,
-    }
-}
-
-/// A GPU's `float` NaN is positive, where that of x86-64 would print as `-nan`.
-#[inline(always)]
-fn canonical(value: f32) -> f32 {
-    if value.is_nan() { f32::from_bits(0x7fff_ffff) } else { value }
-}
-
 /// When a `double` operation such as `0.0 / 0.0` makes a new NaN, a GPU's is negative. So is that of
 /// x86-64, but ARM64's is positive and would print differently.
 #[inline(always)]
-fn with_negative_new_nan<const N: usize>(result: f64, operands: [f64; N]) -> f64 {
+pub(super) fn with_negative_new_nan<const N: usize>(result: f64, operands: [f64; N]) -> f64 {
     let needs_sign = !cfg!(target_arch = "x86_64")
         && result.is_nan()
         && !operands.iter().any(|operand| operand.is_nan());

@@ -1,7 +1,7 @@
 //! Integer arithmetic.
 
-use super::closure::{Closure, binary, each_lane, lane_by_lane, ternary, unary};
-use crate::cuda::ptx::Type::{self, Signed, Unsigned};
+use super::closure::{Closure, each_lane, lane_by_lane};
+use crate::cuda::ptx::Type::{self, Unsigned};
 use crate::cuda::ptx::{ExtendedSum, IntegerOp, Product, ProductPart};
 use crate::emulator::ir::Step;
 
@@ -57,45 +57,6 @@ pub(super) fn general(step: &Step, op: IntegerOp, kind: Type) -> Closure {
                 (0..terms).map(term).fold(c, u64::wrapping_add)
             })
         }
-    }
-}
-
-/// Sixteen-bit sums and products use the 32-bit forms, since only their low bits must be right.
-pub(super) fn fast(step: &Step, op: IntegerOp, kind: Type) -> Option<Closure> {
-    macro_rules! either_width {
-        ($arity:ident, |$($operand:ident),*| $body:expr) => {
-            match kind.bits() {
-                64 => $arity(step, |$($operand: u64),*| $body),
-                _ => $arity(step, |$($operand: u32),*| $body),
-            }
-        };
-    }
-    use IntegerOp::{Add, Max, Min, Multiply, MultiplyAdd, Negate, Subtract};
-    match (op, kind) {
-        (Add { saturates: false }, _) => either_width!(binary, |a, b| a.wrapping_add(b)),
-        (Subtract { saturates: false }, _) => either_width!(binary, |a, b| a.wrapping_sub(b)),
-        (Negate, _) => either_width!(unary, |a| a.wrapping_neg()),
-        (Multiply(Product::LOW), _) => either_width!(binary, |a, b| a.wrapping_mul(b)),
-        (MultiplyAdd { product: Product::LOW, saturates: false }, _) => {
-            either_width!(ternary, |a, b, c| a.wrapping_mul(b).wrapping_add(c))
-        }
-        (Multiply(Product::WIDE), Signed(32)) => {
-            binary(step, |a: i32, b: i32| i64::from(a).wrapping_mul(b.into()))
-        }
-        (Multiply(Product::WIDE), Unsigned(32)) => {
-            binary(step, |a: u32, b: u32| u64::from(a).wrapping_mul(b.into()))
-        }
-        (Multiply(Product::HIGH), Signed(32)) => {
-            binary(step, |a: i32, b: i32| (i64::from(a).wrapping_mul(b.into()) >> 32) as i32)
-        }
-        (Multiply(Product::HIGH), Unsigned(32)) => {
-            binary(step, |a: u32, b: u32| (u64::from(a).wrapping_mul(b.into()) >> 32) as u32)
-        }
-        (Min, Signed(32)) => binary(step, i32::min),
-        (Max, Signed(32)) => binary(step, i32::max),
-        (Min, Unsigned(32)) => binary(step, u32::min),
-        (Max, Unsigned(32)) => binary(step, u32::max),
-        _ => None,
     }
 }
 

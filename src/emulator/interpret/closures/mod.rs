@@ -1,7 +1,7 @@
 //! The back end that compiles each step into a Rust closure.
 //!
-//! Every computation has a general form, which works lane by lane. The common ones also have a
-//! fast path, which works on whole rows of lanes and must give the same bits.
+//! Every computation has a general form, which works lane by lane. The common ones are also
+//! lowered to primitives, whose fast paths work on whole rows of lanes and must give the same bits.
 
 mod bits;
 mod closure;
@@ -14,16 +14,20 @@ mod matrix;
 mod memory;
 mod moves;
 mod packed;
+mod primitives;
 mod queries;
 mod rounding;
 mod texture;
 
 use self::closure::{Closure, lane_by_lane, map_row};
 pub use self::collective::shuffle_source;
+use self::primitives::Scratch;
 use super::{Stop, WarpContext};
 use crate::cuda::ptx::Computation;
 use crate::emulator::budget::Effort;
-use crate::emulator::ir::{BasicBlock, BuiltinCall, CompiledSteps, Exit, Step, StepKind};
+use crate::emulator::ir::{
+    BasicBlock, BuiltinCall, CompiledSteps, Exit, KernelCode, Step, StepKind,
+};
 use crate::evidence::Status;
 
 const FENCE_COST: Effort = Effort(1);
@@ -33,17 +37,26 @@ const COPY_COST: Effort = Effort(200);
 const CALL_COST: Effort = Effort(500);
 const BUILTIN_COST: Effort = Effort(2500);
 
-pub fn compile(block: &BasicBlock) -> CompiledSteps {
-    compile_with(block, |step| fast_path(step).unwrap_or_else(|| general_form(step)))
+pub fn compile(kernel: &mut KernelCode) {
+    let scratch = &mut Scratch { registers: &mut kernel.registers, slots: Default::default() };
+    for block in &mut kernel.blocks {
+        block.compiled = compile_with(block, |step| {
+            let (fast, general) = (primitives::compile(step, scratch), general_form(step));
+            fast.filter(|fast| fast.cost <= general.cost).unwrap_or(general)
+        });
+    }
 }
 
 /// The reference that the fast paths are tested against.
 #[cfg(test)]
-pub fn compile_without_fast_paths(block: &BasicBlock) -> CompiledSteps {
-    compile_with(block, general_form)
+pub fn compile_without_fast_paths(kernel: &mut KernelCode) {
+    kernel.blocks.iter_mut().for_each(|block| block.compiled = compile_with(block, general_form));
 }
 
-fn compile_with(block: &BasicBlock, compile_step: impl Fn(&Step) -> Closure) -> CompiledSteps {
+fn compile_with(
+    block: &BasicBlock,
+    mut compile_step: impl FnMut(&Step) -> Closure,
+) -> CompiledSteps {
     let exit = match block.exit {
         Exit::Call(_) => CALL_COST,
         Exit::Barrier(_) | Exit::WarpSync { .. } => SYNC_COST,
@@ -55,20 +68,6 @@ fn compile_with(block: &BasicBlock, compile_step: impl Fn(&Step) -> Closure) -> 
     };
     let (actions, costs): (_, Vec<Effort>) = block.steps.iter().map(action).unzip();
     CompiledSteps { actions, cost: costs.iter().copied().sum::<Effort>() + exit, costs }
-}
-
-fn fast_path(step: &Step) -> Option<Closure> {
-    let StepKind::Compute(computation) = step.kind else { return None };
-    match computation {
-        Computation::Integer(op, kind) => integer::fast(step, op, kind),
-        Computation::Bits(op, kind) => bits::fast(step, op, kind),
-        Computation::Float(op, mode) => float::fast(step, op, mode),
-        Computation::Convert(conversion) => convert::fast(step, conversion),
-        Computation::SetPredicate(condition) => compare::fast_set_predicate(step, condition),
-        Computation::Select(kind) => compare::fast_select(step, kind),
-        Computation::Move(_) => moves::fast_move(step),
-        _ => None,
-    }
 }
 
 fn general_form(step: &Step) -> Closure {

@@ -1,11 +1,7 @@
 //! Moving values between registers.
 
-use super::closure::{Closure, unary};
+use super::closure::Closure;
 use crate::emulator::ir::{LANES, Step, row_of};
-
-pub(super) fn fast_move(step: &Step) -> Option<Closure> {
-    unary(step, |value: u32| value)
-}
 
 /// Joins the sources, each of `width` bits, with the first in the lowest place.
 pub(super) fn pack(step: &Step, width: u32) -> Closure {
