@@ -5,7 +5,7 @@
 //! | `graph` | Inlines calls, and orders the basic blocks |
 //! | `values` | Splits registers into values, and finds where those are live |
 //! | `shapes` | Finds what is the same in a warp's lanes, what rises with them, and where they part |
-//! | `formula` | Says what each step computes |
+//! | `formula` | Writes what each step computes, mostly from its primitives |
 //! | `emit` | Writes a function for each region between barriers |
 //! | `accelerator` | Decides when a kernel is worth compiling, and loads the result |
 //!

@@ -17,11 +17,12 @@ mod packed;
 mod primitives;
 mod queries;
 mod rounding;
+mod sequence;
 mod texture;
 
 use self::closure::{Closure, lane_by_lane, map_row};
 pub use self::collective::shuffle_source;
-use self::primitives::Scratch;
+use self::sequence::Scratch;
 use super::{Stop, WarpContext};
 use crate::cuda::ptx::Computation;
 use crate::emulator::budget::Effort;
@@ -41,7 +42,7 @@ pub fn compile(kernel: &mut KernelCode) {
     let scratch = &mut Scratch { registers: &mut kernel.registers, slots: Default::default() };
     for block in &mut kernel.blocks {
         block.compiled = compile_with(block, |step| {
-            let (fast, general) = (primitives::compile(step, scratch), general_form(step));
+            let (fast, general) = (sequence::compile(step, scratch), general_form(step));
             fast.filter(|fast| fast.cost <= general.cost).unwrap_or(general)
         });
     }
