@@ -34,11 +34,16 @@ impl Output {
 
     #[inline(always)]
     fn singles(&self, context: &mut WarpContext, values: LaneRow<f32>, mask: Mask) {
-        match &self.general {
-            Some(general) if mask_of(|lane| values[lane].abs() == self.smallest) & mask != 0 => {
-                general(context, mask)
-            }
-            _ => self.values(context, row_of(|lane| canonical(self.flush(values[lane]))), mask),
+        let Some(general) = &self.general else {
+            return self.values(context, row_of(|lane| canonical(values[lane])), mask);
+        };
+        let is_plain = |value: f32| (value.abs() > f32::MIN_POSITIVE) | (value == 0.0);
+        if mask_of(|lane| is_plain(values[lane])) & mask == mask {
+            self.values(context, values, mask);
+        } else if mask_of(|lane| values[lane].abs() == f32::MIN_POSITIVE) & mask == 0 {
+            self.values(context, row_of(|lane| canonical(self.flush(values[lane]))), mask);
+        } else {
+            general(context, mask);
         }
     }
 
