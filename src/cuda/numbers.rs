@@ -37,12 +37,13 @@ fn power_of_two(exponent: i64) -> f64 {
 
 #[inline(always)]
 fn from_half(bits: u16) -> f64 {
-    let (exponent, fraction) = (bits >> HALF_FRACTION_BITS & 31, u64::from(bits & 1023));
-    let size = match exponent {
-        0 => fraction as f64 * power_of_two(-24),
-        31 if fraction == 0 => f64::INFINITY,
-        31 => f64::from_bits(f64::NAN.to_bits() | fraction << 42),
-        _ => (1024 + fraction) as f64 * power_of_two(i64::from(exponent) - 25),
+    // These are a double's bits, apart from the bias of the exponent.
+    let moved = u64::from(bits & 0x7fff) << 42;
+    let size = match bits & 0x7fff {
+        ..0x400 => f64::from_bits(moved + (1009 << 52)) - power_of_two(-14),
+        0x400..0x7c00 => f64::from_bits(moved + (1008 << 52)),
+        0x7c00 => f64::INFINITY,
+        _ => f64::from_bits(f64::NAN.to_bits() | moved),
     };
     if bits >> 15 == 1 { -size } else { size }
 }

@@ -151,9 +151,16 @@ impl Replays {
         memory: &Memory,
     ) {
         let key = || LaunchKey::of(queued, memory);
-        if outcome.cost < MIN_REPLAY_EFFORT
-            || (self.launches.len() == MAX_LAUNCHES && !self.launches.contains_key(&key()))
-        {
+        if outcome.cost < MIN_REPLAY_EFFORT {
+            // It may have cost more before it was compiled.
+            self.saved_bytes -= self
+                .launches
+                .remove(&key())
+                .and_then(|old| old.recording)
+                .map_or(0, |old| old.saved_bytes());
+            return;
+        }
+        if self.launches.len() == MAX_LAUNCHES && !self.launches.contains_key(&key()) {
             return;
         }
         let used = memory.live().filter(|allocation| outcome.used.may_hold(allocation.id));

@@ -42,7 +42,7 @@ impl Grid<'_> {
         let (start, end, count) =
             (self.unassigned.start, self.unassigned.end, self.workers.len() as u64);
         if start > 0 {
-            self.plan = Plan::default();
+            self.plan = Plan::with_workers(self.plan.workers);
         }
         for (worker, number) in self.workers.iter_mut().zip(1..) {
             let last = (start + ((u128::from(end - start) * number) / u128::from(count)) as u64)

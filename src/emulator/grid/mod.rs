@@ -125,7 +125,8 @@ pub fn run(
         .iter()
         .filter(|word| memory.at(u64::from_ne_bytes(**word)).is_some())
         .collect();
-    let key = FxBuildHasher.hash_one((launch.grid, launch.block, pointers));
+    let key =
+        FxBuildHasher.hash_one((launch.grid, launch.block, pointers, launch.allowance > Ticks(0)));
     let (code, plan) = (candidate.code(), candidate.habits().take_plan(key));
     let starts_compiled = code.is_some();
     let limits = Limits { patience: Ticks(u64::MAX), time: budget.time, effort: budget.effort };
@@ -211,7 +212,9 @@ impl Grid<'_> {
         let count = match self.launch.kernel.communicates {
             true => 1,
             false if tests_race && blocks <= MAX_SERIAL_BLOCKS => 1,
-            false => (MAX_BLOCK_MEMORY / block_bytes).clamp(1, MAX_WORKERS).min(blocks),
+            false => (MAX_BLOCK_MEMORY / block_bytes)
+                .clamp(1, self.plan.workers.unwrap_or(MAX_WORKERS))
+                .min(blocks),
         };
         (0..count).for_each(|_| self.add_worker(count));
         let batch =

@@ -6,13 +6,14 @@
 
 use rustc_hash::FxHashMap;
 
+use super::MAX_WORKERS;
 use super::claims::Claims;
 use super::worker::Worker;
 use crate::emulator::budget::Effort;
 use crate::emulator::native::Refusal;
 
-/// A launch that costs less than this is over before another core would have woken.
-const MIN_PARALLEL_EFFORT: Effort = Effort(40_000);
+/// A share of a launch that costs less than this is over before another core would have woken.
+const MIN_WORKER_EFFORT: Effort = Effort(40_000);
 /// A plan is made again after this many launches, since their data may have changed.
 const MAX_REUSES: u32 = 256;
 const MAX_PLANS: usize = 64;
@@ -36,6 +37,8 @@ pub(super) enum Phase {
 
 #[derive(Clone, Default)]
 pub(super) struct Plan {
+    /// The most workers that earlier launches have shown to be worth having.
+    pub workers: Option<u64>,
     pub claims: Claims,
     is_alone: bool,
     has_probed: bool,
@@ -44,6 +47,10 @@ pub(super) struct Plan {
 }
 
 impl Plan {
+    pub fn with_workers(workers: Option<u64>) -> Plan {
+        Plan { workers, ..Plan::default() }
+    }
+
     pub fn next_phase(&self, workers: &[Worker]) -> Phase {
         let is_alone = self.is_alone || workers.len() == 1;
         let has_strayed = workers.iter().any(|worker| worker.refusal == Some(Refusal::Strayed));
@@ -97,8 +104,18 @@ impl Habits {
         if self.plans.len() == MAX_PLANS {
             self.plans.clear();
         }
-        let is_alone = plan.is_alone || cost < MIN_PARALLEL_EFFORT;
+        let worth =
+            if plan.is_alone { 1 } else { (cost.0 / MIN_WORKER_EFFORT.0).clamp(1, MAX_WORKERS) };
         let strays = if plan.claims.is_empty() { plan.strays } else { 0 };
-        self.plans.insert(key, Plan { reuses: plan.reuses + 1, is_alone, strays, ..plan });
+        // The claims are lost with a new number of workers, so a small change is not followed.
+        let plan = match plan.workers.unwrap_or(MAX_WORKERS) {
+            had if worth <= had / 2 || worth >= had * 2 => Plan {
+                is_alone: plan.is_alone,
+                reuses: plan.reuses,
+                ..Plan::with_workers(Some(1 << worth.ilog2()))
+            },
+            _ => Plan { strays, ..plan },
+        };
+        self.plans.insert(key, Plan { reuses: plan.reuses + 1, ..plan });
     }
 }

@@ -70,7 +70,13 @@ impl TextureView {
         self.channel_type().saturate(i128::MAX) as f64
     }
 
-    pub fn border_value(&self, channel: usize) -> f64 {
+    pub fn border_bits(&self) -> [u64; 4] {
+        std::array::from_fn(|channel| {
+            numbers::bits(self.channel_type(), self.border_value(channel))
+        })
+    }
+
+    fn border_value(&self, channel: usize) -> f64 {
         let bits = self.border[channel];
         match self.kind {
             ChannelKind::Float => f32::from_bits(bits).into(),
@@ -82,6 +88,7 @@ impl TextureView {
         }
     }
 
+    #[inline(always)]
     pub fn locate(&self, axis: usize, coordinate: f32) -> Between {
         const FAR: f64 = (1_u64 << 40) as f64;
         let (side, mode) = (i64::from(self.sides[axis]), self.address_modes[axis]);

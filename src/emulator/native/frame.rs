@@ -117,10 +117,15 @@ impl SavedWarps {
     }
 
     #[inline(always)]
+    pub fn headers(&mut self) -> impl Iterator<Item = &mut SavedWarp> {
+        let (start, each) = (self.start(), self.each);
+        // SAFETY: each state is aligned, apart from the others, and has room for its header, which
+        // any bits make.
+        (0..self.count).map(move |turn| unsafe { &mut *start.add(turn * each).cast() })
+    }
+
     pub fn header(&mut self, turn: usize) -> &mut SavedWarp {
-        assert!(turn < self.count);
-        // SAFETY: each state is aligned and has room for its header, which any bits make.
-        unsafe { &mut *self.start().add(turn * self.each).cast() }
+        self.headers().nth(turn).expect("the warp is one of the block's")
     }
 }
 

@@ -245,8 +245,7 @@ impl<'a> Runner<'a> {
 
     fn count_work(&mut self, effects: &mut Effects) -> Finished<'a> {
         let (mut finished, mut parts) = (Finished::default(), 0);
-        for turn in 0..self.storage.warps.count {
-            let warp = self.storage.warps.header(turn);
+        for warp in self.storage.warps.headers() {
             finished.ticks += warp.ticks();
             finished.longest_warp.0 = finished.longest_warp.0.max(warp.ticks().0);
             parts += warp.parts_of_effort();

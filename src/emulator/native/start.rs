@@ -86,13 +86,11 @@ impl Runner<'_> {
         if let Some(block) = begun {
             return self.take_over(block, block.standing(self.code.entries(launch))?);
         }
-        for turn in 0..warps.count {
-            let warp = warps.header(turn);
+        for warp in warps.headers() {
             (warp.work, warp.live, warp.reported) = (0, warp.first_lanes, Ticks(0));
-            if program.local_bytes > 0 {
-                warps.state(turn)[program.local..][..LANES * launch.kernel.main().frame_bytes]
-                    .fill(0);
-            }
+        }
+        for turn in (0..warps.count).take_while(|_| program.local_bytes > 0) {
+            warps.state(turn)[program.local..][..LANES * launch.kernel.main().frame_bytes].fill(0);
         }
         launch.refresh_shared(shared.bytes());
         Some((0, 0, FINISHED))

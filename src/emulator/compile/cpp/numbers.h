@@ -76,17 +76,23 @@ template <class F> INLINE auto is_inexact_sum(F sum, F a, F b) {
     return (sum - a != b) | (sum - b != a);
 }
 
+INLINE F32 error_of_sum(F32 a, F32 b) {
+    const F32 sum = a + b, from_b = sum - a;
+    return (a - (sum - from_b)) + (b - from_b);
+}
+// `error` is what `nearest` lacks, and the top bit of `direction` is the sign of the way to round.
+INLINE F32 directed(F32 nearest, F32 error, U32 direction) {
+    const U32 step = (U32)((I32)(bits(nearest) ^ direction) >> 31) | 1;
+    return real(real(bits(error) ^ (direction & 0x80000000u)) > 0 ? bits(nearest) + step
+                                                                  : bits(nearest));
+}
+
 // The rest is done in double and then rounded to float. That can differ from the exact result only
 // when the bits that rounding drops are very near a turning point, and those cases are hazards.
 const u64 DROPPED = (1 << 29) - 1;
 const double ROUNDER = 0x1.8p52;
 
 INLINE auto is_near_tie(F64 value) { return (bits(value) & DROPPED) - (DROPPED / 2 - 4096) < 8192; }
-
-// `grows` is all ones where rounding goes away from zero.
-INLINE F32 directed(F64 value, U64 grows) {
-    return to<F32>(real((bits(value) + (grows & DROPPED)) & ~DROPPED));
-}
 
 INLINE F64 wide_exp2(F64 power) {
     F64 shifted = power + ROUNDER, x = (power - (shifted - ROUNDER)) * 0.6931471805599453;

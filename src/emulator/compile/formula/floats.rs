@@ -43,26 +43,34 @@ pub(super) fn of(op: FloatOp, mode: FloatMode, sources: &[Type]) -> Option<Formu
     finished(formula, mode)
 }
 
-/// `expf` and `roundf` need these. The product of two floats is exact in a double.
+/// `expf` and `roundf` need these. The nearest float is moved by one step, if its error calls for that.
 fn with_directed_rounding(op: FloatOp, rounding: Rounding, sources: &[Type]) -> Option<Formula> {
-    let (left, right) = match op {
-        FloatOp::Add => ("to<F64>(a)", "to<F64>(b)"),
-        FloatOp::MultiplyAdd { negates_product: false, negates_addend: false } => {
-            ("to<F64>(a) * to<F64>(b)", "to<F64>(c)")
-        }
+    let (nearest, error, is_unsure) = match op {
+        FloatOp::Add => ("a + b", "error_of_sum(a, b)", None),
+        // The error has the right sign if the subtraction is exact, and nothing underflows.
+        FloatOp::MultiplyAdd { negates_product: false, negates_addend: false } => (
+            "fused(a, b, c)",
+            "fused(a, b, c - fused(a, b, c))",
+            Some(
+                "is_inexact_sum(c - fused(a, b, c), c, -fused(a, b, c)) \
+                 | ((absolute(a * b) < 0x1p-100f) & (a != 0) & (b != 0))",
+            ),
+        ),
         _ => return None,
     };
-    let grows = match rounding {
-        Rounding::Down => "-(bits(w) >> 63)",
-        Rounding::Up => "(bits(w) >> 63) - 1",
-        _ => "U64{}",
+    let direction = match rounding {
+        Rounding::Down => "~U32{}".to_owned(),
+        Rounding::Up => "U32{}".to_owned(),
+        _ => format!("~bits({nearest})"),
     };
-    let is_unsure = format!(
-        "(is_inexact_sum(w, {left}, {right}) & ((bits(w) & DROPPED) == 0)) \
-         | !((absolute(w) > 0x1p-125) & (absolute(w) < 0x1p127))"
-    );
-    let formula = Formula::new(sources, Single, format!("directed(w, {grows})"));
-    Some(formula.with(format!("{left} + {right}")).unless(is_unsure).weighing(12))
+    let mut formula =
+        Formula::new(sources, Single, format!("directed({nearest}, {error}, {direction})"));
+    formula.hazards.extend(is_unsure.map(str::to_owned));
+    Some(
+        formula
+            .unless(format!("bits(absolute({nearest})) - 0x01000000u >= 0x7e000000u"))
+            .weighing(10),
+    )
 }
 
 /// Applies the modifiers of a float result.

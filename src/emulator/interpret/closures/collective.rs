@@ -1,12 +1,14 @@
 //! The steps in which threads exchange values: shuffles, votes, matches and reductions.
 
 use super::closure::{Closure, lane_by_lane};
+use super::convert::extender;
 use crate::cuda::ptx::{BarrierReduction, Collective, ShuffleMode, Type, VoteMode, WarpReduction};
 use crate::emulator::budget::Effort;
-use crate::emulator::interpret::{Warp, WarpContext};
-use crate::emulator::ir::{LANES, Mask, Step, lanes, row_of};
+use crate::emulator::interpret::Warp;
+use crate::emulator::ir::{LANES, Mask, Step, lanes, mask_of, row_of};
 
-const VOTE_COST: Effort = Effort(80);
+const VOTE_COST: Effort = Effort(30);
+const SHUFFLE_COST: Effort = Effort(50);
 
 pub(super) fn read_barrier(step: &Step, reduction: BarrierReduction) -> Closure {
     let result = step.results[0];
@@ -23,12 +25,17 @@ pub(super) fn read_barrier(step: &Step, reduction: BarrierReduction) -> Closure 
 
 pub(super) fn offer(step: &Step, kind: Type) -> Closure {
     let value = step.sources[0];
-    Closure::on_rows(move |context, mask| {
-        let warp = &mut *context.warp;
-        for lane in lanes(mask) {
-            warp.offered[lane] = kind.extend(warp.registers.get(value, lane));
-        }
-    })
+    let extend = extender(kind);
+    Closure::on_rows(
+        #[inline(always)]
+        move |context, mask| {
+            let warp = &mut *context.warp;
+            let values = warp.registers.get_row(value);
+            warp.offered = row_of(|lane| {
+                if mask >> lane & 1 == 1 { extend(values[lane]) } else { warp.offered[lane] }
+            });
+        },
+    )
 }
 
 pub(super) fn receive(step: &Step, collective: Collective) -> Closure {
@@ -58,31 +65,33 @@ pub(super) fn receive(step: &Step, collective: Collective) -> Closure {
 
 fn vote(step: &Step, mode: VoteMode) -> Closure {
     let (result, named) = (step.results[0], step.sources[1]);
-    let closure = Closure::on_rows(move |context, mask| {
-        let warp = &mut *context.warp;
-        let (named, offered) = (warp.registers.get_row(named), offering(warp, warp.synced, 1));
-        let results = row_of(|lane| {
-            let members = named[lane] as Mask & warp.synced;
-            let ayes = members & offered;
-            match mode {
-                VoteMode::All => (ayes == members).into(),
-                VoteMode::Any => (ayes != 0).into(),
-                VoteMode::Uniform => {
-                    (ayes == if warp.published[lane] == 1 { members } else { 0 }).into()
+    let closure = Closure::on_rows(
+        #[inline(always)]
+        move |context, mask| {
+            let warp = &mut *context.warp;
+            let (named, offered) = (warp.registers.get_row(named), offering(warp, warp.synced, 1));
+            let results = row_of(|lane| {
+                let members = named[lane] as Mask & warp.synced;
+                let ayes = members & offered;
+                match mode {
+                    VoteMode::All => (ayes == members).into(),
+                    VoteMode::Any => (ayes != 0).into(),
+                    VoteMode::Uniform => {
+                        (ayes == if warp.published[lane] == 1 { members } else { 0 }).into()
+                    }
+                    VoteMode::Ballot => ayes.into(),
                 }
-                VoteMode::Ballot => ayes.into(),
-            }
-        });
-        warp.registers.set_row(result, results, mask);
-    });
+            });
+            warp.registers.set_row(result, results, mask);
+        },
+    );
     Closure { cost: VOTE_COST, ..closure }
 }
 
 /// The member lanes that offered this value.
+#[inline(always)]
 fn offering(warp: &Warp, members: Mask, value: u64) -> Mask {
-    lanes(members)
-        .filter(|&lane| warp.published[lane] == value)
-        .fold(0, |all, lane| all | 1 << lane)
+    members & mask_of(|lane| warp.published[lane] == value)
 }
 
 /// Computes each lane's result from the members that took part, and from the lane's own value.
@@ -90,16 +99,20 @@ fn over_members(
     step: &Step,
     result: impl Fn(&Warp, Mask, u64) -> u64 + Send + Sync + 'static,
 ) -> Closure {
-    let named = step.sources[1];
-    deliver(step, move |context, lane| {
-        let warp = &*context.warp;
+    let (named, results) = (step.sources[1], step.results.clone());
+    lane_by_lane(move |context, lane| {
+        let warp = &mut *context.warp;
         let members = warp.registers.get(named, lane) as Mask & warp.synced;
         let value = result(warp, members, warp.published[lane]);
-        (value, value != 0)
+        // There is a predicate too if the destination is written `d|p`.
+        for (&result, value) in results.iter().zip([value, (value != 0).into()]) {
+            warp.registers.set(result, lane, value);
+        }
     })
 }
 
 /// The lane that this one reads, and whether the one that it asked for was in range.
+#[inline(always)]
 pub fn shuffle_source(mode: ShuffleMode, lane: usize, distance: u64, shape: u64) -> (usize, bool) {
     let (distance, shape) = (distance as i64 & 31, shape as i64);
     let (own, segment) = (lane as i64, shape >> 8 & 31);
@@ -115,28 +128,30 @@ pub fn shuffle_source(mode: ShuffleMode, lane: usize, distance: u64, shape: u64)
 }
 
 fn shuffle(step: &Step, mode: ShuffleMode) -> Closure {
-    let (distance, shape, site) = (step.sources[1], step.sources[2], step.site);
-    deliver(step, move |context, lane| {
-        let warp = &*context.warp;
-        let [distance, shape] = [distance, shape].map(|slot| warp.registers.get(slot, lane));
-        let (source, is_in_range) = shuffle_source(mode, lane, distance, shape);
-        match warp.synced >> source & 1 {
-            1 => (warp.published[source], is_in_range),
-            _ => (context.read_absent_lane(site, lane), is_in_range),
-        }
-    })
-}
-
-/// Writes each lane's result, and also its predicate if the destination is written `d|p`.
-fn deliver(
-    step: &Step,
-    compute: impl Fn(&mut WarpContext, usize) -> (u64, bool) + Send + Sync + 'static,
-) -> Closure {
-    let results = step.results.clone();
-    lane_by_lane(move |context, lane| {
-        let (value, predicate) = compute(context, lane);
-        for (&result, value) in results.iter().zip([value, predicate.into()]) {
-            context.warp.registers.set(result, lane, value);
-        }
-    })
+    let (distance, shape, site, results) =
+        (step.sources[1], step.sources[2], step.site, step.results.clone());
+    let closure = Closure::on_rows(
+        #[inline(always)]
+        move |context, mask| {
+            let warp = &*context.warp;
+            let (distance, shape) =
+                (warp.registers.get_row(distance), warp.registers.get_row(shape));
+            let sources = row_of(|lane| shuffle_source(mode, lane, distance[lane], shape[lane]));
+            let mut values = row_of(|lane| warp.published[sources[lane].0 % LANES]);
+            for lane in
+                lanes(mask & mask_of(|lane| warp.synced >> (sources[lane].0 % LANES) & 1 == 0))
+            {
+                values[lane] = context.read_absent_lane(site, lane);
+            }
+            context.warp.registers.set_row(results[0], values, mask);
+            if let Some(&predicate) = results.get(1) {
+                context.warp.registers.set_row(
+                    predicate,
+                    row_of(|lane| sources[lane].1.into()),
+                    mask,
+                );
+            }
+        },
+    );
+    Closure { cost: SHUFFLE_COST, ..closure }
 }

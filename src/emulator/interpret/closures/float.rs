@@ -6,7 +6,10 @@ use rustc_apfloat::{Float, Round};
 use super::closure::{Closure, each_lane};
 use super::rounding::{Format, sum_to_odd};
 use crate::cuda::ptx::{Approximation, FloatMode, FloatOp, Rounding, Type};
-use crate::emulator::ir::Step;
+use crate::emulator::budget::Effort;
+use crate::emulator::ir::{LANES, Step, lanes};
+
+const SINGLE_COST: Effort = Effort(200);
 
 impl FloatMode {
     pub(super) fn decode(self, bits: u64) -> f64 {
@@ -73,7 +76,55 @@ fn on_floats<const N: usize>(
     mode: FloatMode,
     operation: impl Fn([f64; N]) -> f64 + Send + Sync + 'static,
 ) -> Closure {
-    each_lane(step, move |words| mode.apply(words, &operation))
+    let is_narrow =
+        step.sources.iter().chain(&step.results).all(|slot| slot.class == Type::Single.class());
+    if mode.kind != Type::Single || mode.saturates || mode.rectifies || !is_narrow {
+        return each_lane(step, move |words| mode.apply(words, &operation));
+    }
+    let (result, sources) =
+        (step.results[0].index, std::array::from_fn::<_, N, _>(|at| step.sources[at].index));
+    let closure = Closure::on_rows(
+        #[inline(always)]
+        move |context, mask| {
+            let registers = &mut context.warp.registers;
+            let (rows, mut results) =
+                (sources.map(|source| registers.read::<f32>(source)), [0; LANES]);
+            for lane in lanes(mask) {
+                let operands: [f32; N] = std::array::from_fn(|at| rows[at][lane]);
+                let quick = ordinary_single(operation(operands.map(f64::from)), mode.rounding);
+                results[lane] = match quick
+                    .filter(|_| !operands.iter().any(|operand| operand.is_subnormal()))
+                {
+                    Some(value) => value.to_bits(),
+                    None => {
+                        mode.apply(operands.map(|operand| operand.to_bits().into()), &operation)
+                            as u32
+                    }
+                };
+            }
+            registers.write(result, results, mask);
+        },
+    );
+    Closure { cost: SINGLE_COST, ..closure }
+}
+
+/// Rounds a value that is far from the ends of a float's range, where no modifier matters.
+#[inline(always)]
+fn ordinary_single(value: f64, rounding: Rounding) -> Option<f32> {
+    let nearest = Some(value as f32).filter(|nearest| (1e-37..1e38).contains(&nearest.abs()))?;
+    let (is_above, is_below) = (f64::from(nearest) > value, f64::from(nearest) < value);
+    Some(match rounding {
+        Rounding::NearestAway => return None,
+        Rounding::Down | Rounding::Zero
+            if is_above && (rounding == Rounding::Down || value > 0.0) =>
+        {
+            nearest.next_down()
+        }
+        Rounding::Up | Rounding::Zero if is_below && (rounding == Rounding::Up || value < 0.0) => {
+            nearest.next_up()
+        }
+        _ => nearest,
+    })
 }
 
 pub(super) fn general(step: &Step, op: FloatOp, mode: FloatMode) -> Closure {

@@ -9,9 +9,24 @@ use crate::emulator::budget::Effort;
 use crate::emulator::interpret::{Stop, WarpContext};
 use crate::emulator::ir::{ALL_LANES, Addressing, LANES, LaneRow, Registers, Slot, Step, row_of};
 
-const MAX_CELLS: usize = 1024;
-const MOVE_COST: Effort = Effort(600);
-const MULTIPLY_COST: Effort = Effort(3000);
+const MOVE_COST: Effort = Effort(500);
+const MULTIPLY_COST: Effort = Effort(1500);
+
+/// Evaluates an expression with a constant that is the size of the type.
+macro_rules! with_bytes {
+    ($kind:expr, $name:ident => $body:expr) => {
+        with_bytes!($kind, $name => $body, 1 2 4 8)
+    };
+    ($kind:expr, $name:ident => $body:expr, $($bytes:literal)*) => {
+        match $kind.bits() / 8 {
+            $($bytes => {
+                const $name: usize = $bytes;
+                $body
+            })*
+            _ => unreachable!("the decoder accepts no other sizes"),
+        }
+    };
+}
 
 /// A fragment's registers, and for each of their elements, the index of every lane's cell.
 struct Layout {
@@ -34,26 +49,31 @@ impl Layout {
         Layout { fragment, slots: slots.to_vec(), cells }
     }
 
-    /// Gives each cell's index and bits to `take`.
+    /// Gives each cell's index and value to `take`. An element has `BYTES` bytes.
     #[inline(always)]
-    fn read(&self, registers: &Registers, mut take: impl FnMut(usize, u64)) {
-        let (packed, width) = (self.fragment.elements_in_a_register(), self.fragment.kind.bits());
+    fn read<const BYTES: usize, T: Copy + Default>(
+        &self,
+        registers: &Registers,
+        value: impl Fn(u64) -> T,
+        mut take: impl FnMut(usize, T),
+    ) {
         let distinct = &self.cells[..self.fragment.cells() / LANES];
-        for (&slot, elements) in self.slots.iter().zip(distinct.chunks(packed)) {
+        for (&slot, elements) in self.slots.iter().zip(distinct.chunks((4 / BYTES).max(1))) {
             let row = registers.get_row(slot);
-            for (part, cells) in (0..).zip(elements) {
-                (0..LANES).for_each(|lane| take(cells[lane].into(), row[lane] >> (part * width)));
+            for (part, cells) in elements.iter().enumerate() {
+                let values = row_of(|lane| value(row[lane] >> (part * 8 * BYTES)));
+                (0..LANES).for_each(|lane| take(cells[lane].into(), values[lane]));
             }
         }
     }
 
     #[inline(always)]
-    fn write(&self, registers: &mut Registers, bits: impl Fn(usize) -> u64) {
-        let (packed, width) = (self.fragment.elements_in_a_register(), self.fragment.kind.bits());
-        for (&slot, elements) in self.slots.iter().zip(self.cells.chunks(packed)) {
+    fn write<const BYTES: usize>(&self, registers: &mut Registers, bits: impl Fn(usize) -> u64) {
+        for (&slot, elements) in self.slots.iter().zip(self.cells.chunks((4 / BYTES).max(1))) {
             let mut row = [0; LANES];
-            for (part, cells) in (0..).zip(elements) {
-                (0..LANES).for_each(|lane| row[lane] |= bits(cells[lane].into()) << (part * width));
+            for (part, cells) in elements.iter().enumerate() {
+                let words = row_of(|lane| bits(cells[lane].into()));
+                row = row_of(|lane| row[lane] | words[lane] << (part * 8 * BYTES));
             }
             registers.set_row(slot, row, ALL_LANES);
         }
@@ -63,14 +83,26 @@ impl Layout {
     fn values(&self, registers: &Registers, values: &mut [f64]) {
         let Fragment { kind, role, .. } = self.fragment;
         let kept = if kind == Type::Single && role != Role::Sum { !TF32_UNUSED } else { u64::MAX };
-        self.read(registers, |cell, bits| values[cell] = numbers::value(kind, bits & kept));
+        let take = |cell: usize, value| values[cell] = value;
+        // Each arm is compiled for its own type.
+        match kind {
+            Type::Half => {
+                self.read::<2, _>(registers, |bits| numbers::value(Type::Half, bits), take)
+            }
+            Type::Single => {
+                self.read::<4, _>(registers, |bits| numbers::value(Type::Single, bits & kept), take)
+            }
+            _ => {
+                with_bytes!(kind, BYTES => self.read::<BYTES, _>(registers, |bits| numbers::value(kind, bits), take))
+            }
+        }
     }
 }
 
 pub(super) fn compile(step: &Step, op: MatrixOp, addressing: Addressing) -> Closure {
     match op {
         MatrixOp::Move { access, fragment, is_by_rows } => {
-            movement(step, addressing, access.op == AccessOp::Store, fragment, is_by_rows)
+            with_bytes!(fragment.kind, BYTES => movement::<BYTES>(step, addressing, access.op == AccessOp::Store, fragment, is_by_rows))
         }
         MatrixOp::LoadRows { transposes, .. } => load_rows(step, addressing, transposes),
         MatrixOp::Multiply(product) => multiply(step, product),
@@ -100,7 +132,7 @@ fn in_whole_warp(
 }
 
 /// Loads or stores a tile in address order, with one word for each lane in each access.
-fn movement(
+fn movement<const BYTES: usize>(
     step: &Step,
     addressing: Addressing,
     stores: bool,
@@ -110,34 +142,40 @@ fn movement(
     let (base, pitch) = (step.sources[0], step.sources[step.sources.len() - 1]);
     let slots = if stores { &step.sources[1..step.sources.len() - 1] } else { &step.results };
     let layout = Layout::new(fragment, slots, is_by_rows);
-    let width = fragment.kind.bits() as usize / 8;
-    let line_bytes = usize::from(if is_by_rows { fragment.columns } else { fragment.rows }) * width;
-    in_whole_warp(step, MOVE_COST, move |context| {
-        let registers = &context.warp.registers;
-        let start = addressing.addresses(registers, base)[0];
-        let pitch_bytes = registers.get(pitch, 0).wrapping_mul(width as u64);
-        let mut tile = vec![0; fragment.cells() * width];
-        if stores {
-            layout.read(registers, |cell, bits| {
-                tile[cell * width..][..width].copy_from_slice(&bits.to_le_bytes()[..width]);
-            });
-        }
-        for (round, words) in tile.as_chunks_mut::<4>().0.as_chunks_mut().0.iter_mut().enumerate() {
-            let addresses = row_of(|lane| {
-                let offset = (round * LANES + lane) * 4;
-                let line = pitch_bytes.wrapping_mul((offset / line_bytes) as u64);
-                start.wrapping_add(line).wrapping_add((offset % line_bytes) as u64)
-            });
-            match stores {
-                true => context.store(&addresses, words, ALL_LANES),
-                false => *words = context.load(&addresses, ALL_LANES),
+    let line_shift =
+        (usize::from(if is_by_rows { fragment.columns } else { fragment.rows }) * BYTES).ilog2();
+    in_whole_warp(
+        step,
+        MOVE_COST,
+        #[inline(always)]
+        move |context| {
+            let registers = &context.warp.registers;
+            let start = addressing.address(registers.get(base, 0));
+            let pitch_bytes = registers.get(pitch, 0).wrapping_mul(BYTES as u64);
+            let mut tile = vec![[0; BYTES]; fragment.cells()];
+            if stores {
+                layout.read::<BYTES, _>(registers, u64::to_le_bytes, |cell, bytes| {
+                    tile[cell].copy_from_slice(&bytes[..BYTES])
+                });
             }
-        }
-        if !stores {
-            let bits = |cell| numbers::word(&tile[cell * width..][..width]);
-            layout.write(&mut context.warp.registers, bits);
-        }
-    })
+            let rounds = tile.as_flattened_mut().as_chunks_mut::<4>().0.as_chunks_mut().0;
+            for (round, words) in rounds.iter_mut().enumerate() {
+                let addresses = row_of(|lane| {
+                    let offset = (round * LANES + lane) as u64 * 4;
+                    let line = pitch_bytes.wrapping_mul(offset >> line_shift);
+                    start.wrapping_add(line).wrapping_add(offset & !(u64::MAX << line_shift))
+                });
+                match stores {
+                    true => context.store(&addresses, words, ALL_LANES),
+                    false => *words = context.load(&addresses, ALL_LANES),
+                }
+            }
+            if !stores {
+                layout
+                    .write::<BYTES>(&mut context.warp.registers, |cell| numbers::word(&tile[cell]));
+            }
+        },
+    )
 }
 
 fn load_rows(step: &Step, addressing: Addressing, transposes: bool) -> Closure {
@@ -163,7 +201,7 @@ fn multiply(step: &Step, MatrixProduct { a, b, c, d, saturates }: MatrixProduct)
         let slots = sources.split_off(..usize::from(fragment.registers));
         Layout::new(fragment, slots.expect("the decoder counted the sources"), true)
     });
-    let (result, depth, columns) =
+    let (result, depth, columns): (_, usize, usize) =
         (Layout::new(d, &step.results, true), a.fragment.columns.into(), d.columns.into());
     in_whole_warp(
         step,
@@ -171,19 +209,31 @@ fn multiply(step: &Step, MatrixProduct { a, b, c, d, saturates }: MatrixProduct)
         #[inline(always)]
         move |context| {
             let registers = &mut context.warp.registers;
-            let [mut left, mut right, mut sums] = [[0.0; MAX_CELLS]; 3];
+            let [mut left, mut right, mut sums] =
+                [&a, &b, &c].map(|layout| vec![0.0; layout.fragment.cells()]);
             a.values(registers, &mut left);
             b.values(registers, &mut right);
             c.values(registers, &mut sums);
-            for (sums, factors) in sums[..d.cells()].chunks_mut(columns).zip(left.chunks(depth)) {
-                for (factor, row) in factors.iter().zip(right.chunks(columns)) {
-                    sums.iter_mut().zip(row).for_each(|(sum, other)| *sum += factor * other);
+            // Eight sums at a time stay in the processor's registers.
+            let (right, groups) = (right.as_chunks::<8>().0, columns / 8);
+            for (sums, factors) in sums.chunks_mut(columns).zip(left.chunks(depth)) {
+                for (group, sums) in sums.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+                    let mut running = *sums;
+                    for (step, factor) in factors.iter().enumerate() {
+                        let others = &right[step * groups + group];
+                        (0..8).for_each(|column| running[column] += factor * others[column]);
+                    }
+                    *sums = running;
                 }
             }
-            result.write(registers, |cell| match saturates {
-                true => numbers::bits(d.kind, (sums[cell] as i32).into()),
-                false => numbers::bits(d.kind, sums[cell]),
-            });
+            match d.kind {
+                Type::Single => {
+                    result.write::<4>(registers, |cell| numbers::bits(Type::Single, sums[cell]))
+                }
+                kind => with_bytes!(kind, BYTES => result.write::<BYTES>(registers, |cell| {
+                    numbers::bits(kind, if saturates { (sums[cell] as i32).into() } else { sums[cell] })
+                })),
+            }
         },
     )
 }

@@ -1,6 +1,6 @@
 //! Textures and surfaces. The handle of either is the address of its encoded [`TextureView`].
 
-use super::closure::Closure;
+use super::closure::{Closure, vectorized};
 use crate::cuda::numbers;
 use crate::cuda::ptx::{AccessOp, MemoryAccess, Outside, TextureAction, TextureOp, Type};
 use crate::emulator::budget::Effort;
@@ -11,40 +11,49 @@ use crate::emulator::memory::Origin;
 use crate::evidence::{FaultCause, FaultKind, Status};
 use crate::shim::protocol::{TextureView, Wire};
 
-const COST: Effort = Effort(600);
+const COST: Effort = Effort(400);
+const FILTER_COST: Effort = Effort(2000);
 
 /// Each lane's x, y and z. A layer is a z.
 type Coordinates = [LaneRow<u64>; 3];
 
 pub(super) fn compile(step: &Step, op: TextureOp) -> Closure {
     let (site, sources, results) = (step.site, step.sources.clone(), step.results.clone());
-    let action = move |context: &mut WarpContext, mut rest: Mask| {
-        context.site = site;
-        let registers = &context.warp.registers;
-        let (handles, mut places) = (registers.get_row(sources[0]), sources[1..].iter());
-        let mut at: Coordinates = [[0; LANES]; 3];
-        let axes = op.has_layers.then_some(2).into_iter().chain(0..usize::from(op.dimensions));
-        axes.zip(&mut places).for_each(|(axis, &slot)| at[axis] = registers.get_row(slot));
-        while let Some(first) = lanes(rest).next() {
-            let mask = rest & mask_of(|lane| handles[lane] == handles[first]);
-            rest &= !mask;
-            let values = match (view_of(context, handles[first]), op.action) {
-                // A texture that nothing is bound to gives zeros.
-                (None, _) => [[0; LANES]; 4],
-                (Some(view), TextureAction::Sample(kind)) => {
-                    sample(context, &view, &at, (op, kind), mask)
+    let action = vectorized(
+        #[inline(always)]
+        move |context: &mut WarpContext, mut rest: Mask| {
+            context.site = site;
+            let registers = &context.warp.registers;
+            let (handles, mut places) = (registers.get_row(sources[0]), sources[1..].iter());
+            let mut at: Coordinates = [[0; LANES]; 3];
+            let axes = op.has_layers.then_some(2).into_iter().chain(0..usize::from(op.dimensions));
+            axes.zip(&mut places).for_each(|(axis, &slot)| at[axis] = registers.get_row(slot));
+            while let Some(first) = lanes(rest).next() {
+                let mask = rest & mask_of(|lane| handles[lane] == handles[first]);
+                rest &= !mask;
+                let values = match (view_of(context, handles[first]), op.action) {
+                    // A texture that nothing is bound to gives zeros.
+                    (None, _) => [[0; LANES]; 4],
+                    (Some(view), TextureAction::Sample(kind))
+                        if view.filters && kind.is_float() =>
+                    {
+                        filter(context, &view, &at, op, mask)
+                    }
+                    (Some(view), TextureAction::Sample(kind)) => {
+                        fetch(context, &view, &at, (op, kind), mask)
+                    }
+                    (Some(view), TextureAction::Surface(access, outside)) => {
+                        let stored = &sources[1 + op.place_operands()..];
+                        use_surface(context, &view, &at, (access, outside), stored, mask)
+                    }
+                };
+                for (&result, row) in results.iter().zip(values) {
+                    context.warp.registers.set_row(result, row, mask);
                 }
-                (Some(view), TextureAction::Surface(access, outside)) => {
-                    let stored = &sources[1 + op.place_operands()..];
-                    use_surface(context, &view, &at, (access, outside), stored, mask)
-                }
-            };
-            for (&result, row) in results.iter().zip(values) {
-                context.warp.registers.set_row(result, row, mask);
             }
-        }
-    };
-    Closure { action: Box::new(action), cost: COST }
+        },
+    );
+    Closure { action, cost: COST }
 }
 
 fn view_of(context: &WarpContext, handle: u64) -> Option<TextureView> {
@@ -53,57 +62,100 @@ fn view_of(context: &WarpContext, handle: u64) -> Option<TextureView> {
     view.filter(TextureView::is_well_formed)
 }
 
-fn sample(
-    context: &mut WarpContext,
+/// Where each lane is along an axis.
+#[inline(always)]
+fn locate(
     view: &TextureView,
     at: &Coordinates,
     (op, coordinate): (TextureOp, Type),
+    axis: usize,
+) -> LaneRow<Between> {
+    let (given, side) = (|lane: usize| at[axis][lane] as u32, view.sides[axis]);
+    match axis {
+        2 if op.has_layers => row_of(|lane| Between::at(Some(given(lane).min(side - 1)))),
+        2 if op.dimensions < 3 => [Between::at(Some(0)); LANES],
+        _ if coordinate.is_float() => row_of(
+            #[inline(always)]
+            |lane| view.locate(axis, f32::from_bits(given(lane))),
+        ),
+        _ => row_of(|lane| Between::at(Some(given(lane)).filter(|&index| index < side))),
+    }
+}
+
+/// The bits of each channel at one corner of the lanes' cells. Those in the border get `border`.
+#[inline(always)]
+fn load_corner(
+    context: &mut WarpContext,
+    view: &TextureView,
+    (between, corner): (&[LaneRow<Between>; 3], usize),
+    border: [u64; 4],
     mask: Mask,
 ) -> [LaneRow<u64>; 4] {
-    let filters = view.filters && coordinate.is_float();
-    // A card filters a single row as a plane with y at 0, which shows at a border.
-    let filtered_axes = if filters { op.dimensions.max(2) } else { 0 };
-    let between: [LaneRow<Between>; 3] = std::array::from_fn(|axis| {
-        row_of(|lane| match at[axis][lane] as u32 {
-            _ if axis >= usize::from(op.dimensions.max(2)) && !op.has_layers => {
-                Between::at(Some(0))
-            }
-            layer if axis == 2 && op.has_layers => Between::at(Some(layer.min(view.sides[2] - 1))),
-            bits if coordinate.is_float() => view.locate(axis, f32::from_bits(bits)),
-            index => Between::at(Some(index).filter(|&index| index < view.sides[axis])),
-        })
+    let texel = |lane: usize, axis: usize| between[axis][lane].texels[corner >> axis & 1];
+    let inside = mask & mask_of(|lane| (0..3).all(|axis| texel(lane, axis).is_some()));
+    let addresses = row_of(|lane| {
+        let along = |axis| texel(lane, axis).unwrap_or(0);
+        view.address(u64::from(along(0)) * view.texel_bytes(), along(1), along(2))
     });
-    let weights = row_of(|lane| sampling::weights(between.each_ref().map(|row| row[lane].weight)));
-    let load_corner = |corner: usize| {
-        let address = |lane: usize| {
-            let [x, y, z] = [0, 1, 2].map(|axis| between[axis][lane].texels[corner >> axis & 1]);
-            Some(view.address(u64::from(x?) * view.texel_bytes(), y?, z?))
-                .filter(|_| weights[lane][corner] > 0)
+    let (texels, mut channels) =
+        (context.load_bytes(view.texel_bytes() as usize, &addresses, inside), [[0; LANES]; 4]);
+    for channel in 0..view.channels {
+        let bits = |lane: usize| {
+            (u128::from_le_bytes(texels[lane]) >> (channel * view.channel_bits)) as u64
+                & !(u64::MAX << view.channel_bits)
         };
-        let addresses: LaneRow<Option<u64>> = row_of(address);
-        let inside = mask & mask_of(|lane| addresses[lane].is_some());
-        let addresses = addresses.map(Option::unwrap_or_default);
-        (context.load_bytes(view.texel_bytes() as usize, &addresses, inside), inside)
-    };
-    let corners: Vec<_> = (0..1 << filtered_axes).map(load_corner).collect();
-    let (kind, mut results) = (view.channel_type(), [[0; LANES]; 4]);
-    let width = kind.bits() as usize / 8;
+        channels[channel as usize] =
+            row_of(
+                |lane| if inside >> lane & 1 == 1 { bits(lane) } else { border[channel as usize] },
+            );
+    }
+    channels
+}
+
+#[inline(always)]
+fn fetch(
+    context: &mut WarpContext,
+    view: &TextureView,
+    at: &Coordinates,
+    how: (TextureOp, Type),
+    mask: Mask,
+) -> [LaneRow<u64>; 4] {
+    let between = [locate(view, at, how, 0), locate(view, at, how, 1), locate(view, at, how, 2)];
+    let border = if how.1.is_float() { view.border_bits() } else { [0; 4] };
+    let mut channels = load_corner(context, view, (&between, 0), border, mask);
+    if view.channel_type() != Type::Single {
+        let used = channels.iter_mut().take(view.channels as usize);
+        used.for_each(|row| *row = row_of(|lane| view.read(row[lane])));
+    }
+    channels
+}
+
+#[inline(always)]
+fn filter(
+    context: &mut WarpContext,
+    view: &TextureView,
+    at: &Coordinates,
+    op: TextureOp,
+    mask: Mask,
+) -> [LaneRow<u64>; 4] {
+    context.effects.cost += FILTER_COST;
+    let between = [0, 1, 2].map(|axis| locate(view, at, (op, Type::Single), axis));
+    let weights = row_of(|lane| sampling::weights(between.each_ref().map(|row| row[lane].weight)));
+    let (kind, border, mut corners) = (view.channel_type(), view.border_bits(), Vec::new());
+    // A card filters a single row as a plane with y at 0, which shows at a border.
+    for corner in 0..1 << op.dimensions.max(2) {
+        let weighted = mask & mask_of(|lane| weights[lane][corner] > 0);
+        corners.push(load_corner(context, view, (&between, corner), border, weighted));
+    }
+    let mut results = [[0; LANES]; 4];
     for (channel, result) in results.iter_mut().enumerate().take(view.channels as usize) {
-        let border = if coordinate.is_float() { view.border_value(channel) } else { 0.0 };
         for lane in lanes(mask) {
-            let bits = |(texels, inside): &(LaneRow<[u8; 16]>, Mask)| match inside >> lane & 1 {
-                1 => numbers::word(&texels[lane][channel * width..][..width]),
-                _ => numbers::bits(kind, border),
+            let value = |corner| {
+                corners.get(corner).map_or(0.0, |bits: &[LaneRow<u64>; 4]| {
+                    numbers::value(kind, bits[channel][lane])
+                })
             };
-            result[lane] = match filters {
-                true => {
-                    let value = |corner| {
-                        corners.get(corner).map_or(0.0, |one| numbers::value(kind, bits(one)))
-                    };
-                    view.blend(std::array::from_fn(value), weights[lane]).to_bits().into()
-                }
-                false => view.read(bits(&corners[0])),
-            };
+            result[lane] = view.blend(std::array::from_fn(value), weights[lane]).to_bits().into();
         }
     }
     results
