@@ -49,6 +49,8 @@ impl Vectors {
             "-x c++ -std=c++17 -w -Wno-psabi -pipe -shared -fPIC -nostdlib -s",
             "-fno-stack-protector -fno-exceptions -fno-asynchronous-unwind-tables",
             "-ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing",
+            // Given `(a < b) | (a > b)` of vectors, g++ 8 and 10 alter every other use of `a > b`.
+            "-fno-tree-reassoc",
         ];
         options.push(match self {
             // Here the operations that C++ lacks are loops over the lanes.
