@@ -44,18 +44,22 @@ INLINE U32 bits(F32 value) { return (U32)value; }
 INLINE U64 bits(F64 value) { return (U64)value; }
 
 template <class To, class From> INLINE To to(From value) {
-#if defined(__AVX2__)
-    // g++ takes up to four instructions for each of these. A constant is still left to it.
+    // g++ takes up to five instructions for each of these. A constant is still left to it.
     To converted;
-#define DIRECTLY(FROM, TO, name)                                                                   \
+#define DIRECTLY(FROM, TO, registers, text)                                                        \
     if constexpr (__is_same_as(From, FROM) && __is_same_as(To, TO)) {                              \
-        asm(name " %1, %0" : "=v"(converted) : "v"(value));                                        \
+        asm(text : "=" registers(converted) : registers(value));                                   \
         if (!__builtin_constant_p(value[0])) return converted;                                     \
     }
-    DIRECTLY(F32, F64, "vcvtps2pd")
-    DIRECTLY(I32, F64, "vcvtdq2pd")
-    DIRECTLY(I32, I64, "vpmovsxdq")
-    DIRECTLY(U32, U64, "vpmovzxdq")
+#if defined(__AVX2__)
+    DIRECTLY(F32, F64, "v", "vcvtps2pd %1, %0")
+    DIRECTLY(I32, F64, "v", "vcvtdq2pd %1, %0")
+    DIRECTLY(I32, I64, "v", "vpmovsxdq %1, %0")
+    DIRECTLY(U32, U64, "v", "vpmovzxdq %1, %0")
+#elif defined(__aarch64__)
+    DIRECTLY(F32, F64, "w", "fcvtl %0.2d, %1.2s")
+    DIRECTLY(I32, F64, "w", "sxtl %0.2d, %1.2s; scvtf %0.2d, %0.2d")
+    DIRECTLY(F64, I32, "w", "fcvtzs %0.2d, %1.2d; xtn %0.2s, %0.2d")
 #endif
 #if __GNUC__ >= 9
     return __builtin_convertvector(value, To);
@@ -81,6 +85,8 @@ template <class V> INLINE u32 lanes_of(V holds) {
         asm("vmovmskpd %1, %0" : "=r"(lanes) : "x"(holds));
     else
         asm("vmovmskps %1, %0" : "=r"(lanes) : "x"(holds));
+#elif defined(__aarch64__) && LANES == 4
+    asm("addv %s0, %1.4s" : "=w"(lanes) : "w"(holds & (V)(1u << INDEX)));
 #else
     V weighted = holds & to<V>(1u << INDEX);
     EACH_LANE lanes += weighted[lane];
@@ -108,6 +114,11 @@ template <class F> INLINE F fused(F a, F b, F c) {
         asm("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "vm"(b));
     else
         asm("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "vm"(b));
+#elif defined(__aarch64__)
+    if constexpr (IS_WIDE(F))
+        asm("fmla %0.2d, %1.2d, %2.2d" : "+w"(c) : "w"(a), "w"(b));
+    else
+        asm("fmla %0.%c3s, %1.%c3s, %2.%c3s" : "+w"(c) : "w"(a), "w"(b), "n"(LANES));
 #else
     EACH_LANE c[lane] = one::fused(a[lane], b[lane], c[lane]);
 #endif
@@ -169,6 +180,9 @@ template <class T, int STRIDE, class V> INLINE V load(const char *at) {
         asm("vpmovzxbd %1, %0" : "=v"(result) : "m"(*(const char(*)[LANES])at));
     } else if constexpr (WORD == 4 && STRIDE == 2) {
         asm("vpmovzxwd %1, %0" : "=v"(result) : "m"(*(const char(*)[2 * LANES]) at));
+#elif defined(__aarch64__) && LANES == 4
+    } else if constexpr (WORD == 4 && STRIDE == 1) {
+        asm("uxtl %0.8h, %1.8b; uxtl %0.4s, %0.4h" : "=w"(result) : "w"(read<u32>(at)));
 #endif
     } else {
 #define ELEMENT(lane) read<T>(at + lane * STRIDE)
