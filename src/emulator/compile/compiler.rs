@@ -51,6 +51,9 @@ impl Vectors {
             "-ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing",
             // Given `(a < b) | (a > b)` of vectors, g++ 8 and 10 alter every other use of `a > b`.
             "-fno-tree-reassoc",
+            // The device's own libraries supply calls such as `fmaf`. If one is missing, the code
+            // must fail to load, and not crash half-way through a kernel.
+            "-Wl,-z,now",
         ];
         options.push(match self {
             // Here the operations that C++ lacks are loops over the lanes.
