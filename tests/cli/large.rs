@@ -118,3 +118,36 @@ fn beside_a_gpu_the_twin_stops_and_the_sanitizer_checks_a_kernel_that_comes_late
     assert_eq!(*launches, json!({"searched": 20_000, "total": 30_001}));
     assert_eq!(check(4).errors(), [format!("out-of-bounds@{TOP_LINE}")]);
 }
+
+/// Its launches differ, so none is replayed. The forecast comes after about a thousand of them.
+const STEPS: &str = "#include <chrono>\n__global__ void step(unsigned *p, int round) { \
+    unsigned i = blockIdx.x * 256 + threadIdx.x, x = p[i] + round; \
+    for (int k = 0; k < 500; k++) x = x * 5 + (x >> 9); p[i] = x; }";
+
+fn stepping(each_round: &str, seconds: u32) -> Report {
+    let body = format!(
+        "cudaMalloc(&d, 1 << 20); cudaMemset(d, 0, 1 << 20); auto start = std::chrono::steady_clock::now(); \
+         for (int round = 0; round < 10000000; round++) {{ step<<<1024, 256>>>((unsigned *)d, round); \
+         cudaDeviceSynchronize(); {each_round} }} cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); cudaFree(d);"
+    );
+    let task = format!("limits: {{ seconds: {seconds} }}\nrubrics: [{{ uses: runs, points: 1 }}]");
+    let project = Project::new().env("CUGRADE_DEVICE", "cpu");
+    project.file("a.cu", program(STEPS, &body)).assignment(&task).check_task()
+}
+
+#[test]
+fn a_loop_of_launches_that_cannot_finish_is_given_up_long_before_the_effort_is_spent() {
+    let report = stepping("if (round == 4000) puts(\"late\"), fflush(stdout);", 5);
+    assert!(report.rubric("runs")["message"].to_string().contains("gave up in the kernel `step`"));
+    assert_eq!(report.stdout(), "h=7\n");
+}
+
+#[test]
+fn a_loop_that_a_result_or_the_clock_may_end_is_not_forecast() {
+    for ending in [
+        "cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); if (h && round > 1500) break;",
+        "if (round > 1500 && std::chrono::steady_clock::now() - start > std::chrono::seconds(1)) break;",
+    ] {
+        stepping(ending, 5).assert_full_marks();
+    }
+}

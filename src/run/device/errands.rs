@@ -13,7 +13,8 @@ use crate::util::cache::Key;
 use crate::util::scratch;
 
 const LIBRARY: &str = "kernel.so";
-const MAX_SECONDS: f64 = 60.0;
+/// The largest kernel takes a tenth of this, so that even a slow machine gives the same verdict.
+const MAX_SECONDS: f64 = 300.0;
 const MAX_LIBRARY_BYTES: u64 = 16 << 20;
 
 impl Launcher<'_> {

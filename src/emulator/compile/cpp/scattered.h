@@ -10,19 +10,17 @@ template <int BYTES> INLINE u32 find(const Window &window, U32 &index, U32 addre
 template <int BYTES>
 INLINE u32 find(const Window &window, U32 &index, half::U64 low, half::U64 high) {
     low = index_of<BYTES, 64>(low - window.start), high = index_of<BYTES, 64>(high - window.start);
-    index = join(half::to<half::U32>(low), half::to<half::U32>(high));
+    const U32 is_far = (U32)(__builtin_shuffle((U32)low, (U32)high, INDEX * 2 + 1) != 0);
+    index = __builtin_shuffle((U32)low, (U32)high, INDEX * 2);
+    U32 phase = index | is_far;
     if (RARELY(window.period)) {
-        // Half an element keeps the quotient clear of whole numbers, so it is rounded rightly.
-        const double period = window.period / BYTES, inverse = 1 / period;
-        auto outside = [&](half::U64 wide, half::U32 narrow) {
-            half::F64 at = half::to<half::F64>((half::I32)narrow);
-            half::F64 phase = at - half::whole<1>((at + 0.5) * inverse) * period;
-            return half::lanes_of((wide >= (window.extent + BYTES - 1) / BYTES) |
-                                  (phase >= (double)window.count));
-        };
-        return outside(low, lower(index)) | outside(high, upper(index)) << LANES / 2;
+        // A quotient that is out by more than one only makes its lane count as outside.
+        const u32 period = window.period / BYTES, end = (window.extent + BYTES - 1) / BYTES;
+        const U32 rest = index - (U32)to<I32>(to<F32>((I32)index) * (1.0f / period)) * period;
+        const U32 below = rest - period < rest ? rest - period : rest;
+        phase = phase >= end ? ~0u : (rest + period < below ? rest + period : below);
     }
-    return half::lanes_of(low >= window.count) | half::lanes_of(high >= window.count) << LANES / 2;
+    return lanes_of(phase >= (u32)window.count);
 }
 
 // The indexes go through memory, from where a load takes each one for nothing.
@@ -35,14 +33,16 @@ struct Indexes {
 };
 
 #if LANES == 16
-// The instruction scales an index by 8 at most. Like `load`, it reads a whole word for each lane.
-#define SCALED(index) (I32)(index * ((BYTES + 7) / 8)), lanes, BYTES < 8 ? BYTES : 8
+// The instructions scale an index by 8 at most.
+#define SCALE (BYTES < 8 ? BYTES : 8)
+#define SCALED(index) (index * (BYTES / SCALE))
+// Like `load`, it reads a whole word for each lane.
 template <class T, int BYTES> INLINE U32 gather_apart(const char *host, U32 index, u32 lanes) {
-    return (U32)__builtin_ia32_gathersiv16si(I32{}, host, SCALED(index));
+    return (U32)__builtin_ia32_gathersiv16si(I32{}, host, (I32)SCALED(index), lanes, SCALE);
 }
 template <int BYTES> INLINE half::U64 gather_wide(const char *host, half::U32 index, u32 lanes) {
-    using half::I32;
-    return (half::U64)__builtin_ia32_gathersiv8di(half::I64{}, host, SCALED(index));
+    return (half::U64)__builtin_ia32_gathersiv8di(half::I64{}, host, (half::I32)SCALED(index),
+                                                  lanes, SCALE);
 }
 #else
 // Idle lanes read the window's first element.
@@ -77,31 +77,46 @@ template <class T> INLINE void keep_one(Frame *f, char *at) {
     write(undo->old, read<T>(at));
 }
 
+template <class T, int BYTES> OUTLINE void keep_each(Frame *f, char *host, U32 index, u32 lanes) {
+    const Indexes indexes(index);
+    for (; lanes; lanes &= lanes - 1)
+        keep_one<T>(f, host + (u64)indexes.of[__builtin_ctz(lanes)] * BYTES);
+}
+
+template <class T, int BYTES, class V>
+OUTLINE void write_each(char *host, U32 index, V values, u32 lanes) {
+    const Indexes indexes(index);
+    asm("" : "+m"(values));
+    for (; lanes; lanes &= lanes - 1) {
+        const int lane = __builtin_ctz(lanes);
+        write<T>(host + (u64)indexes.of[lane] * BYTES, values[lane]);
+    }
+}
+
+INLINE U32 filled(U32 index) { return index; }
+INLINE U32 filled(half::U32 index) { return join(index, index); }
+
 // Where lanes write the same element, the highest wins.
 template <class T, int BYTES, class Index, class V>
-OUTLINE void scatter(Frame *f, const Window &window, int offset, Index index, V values, u32 lanes) {
+INLINE void scatter(Frame *f, const Window &window, int offset, Index index, V values, u32 lanes) {
     const int COUNT = sizeof(Index) / 4;
-    const Indexes indexes(index);
-    auto at = [&, host = window.host + offset](int lane) {
-        return host + (u64)indexes.of[lane] * BYTES;
-    };
+    char *const host = window.host + offset;
     lanes &= (1 << COUNT) - 1;
     if constexpr (COUNT == LANES && sizeof(T) == BYTES) {
         if (!(lanes_of(index != INDEX + index[0]) & lanes) && lanes & 1) {
-            if (window.is_logged) keep<T>(f, at(0), lanes);
-            return store<T>(at(0), lanes, values);
+            if (window.is_logged) keep<T>(f, host + (u64)index[0] * BYTES, lanes);
+            return store<T>(host + (u64)index[0] * BYTES, lanes, values);
         }
     }
-    for (u32 rest = window.is_logged ? lanes : 0; rest; rest &= rest - 1)
-        keep_one<T>(f, at(__builtin_ctz(rest)));
-    asm("" : "+m"(values));
-    if (lanes == (1 << COUNT) - 1) {
-#pragma GCC unroll 16
-        for (int lane = 0; lane < COUNT; lane++) write<T>(at(lane), values[lane]);
-    } else {
-        for (; lanes; lanes &= lanes - 1)
-            write<T>(at(__builtin_ctz(lanes)), values[__builtin_ctz(lanes)]);
-    }
+    if (window.is_logged) keep_each<T, BYTES>(f, host, filled(index), lanes);
+#if LANES == 16
+    if constexpr (sizeof(T) == 4 && COUNT == 16)
+        return __builtin_ia32_scattersiv16si(host, lanes, (I32)SCALED(index), (I32)values, SCALE);
+    if constexpr (sizeof(T) == 8)
+        return __builtin_ia32_scattersiv8di(host, lanes, (half::I32)SCALED(index),
+                                            (half::I64)values, SCALE);
+#endif
+    write_each<T, BYTES>(host, filled(index), values, lanes);
 }
 
 // An atomic on words that no other core is using, for the lowest lane first. It gives the old

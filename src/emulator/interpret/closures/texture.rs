@@ -141,12 +141,13 @@ fn filter(
     context.effects.cost += FILTER_COST;
     let between = [0, 1, 2].map(|axis| locate(view, at, (op, Type::Single), axis));
     let weights = row_of(|lane| sampling::weights(between.each_ref().map(|row| row[lane].weight)));
-    let (kind, border, mut corners) = (view.channel_type(), view.border_bits(), Vec::new());
-    // A card filters a single row as a plane with y at 0, which shows at a border.
-    for corner in 0..1 << op.dimensions.max(2) {
+    let (kind, border) = (view.channel_type(), view.border_bits());
+    let load = |corner: usize| {
         let weighted = mask & mask_of(|lane| weights[lane][corner] > 0);
-        corners.push(load_corner(context, view, (&between, corner), border, weighted));
-    }
+        load_corner(context, view, (&between, corner), border, weighted)
+    };
+    // A card filters a single row as a plane with y at 0, which shows at a border.
+    let corners: Vec<_> = (0..1 << op.dimensions.max(2)).map(load).collect();
     let mut results = [[0; LANES]; 4];
     for (channel, result) in results.iter_mut().enumerate().take(view.channels as usize) {
         for lane in lanes(mask) {

@@ -65,16 +65,27 @@ impl WarpContext<'_> {
             MemoryKind::Local => return counting.local(line, instruction.op, access),
             MemoryKind::Global(_) if is_constant => return counting.constant(line, access),
             MemoryKind::Shared => counting.shared(line, instruction, in_vector, adds_one, access),
-            MemoryKind::Global(id) => match instruction.op {
-                AccessOp::Atomic { op, .. } => counting.atomic(line, id, (op, instruction), access),
+            MemoryKind::Global(id) if let AccessOp::Atomic { op, .. } = instruction.op => {
+                counting.atomic(line, id, (op, instruction), access)
+            }
+            MemoryKind::Global(id) => {
+                let room = &mut [0; LANES];
+                let touched = sectors::touched(access, room);
+                let mut needed = touched.len() as u64;
                 // A texture's cache is made for scattered reads, so none of them is a waste.
-                op if is_texture => counting.global(line, id, op == AccessOp::Store, None, access),
-                op => {
-                    let count = sectors::count(access, warp * LANES, width);
+                if !is_texture {
+                    let count = sectors::count(access, needed, warp * LANES, width as usize);
                     counting.tally.sectors.entry(site).or_default().add(count);
-                    counting.global(line, id, op == AccessOp::Store, Some(count.needed), access);
+                    needed = count.needed;
                 }
-            },
+                counting.global(
+                    line,
+                    id,
+                    instruction.op == AccessOp::Store,
+                    (touched, needed),
+                    access,
+                );
+            }
         }
         counting.warps[warp].working |= access.lanes;
     }
@@ -86,26 +97,23 @@ impl Counting {
         line: Option<usize>,
         id: usize,
         stores: bool,
-        needed: Option<u64>,
+        (sectors, needed): (&[u64], u64),
         access: &Access,
     ) {
-        let (sectors, count) = sorted(access.lanes, |lane| access.addresses[lane] / SECTOR_BYTES);
-        let sectors = &sectors[..count];
-        let (mut touched, mut missed, mut fetches) = (0.0, 0.0, 0.0);
+        let (touched, mut missed, mut fetches) = (sectors.len() as f64, 0.0, 0.0);
         if self.seen.len() > MAX_SEEN_SECTORS {
             self.seen.clear();
         }
-        for same in sectors.chunk_by(u64::eq) {
-            let key = if stores { same[0] | WRITTEN } else { same[0] };
+        for &sector in sectors {
+            let key = if stores { sector | WRITTEN } else { sector };
             let is_new = self.seen.insert(key);
-            touched += 1.0;
             // Every store goes through to the L2 cache.
             missed += f64::from(is_new || stores);
             fetches += f64::from(is_new && !self.seen.contains(&(key ^ 1)));
         }
         let in_line = LINE / SECTOR_BYTES;
         let passes = sectors.chunk_by(|one, next| one / in_line == next / in_line).count() as f64;
-        let (needed, weight) = (needed.map_or(touched, |needed| needed as f64), self.weight);
+        let (needed, weight) = (needed as f64, self.weight);
         let l2_weight = if stores { weight * STORE_WEIGHT } else { weight };
 
         let work = self.tally.lines.entry(line).or_default();
@@ -131,7 +139,7 @@ impl Counting {
         let buffer = self.tally.buffers.entry(id).or_default();
         buffer.fetched[usize::from(stores)] += weight * fetches * FETCH_BYTES;
         buffer.needed[usize::from(stores)] += weight * needed * SECTOR_BYTES as f64;
-        buffer.reach(sectors[0] * SECTOR_BYTES, (sectors[count - 1] + 1) * SECTOR_BYTES);
+        buffer.reach(sectors[0] * SECTOR_BYTES, (sectors[sectors.len() - 1] + 1) * SECTOR_BYTES);
         let latencies = self.plan.latencies;
         self.access_cycles = if missed > 0.0 { latencies.miss } else { latencies.hit };
     }

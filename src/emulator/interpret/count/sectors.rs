@@ -6,7 +6,7 @@
 
 use crate::cuda::model::SECTOR_BYTES;
 use crate::emulator::interpret::inspect::Access;
-use crate::emulator::ir::{LANES, lanes};
+use crate::emulator::ir::{LANES, LaneRow, Mask, lanes};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct SectorCount {
@@ -24,34 +24,42 @@ impl SectorCount {
     }
 }
 
-/// `first_thread` is the number in its block of the warp's lane 0.
-#[inline(always)]
-pub(super) fn count(access: &Access, first_thread: usize, block_width: u32) -> SectorCount {
-    if !access.is_dense {
-        return count_scattered(access, first_thread, block_width as usize);
+/// The sectors that an access touches, in order and each once. They are kept in `room`.
+pub(super) fn touched<'a>(access: &Access, room: &'a mut LaneRow<u64>) -> &'a [u64] {
+    // Neighbours mostly share a sector, which leaves few to sort.
+    let (mut count, mut last) = (0, u64::MAX);
+    for sector in lanes(access.lanes).map(|lane| access.addresses[lane] / SECTOR_BYTES) {
+        room[count % LANES] = sector;
+        count += usize::from(std::mem::replace(&mut last, sector) != sector);
     }
-    let touched = sectors_between(access.addresses[0], access.addresses[LANES - 1]);
-    SectorCount { needed: touched, touched, stride_bytes: None }
+    room[..count].sort_unstable();
+    let mut distinct = count.min(1);
+    for index in 1..count {
+        room[distinct] = room[index];
+        distinct += usize::from(room[distinct - 1] != room[index]);
+    }
+    &room[..distinct]
 }
 
 fn sectors_between(one: u64, other: u64) -> u64 {
     (one / SECTOR_BYTES).abs_diff(other / SECTOR_BYTES) + 1
 }
 
-fn count_scattered(access: &Access, first_thread: usize, block_width: usize) -> SectorCount {
+/// `first_thread` is the number in its block of the warp's lane 0.
+pub(super) fn count(
+    access: &Access,
+    touched: u64,
+    first_thread: usize,
+    block_width: usize,
+) -> SectorCount {
     let Access { addresses, bytes, .. } = *access;
-    let mut active = [0; LANES];
-    let count = active.iter_mut().zip(lanes(access.lanes)).map(|(at, lane)| *at = lane).count();
-    let active = &active[..count];
-
-    let mut sectors = [0; LANES];
-    let sectors = &mut sectors[..count];
-    sectors.iter_mut().zip(active).for_each(|(at, &lane)| *at = addresses[lane] / SECTOR_BYTES);
-    sectors.sort_unstable();
-    let touched = sectors.chunk_by(u64::eq).count() as u64;
-    if touched <= (count as u64 * bytes).div_ceil(SECTOR_BYTES) {
+    let count = access.lanes.count_ones() as usize;
+    if access.is_dense || touched <= (count as u64 * bytes).div_ceil(SECTOR_BYTES) {
         return SectorCount { needed: touched, touched, stride_bytes: None };
     }
+    let mut active = [0; LANES];
+    active.iter_mut().zip(lanes(access.lanes)).for_each(|(at, lane)| *at = lane);
+    let active = &active[..count];
 
     let distance = |one: usize, next: usize| addresses[one].abs_diff(addresses[next]);
     // An idle lane between two others leaves a hole, and not a stride.
@@ -59,9 +67,12 @@ fn count_scattered(access: &Access, first_thread: usize, block_width: usize) -> 
     // A block whose rows are shorter than a sector wastes the rest of each sector, and a better
     // shape would not.
     let has_long_rows = block_width as u64 * bytes >= SECTOR_BYTES;
-    let row = |lane: usize| if has_long_rows { (first_thread + lane) / block_width } else { 0 };
+    let later_rows = (block_width - first_thread % block_width..LANES).step_by(block_width);
+    let row_starts: Mask = later_rows.filter(|_| has_long_rows).map(|lane| 1 << lane).sum();
+    let share_a_row =
+        |&one: &usize, &next: &usize| row_starts >> one >> 1 & ((1 << (next - one)) - 1) == 0;
     let (mut needed, mut scattered_bytes, mut stride_bytes) = (0, 0, None);
-    for in_row in active.chunk_by(|&one, &next| row(one) == row(next)) {
+    for in_row in active.chunk_by(share_a_row) {
         for run in in_row.chunk_by(follows) {
             let (first, last) = (run[0], run[run.len() - 1]);
             if run.len() == in_row.len() || (last - first + 1) as u64 * bytes >= SECTOR_BYTES {
@@ -92,7 +103,8 @@ mod tests {
             is_dense: false,
             values: None,
         };
-        let count = count(&access, 0, width as u32);
+        let count =
+            count(&access, touched(&access, &mut [0; LANES]).len() as u64, 0, width as usize);
         (count.needed, count.touched)
     }
 
