@@ -117,6 +117,8 @@ pub fn main() -> Result<()> {
     let [trace, memory, socket, settings, grader] =
         [RECORDS_FD, MEMORY_FD, DEVICE_SOCKET_FD, SETTINGS_FD, ERRANDS_FD]
             .map(|number| unsafe { OwnedFd::from_raw_fd(number) });
+    // This thread works too, which spares each launch two switches between threads.
+    rayon::ThreadPoolBuilder::new().use_current_thread().build_global()?;
     let settings = serde_json::from_reader(BufReader::new(File::from(settings)))?;
     let memory = memory::Memory::new(&memory.into())?;
     let socket = File::from(socket);

@@ -137,9 +137,13 @@ fn stepping(each_round: &str, seconds: u32) -> Report {
 
 #[test]
 fn a_loop_of_launches_that_cannot_finish_is_given_up_long_before_the_effort_is_spent() {
-    let report = stepping("if (round == 4000) puts(\"late\"), fflush(stdout);", 5);
+    // The effort would last well beyond this round, whose fault shows whether it was reached.
+    let report = stepping("if (round == 2000) step<<<1025, 256>>>((unsigned *)d, 0);", 5);
     assert!(report.rubric("runs")["message"].to_string().contains("gave up in the kernel `step`"));
-    assert_eq!(report.stdout(), "h=7\n");
+    assert_eq!(report.errors(), [""; 0]);
+    let report =
+        stepping("if (round == 2000) { step<<<1025, 256>>>((unsigned *)d, 0); break; }", 5);
+    assert_eq!(report.0["findings"][0]["rule"], "out-of-bounds");
 }
 
 #[test]

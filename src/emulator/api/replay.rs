@@ -18,6 +18,8 @@ const MIN_REPLAY_EFFORT: Effort = Effort(200_000);
 /// A costlier launch is replayed even if it could be checked or counted. Checking a repeat would
 /// only search the same first blocks again.
 const MAX_RERUN_EFFORT: Effort = Effort(100_000_000);
+/// Hashing that leads to no replay may cost one part in this many of the launches' own effort.
+const HASHING_SHARE: u64 = 32;
 const MAX_LAUNCHES: usize = 256;
 const MAX_SAVED_BYTES: u64 = 32 << 20;
 
@@ -105,6 +107,8 @@ pub(super) struct Replays {
     launches: HashMap<LaunchKey, History>,
     digests: Digests,
     saved_bytes: u64,
+    /// What hashing has cost, less what replays have saved and a small part of all other work.
+    debt: u64,
 }
 
 impl Replays {
@@ -124,8 +128,12 @@ impl Replays {
             history.wait -= 1;
             return Lookup::Run(None);
         }
+        if self.debt > 0 && history.recording.is_none() {
+            return Lookup::Run(None);
+        }
         self.digests.hashed_bytes = 0;
         let now = self.digests.contents(memory, history.used);
+        self.debt += Effort::of_copy(self.digests.hashed_bytes, 1).0;
         let Some(recording) = &history.recording else { return Lookup::Run(Some(now)) };
         if recording.before != now {
             self.saved_bytes -= recording.saved_bytes();
@@ -137,6 +145,7 @@ impl Replays {
         }
         let Recording { ticks, longest_warp, activity, .. } = *recording;
         let cost = Effort::of_copy(self.digests.hashed_bytes + recording.saved_bytes(), 2);
+        self.debt = self.debt.saturating_sub(history.cost.0);
         let (used, rest) = (history.used, LaunchOutcome::default());
         let outcome = LaunchOutcome { ticks, longest_warp, activity, cost, used, ..rest };
         Lookup::Replayed(Box::new(outcome))
@@ -151,6 +160,7 @@ impl Replays {
         memory: &Memory,
     ) {
         let key = || LaunchKey::of(queued, memory);
+        self.debt = self.debt.saturating_sub(outcome.cost.0 / HASHING_SHARE);
         if outcome.cost < MIN_REPLAY_EFFORT {
             // It may have cost more before it was compiled.
             self.saved_bytes -= self

@@ -184,6 +184,10 @@ template <class T, int STRIDE, class V> INLINE V load(const char *at) {
     } else if constexpr (WORD == 4 && STRIDE == 1) {
         asm("uxtl %0.8h, %1.8b; uxtl %0.4s, %0.4h" : "=w"(result) : "w"(read<u32>(at)));
 #endif
+    } else if constexpr (WORD == 4 && sizeof(T) < 4 && STRIDE < 16) {
+        const V parts[] = {read<V>(at), read<V>(at + sizeof(V)), read<V>(at + 2 * sizeof(V)),
+                           read<V>(at + 3 * sizeof(V))};
+        result = permute<(STRIDE + 3) / 4>(parts, INDEX * STRIDE / 4) >> INDEX * STRIDE % 4 * 8;
     } else {
 #define ELEMENT(lane) read<T>(at + lane * STRIDE)
         result = V{FOR_EACH(ELEMENT)};
