@@ -2,7 +2,7 @@
 //!
 //! | Part | Its job |
 //! |---|---|
-//! | `graph` | Inlines calls, and orders the basic blocks |
+//! | `graph` | Inlines the calls that it can, and orders the basic blocks |
 //! | `values` | Splits registers into values, and finds where those are live |
 //! | `shapes` | Finds what is the same in a warp's lanes, what rises with them, and where they part |
 //! | `formula` | Writes what each step computes, mostly from its primitives |
