@@ -115,6 +115,8 @@ pub(super) fn main(args: Args) -> Result<u8> {
             }
             return Ok(status as u8);
         }
+        // Whatever read the output, such as `head`, has had enough. That is no fault of the program's.
+        Some(Ending::Signalled(libc::SIGPIPE)) => return Ok((SIGNAL_BASE + libc::SIGPIPE) as u8),
         Some(Ending::Signalled(signal)) => (SIGNAL_BASE + signal) as u8,
         Some(Ending::Stopped(_)) => (SIGNAL_BASE + libc::SIGKILL) as u8,
         None => FAULTS_FOUND,

@@ -91,6 +91,17 @@ fn run_passes_on_arguments_files_output_and_status() {
 }
 
 #[test]
+fn run_ends_quietly_when_nothing_reads_its_output() {
+    let project = Project::new().file("a.cu", program("", "for (;;) puts(\"more\");"));
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let command = project.command(&["run", "a.cu"]).stdout_file(writer);
+    let output = command.stderr_capture().run().unwrap();
+    assert_eq!(output.status.code(), Some(141));
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+}
+
+#[test]
 fn run_says_when_a_kernel_failed_unnoticed() {
     let source = program("", "set<<<1, 1>>>(nullptr); cudaDeviceSynchronize();");
     Project::new().file("a.cu", source).run(&["run", "a.cu"]).expect(0, "note: a kernel failed");

@@ -81,6 +81,8 @@ pub struct Accesses {
     pub frame_end: usize,
     /// How each element of a store is written into the frame.
     pub stored: Vec<RegisterClass>,
+    /// What a store to global memory adds to the same base, if the kernel has one.
+    pub store_offset: Option<u64>,
 }
 
 impl Accesses {

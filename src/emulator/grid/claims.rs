@@ -91,6 +91,18 @@ impl Claim {
         start..start + self.span
     }
 
+    /// What lies between this claim's spans around an address, unless the address is in one.
+    #[inline(always)]
+    pub fn gap_around(&self, address: u64) -> Option<Range<u64>> {
+        let piece = self.piece(address);
+        match self.period {
+            _ if piece.contains(&address) => None,
+            0 if address < piece.start => Some(0..piece.start),
+            0 => Some(piece.end..u64::MAX),
+            period => Some(piece.end..piece.start + period),
+        }
+    }
+
     #[inline(always)]
     pub fn holds<const N: usize>(&self, addresses: &LaneRow<u64>, mask: Mask) -> bool {
         let Some(last) = self.span.checked_sub(N as u64) else { return mask == 0 };

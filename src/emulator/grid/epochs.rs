@@ -77,6 +77,7 @@ impl Grid<'_> {
             code: self.code.as_deref(),
             phase,
             claims: &self.plan.claims,
+            loans: &self.loans,
             limits: Limits { patience, ..self.limits },
             length: match self.code.is_none() && chosen.len() > 1 {
                 true => Ticks(outcome.ticks.0 / chosen.len() as u64).clamp(FIRST_EPOCH, EPOCH),
@@ -112,7 +113,15 @@ impl Grid<'_> {
             return self.commit(index..index + 1);
         }
         let phase = self.plan.next_phase(&self.workers);
+        if phase == Phase::Claimed {
+            self.workers[0].effects.cost += self.loans.renew(self.memory);
+        }
         self.run_workers(0..self.workers.len(), phase);
+        let wanted = self.workers.iter().filter_map(|worker| match worker.refusal {
+            Some(Refusal::Borrows(address)) => Some(address),
+            _ => None,
+        });
+        self.loans.grant(&wanted.collect::<Vec<_>>(), self.memory);
         let costs = self
             .workers
             .iter()

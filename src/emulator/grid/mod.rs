@@ -41,7 +41,7 @@ use super::interpret::inspect::{
 };
 use super::interpret::{Effects, GridLaunch, Stop};
 use super::memory::{AllocationSet, Memory};
-use super::native::{Limits, NativeCode};
+use super::native::{Limits, Loans, NativeCode};
 use crate::evidence::Activity;
 
 const MAX_WORKERS: u64 = 32;
@@ -101,6 +101,7 @@ struct Grid<'a> {
     outcome: LaunchOutcome,
     code: Option<Rc<NativeCode>>,
     plan: Plan,
+    loans: Loans,
     /// What the blocks that machine code finished have cost, apart from their buffers.
     native_cost: Effort,
     /// What is left of the student's time and of our effort.
@@ -141,12 +142,15 @@ pub fn run(
         outcome,
         code,
         plan,
+        loans: std::mem::take(&mut candidate.habits().loans),
         native_cost,
         limits,
     };
     let mut stop = grid.run_epochs(budget, candidate, after_epoch).err();
 
-    let Grid { workers, mut outcome, plan, native_cost, .. } = grid;
+    let Grid { workers, mut outcome, mut plan, loans, native_cost, .. } = grid;
+    plan.note_loans(loans.cost, workers.len());
+    candidate.habits().loans = loans.repaid();
     if starts_compiled && outcome.native_blocks == launch.blocks() {
         candidate.habits().keep_plan(key, plan, native_cost);
         stop =

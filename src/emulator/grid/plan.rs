@@ -10,10 +10,12 @@ use super::MAX_WORKERS;
 use super::claims::Claims;
 use super::worker::Worker;
 use crate::emulator::budget::Effort;
-use crate::emulator::native::Refusal;
+use crate::emulator::native::{Loans, Refusal};
 
 /// A share of a launch that costs less than this is over before another core would have woken.
 const MIN_WORKER_EFFORT: Effort = Effort(40_000);
+/// A worker is worth having if its share also costs this many times as much as its loans.
+const MIN_WORK_PER_LOAN: u64 = 32;
 /// A plan is made again after this many launches, since their data may have changed.
 const MAX_REUSES: u32 = 256;
 const MAX_PLANS: usize = 64;
@@ -44,11 +46,19 @@ pub(super) struct Plan {
     has_probed: bool,
     strays: usize,
     reuses: u32,
+    /// What a worker's loans cost, in the last launch that had any.
+    borrowing: Effort,
 }
 
 impl Plan {
     pub fn with_workers(workers: Option<u64>) -> Plan {
         Plan { workers, ..Plan::default() }
+    }
+
+    pub fn note_loans(&mut self, cost: Effort, workers: usize) {
+        if cost > Effort(0) {
+            self.borrowing = Effort(cost.0 / workers as u64);
+        }
     }
 
     pub fn next_phase(&self, workers: &[Worker]) -> Phase {
@@ -86,6 +96,7 @@ impl Plan {
 pub struct Habits {
     /// By a hash of the launch's shape and of the pointers among its arguments.
     plans: FxHashMap<u64, Plan>,
+    pub(super) loans: Loans,
     pub(super) useful: Effort,
     pub(super) wasted: Effort,
 }
@@ -104,14 +115,15 @@ impl Habits {
         if self.plans.len() == MAX_PLANS {
             self.plans.clear();
         }
-        let worth =
-            if plan.is_alone { 1 } else { (cost.0 / MIN_WORKER_EFFORT.0).clamp(1, MAX_WORKERS) };
+        let share = MIN_WORKER_EFFORT.0.max(MIN_WORK_PER_LOAN * plan.borrowing.0);
+        let worth = if plan.is_alone { 1 } else { (cost.0 / share).clamp(1, MAX_WORKERS) };
         let strays = if plan.claims.is_empty() { plan.strays } else { 0 };
         // The claims are lost with a new number of workers, so a small change is not followed.
         let plan = match plan.workers.unwrap_or(MAX_WORKERS) {
             had if worth <= had / 2 || worth >= had * 2 => Plan {
                 is_alone: plan.is_alone,
                 reuses: plan.reuses,
+                borrowing: plan.borrowing,
                 ..Plan::with_workers(Some(1 << worth.ilog2()))
             },
             _ => Plan { strays, ..plan },

@@ -9,7 +9,7 @@ use crate::emulator::budget::{Effort, Ticks};
 use crate::emulator::interpret::block::{Block, BlockProgress};
 use crate::emulator::interpret::{Effects, GridLaunch};
 use crate::emulator::memory::Memory;
-use crate::emulator::native::{Limits, NativeCode, Refusal, Runner, Writing};
+use crate::emulator::native::{Limits, Loans, NativeCode, Refusal, Runner, Writing};
 
 /// How long a worker interprets, and how long it runs machine code, before the epoch ends.
 pub(super) const EPOCH: Ticks = Ticks(1 << 20);
@@ -26,6 +26,7 @@ pub(super) struct Epoch<'a> {
     pub code: Option<&'a NativeCode>,
     pub phase: Phase,
     pub claims: &'a Claims,
+    pub loans: &'a Loans,
     pub limits: Limits,
     /// The interpreter starts no block after this many ticks, and interrupts one that takes as many.
     pub length: Ticks,
@@ -136,7 +137,7 @@ impl Worker {
     fn runner<'a>(&self, code: &'a NativeCode, epoch: &Epoch<'a>) -> Runner<'a> {
         let writing = match epoch.phase {
             Phase::Interpreting | Phase::Probing => Writing::Buffered,
-            Phase::Claimed => Writing::Claimed(epoch.claims, self.number),
+            Phase::Claimed => Writing::Claimed(epoch.claims, epoch.loans, self.number),
             Phase::Alone => Writing::Alone,
         };
         Runner::new(code, epoch.launch, epoch.memory, writing, epoch.limits)

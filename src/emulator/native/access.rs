@@ -3,6 +3,7 @@
 //! Lanes that may use their memory directly do so here. The others go to the interpreter, which
 //! holds writes back and reports a bad address.
 
+use super::frame::Window;
 use super::reach::Reach;
 use super::start::local_place;
 use super::undo::{ENTRY_BYTES, UndoLog};
@@ -69,11 +70,13 @@ impl Runner<'_> {
         effects: &mut Effects,
     ) -> Result<(Mask, Option<u64>), Refusal> {
         let first = rest.trailing_zeros() as usize % LANES;
-        if !self.storage.reaches[number].range.contains(&addresses[first]) {
-            self.storage.reaches[number] = self.reach(addresses[first], is_write, effects)?;
-        }
+        self.aim((number, is_write), accesses, addresses[first], effects)?;
         let reach = &self.storage.reaches[number];
-        let inside = *rest & usable_lanes::<N>(addresses, &reach.range);
+        // The other lanes of a row may find a loan for what lies beyond this piece of a claim.
+        let may_borrow = !is_write && accesses.stride.is_some() && reach.to_host.is_some();
+        let piece = Some(reach.around(addresses[first]))
+            .filter(|piece| may_borrow && usable_lanes::<N>(addresses, piece) >> first & 1 == 1);
+        let inside = *rest & usable_lanes::<N>(addresses, piece.as_ref().unwrap_or(&reach.range));
         let (taken, to_host) =
             if inside >> first & 1 == 1 { (inside, reach.to_host) } else { (1 << first, None) };
         *rest &= !taken;
@@ -119,9 +122,7 @@ impl Runner<'_> {
             }
             let before = stride * u64::from(active.trailing_zeros());
             let start = addressing.address(base.wrapping_add(before));
-            if !self.storage.reaches[number].range.contains(&start) {
-                self.storage.reaches[number] = self.reach(start, is_write, effects)?;
-            }
+            self.aim((number, is_write), accesses, start, effects)?;
             let reach = &self.storage.reaches[number];
             let (piece, length) =
                 (reach.around(start), stride * u64::from(active.ilog2()) - before + span);
@@ -145,10 +146,15 @@ impl Runner<'_> {
         effects: &mut Effects,
     ) -> Result<(), Refusal> {
         if let Some(stride) = accesses.stride {
-            return match self.find_rows((number, false), accesses, mask, effects)? {
-                true => Ok(()),
-                false => self.stage::<N>(number, accesses, stride, mask, effects),
-            };
+            if !self.find_rows((number, false), accesses, mask, effects)? {
+                self.stage::<N>(number, accesses, stride, mask, effects)?;
+            }
+            // A store that depends on what is there may be rare, but its place shows whose that is.
+            if let (Writing::Buffered, Some(offset)) = (self.writing, accesses.store_offset) {
+                self.note_footprint::<N>(&self.addresses(accesses, offset), mask, effects);
+                self.storage.windows[number] = Window::default();
+            }
+            return Ok(());
         }
         let (site, offset) = accesses.sites[0];
         let addresses = self.addresses(accesses, offset);
@@ -312,16 +318,26 @@ impl Runner<'_> {
             return Ok(());
         }
         charge_buffering::<N>(&addresses, indirect, effects);
-        if let Some(allocation) = self.memory.at(addresses[indirect.trailing_zeros() as usize])
-            && !matches!(self.writing, Writing::Alone)
-        {
-            Footprint::among(&mut effects.direct.footprints, allocation)
-                .add::<N>(&addresses, indirect);
+        if !matches!(self.writing, Writing::Alone) {
+            self.note_footprint::<N>(&addresses, indirect, effects);
         }
         self.in_interpreter(true, effects, |context| {
             context.site = site;
             context.store::<N>(&addresses, &values, indirect);
         })
+    }
+
+    fn note_footprint<const N: usize>(
+        &self,
+        addresses: &LaneRow<u64>,
+        mask: Mask,
+        effects: &mut Effects,
+    ) {
+        if let Some(allocation) =
+            lanes(mask).next().and_then(|lane| self.memory.at(addresses[lane]))
+        {
+            Footprint::among(&mut effects.direct.footprints, allocation).add::<N>(addresses, mask);
+        }
     }
 
     pub(super) fn open(
@@ -334,10 +350,8 @@ impl Runner<'_> {
         let address =
             self.addresses(accesses, accesses.lowest())[mask.trailing_zeros() as usize % LANES];
         if !matches!(self.writing, Writing::Alone) && address >> 32 != SHARED_WINDOW >> 32 {
-            charge(
-                Effort(BUFFERED_COST + ATOMIC_LANE_COST * u64::from(mask.count_ones())),
-                effects,
-            );
+            let cost = BUFFERED_COST + ATOMIC_LANE_COST * u64::from(mask.count_ones());
+            charge(Effort(cost), effects);
             return Ok(());
         }
         self.storage.log.reserve(&mut self.frame).then_some(()).ok_or(Refusal::Unusual)?;

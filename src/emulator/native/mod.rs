@@ -6,6 +6,7 @@
 mod access;
 mod frame;
 mod handover;
+mod loans;
 mod reach;
 mod serve;
 mod start;
@@ -21,6 +22,7 @@ use anyhow::Result;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use self::frame::{Frame, Function, Padded, SavedWarps, Window};
+pub use self::loans::Loans;
 use self::reach::Reach;
 use self::undo::UndoLog;
 use super::budget::{Effort, Ticks};
@@ -77,7 +79,7 @@ pub enum Writing<'a> {
     /// Every write is held back, as the interpreter's are.
     Buffered,
     /// The worker with this number writes directly where it has a claim.
-    Claimed(&'a Claims, usize),
+    Claimed(&'a Claims, &'a Loans, usize),
     /// No other worker is running.
     Alone,
 }
@@ -98,6 +100,8 @@ pub enum Refusal {
     Unusual,
     /// It uses memory that another worker has claimed.
     Strayed,
+    /// It only reads at this address there, which a loan would allow.
+    Borrows(u64),
     /// It writes more than can be held back.
     Crowded,
     /// It may be endless.
@@ -120,7 +124,7 @@ pub struct DirectWrites {
     pub allocations: AllocationSet,
     /// The bytes that were written for the first time, if that is being tracked.
     pub fresh: Vec<Range<u64>>,
-    /// Where its stores were held back, and what that cost.
+    /// Where its stores were held back, or might have been, and what that cost.
     pub footprints: Vec<Footprint>,
     pub buffering: Effort,
 }

@@ -15,6 +15,11 @@ use crate::emulator::memory::AllocationSet;
 const MAX_BUFFERED_LINES: usize = 1 << 14;
 const MAX_BUFFERED_UPDATES: usize = 1 << 18;
 
+#[inline(always)]
+fn overlap(one: &Range<u64>, other: &Range<u64>) -> Range<u64> {
+    one.start.max(other.start)..one.end.min(other.end)
+}
+
 /// A variable or an allocation, and how a request may use it.
 #[derive(Clone, Default)]
 pub(super) struct Reach {
@@ -30,10 +35,7 @@ impl Reach {
     /// The unbroken part around this address that may be used.
     #[inline(always)]
     pub fn around(&self, address: u64) -> Range<u64> {
-        let Some(piece) = self.claim.map(|claim| claim.piece(address)) else {
-            return self.range.clone();
-        };
-        piece.start.max(self.range.start)..piece.end.min(self.range.end)
+        self.claim.map_or(self.range.clone(), |claim| overlap(&claim.piece(address), &self.range))
     }
 
     /// The window around an address that may be used directly, for accesses that need this many bytes.
@@ -71,6 +73,40 @@ impl Runner<'_> {
         self.storage.reaches.fill(Reach::default());
     }
 
+    /// Points a request's reach at an address.
+    #[inline(always)]
+    pub(super) fn aim(
+        &mut self,
+        (number, is_write): (usize, bool),
+        accesses: &Accesses,
+        address: u64,
+        effects: &mut Effects,
+    ) -> Result<(), Refusal> {
+        if !self.storage.reaches[number].range.contains(&address) {
+            self.storage.reaches[number] = self.reach(address, is_write, effects)?;
+        }
+        // Scattered reads would soon want a loan of the whole allocation.
+        let may_borrow = !is_write && accesses.stride.is_some();
+        let reach = &mut self.storage.reaches[number];
+        if may_borrow
+            && let (Writing::Claimed(_, loans, _), Some(claim)) = (self.writing, reach.claim)
+            && reach.to_host.is_some()
+            && reach.range.contains(&address)
+            && let Some(gap) = claim.gap_around(address)
+        {
+            let refusal =
+                || if loans.has_room() { Refusal::Borrows(address) } else { Refusal::Strayed };
+            let (lent, to_host) = loans.at(address).ok_or_else(refusal)?;
+            // An element that is partly outside would be read from memory that is being written.
+            let (part, bytes) =
+                (overlap(&reach.range, &overlap(&lent, &gap)), accesses.bytes as u64);
+            let range = part.start.next_multiple_of(bytes)..part.end - part.end % bytes;
+            range.contains(&address).then_some(()).ok_or(Refusal::Strayed)?;
+            *reach = Reach { range, to_host: Some(to_host), ..Reach::default() };
+        }
+        Ok(())
+    }
+
     /// What holds an address, or is nearest to it. Its range is empty if nothing is.
     pub(super) fn reach(
         &mut self,
@@ -102,7 +138,7 @@ impl Runner<'_> {
         let Some(allocation) = allocation else { return Ok(Reach::default()) };
         let (id, mut range) = (allocation.id, allocation.range.clone());
         let (claim, may_write) = match self.writing {
-            Writing::Claimed(claims, worker) => {
+            Writing::Claimed(claims, _, worker) => {
                 (claims.of(id, worker), claims.of(id, worker).is_some())
             }
             writing => (None, matches!(writing, Writing::Alone)),
@@ -114,7 +150,7 @@ impl Runner<'_> {
         let unwatched = launch.watches.gap_around(address, is_write);
         let is_watched = unwatched.is_none();
         if let Some(gap) = unwatched {
-            range = range.start.max(gap.start)..range.end.min(gap.end);
+            range = overlap(&range, &gap);
         }
         // A read on either side of the writes that are held back need not look at them.
         let held = effects.writes.extent(id);
@@ -125,7 +161,7 @@ impl Runner<'_> {
         } else if is_beside {
             range.start = range.start.max(held.end);
         } else if !is_write && !effects.updates.allocations.may_hold(id) {
-            range = range.start.max(held.start)..range.end.min(held.end);
+            range = overlap(&range, &held);
         }
         range.end = range.end.max(range.start);
         if is_watched || (effects.has_written(id) && !is_beside) || (is_write && !may_write) {

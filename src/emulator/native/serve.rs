@@ -106,7 +106,7 @@ impl Runner<'_> {
         let used = effects.used;
         effects.used = used.union(earlier);
         // The interpreter knows nothing of claims, so it may have read what another worker is writing.
-        if let Writing::Claimed(claims, _) = self.writing
+        if let Writing::Claimed(claims, ..) = self.writing
             && (site.reads_value || site.kind == AccessKind::Read)
             && claims.divides_any(used)
         {

@@ -239,6 +239,15 @@ fn an_index_that_wraps_is_left_to_the_interpreter() {
     assert!(matches!(trial.run().outcome.stop, Some(Stop::Error(..))));
 }
 
+#[track_caller]
+fn assert_one_result(body: &str) {
+    let on = |cores| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(cores).build().unwrap();
+        pool.install(|| Trial { blocks: 2000, threads: 64, ..compiled(body) }.run().outputs)
+    };
+    assert!(on(1) == on(5), "{body}");
+}
+
 #[test]
 fn blocks_that_race_give_one_result_on_any_number_of_cores() {
     let places = [
@@ -251,12 +260,28 @@ fn blocks_that_race_give_one_result_on_any_number_of_cores() {
             "{place} rem.u32 %t0, %t0, 128000; mad.wide.u32 %w2, %t0, 32, %base; \
              ld.global.u32 %r, [%w2+24]; mad.lo.u32 %r, %r, 31, %i; st.global.u32 [%w2+24], %r;"
         );
-        let on = |cores| {
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(cores).build().unwrap();
-            pool.install(|| Trial { blocks: 2000, threads: 64, ..compiled(&body) }.run().outputs)
-        };
-        assert!(on(1) == on(5), "{place}");
+        assert_one_result(&body);
     }
+}
+
+#[test]
+fn a_block_reads_what_other_workers_claim_and_still_sees_its_own_stores() {
+    // One load reads the previous block, then a row that starts there, and then its own store.
+    let body = "setp.eq.u32 %q, %ctaid.x, 0; @%q bra END; st.global.u32 [%own+16], %i; \
+        add.u64 %w2, %own, -2040; mov.u64 %w3, 1888; mov.u32 %t0, 0; \
+        AGAIN: ld.global.u32 %t1, [%w2]; mad.lo.u32 %r, %r, 31, %t1; add.u64 %w2, %w2, %w3; \
+        mov.u64 %w3, 168; add.u32 %t0, %t0, 1; setp.lt.u32 %q, %t0, 3; @%q bra AGAIN; END:";
+    let inputs: Vec<_> = (0..128_000).map(|i| [0, 7 * i + 1, 0]).collect();
+    let trial = Trial { inputs: &inputs, blocks: 2000, threads: 64, ..compiled(body) };
+    assert_compiled_alike(trial);
+    assert_eq!(trial.run().outputs[100], ((7 * 36 + 1) * 31 + 7 * 95 + 1) * 31 + 100);
+}
+
+#[test]
+fn a_read_that_races_with_another_workers_store_gives_one_result_on_any_number_of_cores() {
+    let body = "sub.u32 %t0, 1999, %ctaid.x; and.b32 %t0, %t0, 1920; mad.lo.u32 %t0, %t0, 64, %tid.x; \
+        mad.wide.u32 %w2, %t0, 32, %base; ld.global.u32 %r, [%w2+24]; mad.lo.u32 %r, %r, 31, %i;";
+    assert_one_result(body);
 }
 
 #[test]

@@ -4,12 +4,14 @@
 //! granted, and neighbouring loads from one base share that check. Any other address is checked
 //! for each lane. An access outside its window is a request to the device.
 
+use rustc_hash::FxHashMap;
+
 use super::Emitter;
 use super::compute::extended;
 use super::held::{Held, Piece};
 use crate::cuda::ptx::RegisterClass::Wide;
 use crate::cuda::ptx::{AccessOp, MemoryAccess, Type};
-use crate::emulator::compile::graph::{Op, OpKind, Operand};
+use crate::emulator::compile::graph::{Node, Op, OpKind, Operand};
 use crate::emulator::compile::program::{Accesses, MAX_SPAN, MAX_STRIDE, Request};
 use crate::emulator::compile::shapes::Shape;
 use crate::emulator::interpret::access::LOCAL_WINDOW;
@@ -17,6 +19,17 @@ use crate::emulator::ir::{Addressing, LANES, StepKind};
 
 fn bytes_of(access: MemoryAccess) -> usize {
     access.kind.bits() as usize / 8 * usize::from(access.elements)
+}
+
+/// For each value that is the base of a store that may be to global memory, one such store's offset.
+pub(super) fn store_offsets(nodes: &[Node]) -> FxHashMap<usize, u64> {
+    let of_store = |op: &Op| match (&op.step()?.kind, op.sources.first()?) {
+        (&StepKind::Access(access, Addressing { offset, window: 0 }), &Operand::Value(base)) => {
+            (access.op == AccessOp::Store).then_some((base, offset))
+        }
+        _ => None,
+    };
+    nodes.iter().flat_map(|node| &node.ops).filter_map(of_store).collect()
 }
 
 /// A piece of a result, from elements of this type that lie `stride` bytes apart.
@@ -105,6 +118,10 @@ impl Emitter<'_> {
             stride: None,
             frame_end: self.nodes[self.node].scope.frame_end,
             stored: stored.iter().map(|value| value.class).collect(),
+            store_offset: match op.sources[0] {
+                Operand::Value(base) => self.store_offsets.get(&base).copied(),
+                _ => None,
+            },
         }
     }
 

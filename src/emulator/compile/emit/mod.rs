@@ -35,6 +35,7 @@ struct Emitter<'a> {
     values: &'a Values,
     shapes: &'a Shapes,
     target: Target,
+    store_offsets: FxHashMap<usize, u64>,
     /// Where the values that can outlive a region, and local memory, are in a warp's saved state.
     saved: FxHashMap<usize, usize>,
     local: usize,

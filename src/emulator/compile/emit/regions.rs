@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::Emitter;
+use super::access::store_offsets;
 use super::calls::signature;
 use super::held::Target;
 use crate::cuda::ptx::AccessOp;
@@ -88,6 +89,7 @@ pub fn translate(kernel: &KernelCode, layout: Layout, full: usize) -> Option<(St
         values: &values,
         shapes: &shapes,
         target: Target { full, row: layout.row },
+        store_offsets: store_offsets(nodes),
         saved: FxHashMap::default(),
         local: 0,
         last_stack: local_bytes - called,
