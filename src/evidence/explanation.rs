@@ -50,6 +50,24 @@ pub struct Question {
     pub milestones: Vec<f32>,
     /// For how many ticks values are followed.
     pub ticks: u64,
+    /// Only this block is followed. Without it, following starts with the run's first blocks.
+    pub only: Option<BlockOfRun>,
+}
+
+/// A thread block, by the index of its launch in the run and its own index in the grid.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BlockOfRun {
+    pub launch: usize,
+    pub block: u64,
+}
+
+/// What a run shows about how to follow it further.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Survey {
+    /// The ticks of all its launches.
+    pub ticks: u64,
+    /// The last block to store the element that was asked about.
+    pub storer: Option<BlockOfRun>,
 }
 
 /// A value in an array that comes back to the host. Runs agree on an array's bytes, not its address.
@@ -152,6 +170,8 @@ pub struct Provenance {
     pub oddities: Vec<(Oddity, usize)>,
     /// The values on its way that are unlikely to be met by chance. No report holds them.
     pub milestones: Vec<f32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub survey: Option<Survey>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

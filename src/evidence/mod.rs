@@ -44,9 +44,9 @@ pub use content::Content;
 pub use coverage::{CallCoverage, Coverage, Gap, KernelCoverage, SampledKernel, SearchedLaunches};
 pub use dataflow::{BufferMisuse, BufferNote, GridSlip, InputReads};
 pub use explanation::{
-    Cell, Dependence, DeviceArray, Element, Explanation, Loss, Oddity, Outcome, Passage,
-    Provenance, Question, Ranges, SmallCase, Traced, TracedInput, TracedLaunch, Value, Visit,
-    Writers, digest_of,
+    BlockOfRun, Cell, Dependence, DeviceArray, Element, Explanation, Loss, Oddity, Outcome,
+    Passage, Provenance, Question, Ranges, SmallCase, Survey, Traced, TracedInput, TracedLaunch,
+    Value, Visit, Writers, digest_of,
 };
 pub use fault::{
     EarlyUse, Fault, FaultCause, FaultKind, HostOverrun, KernelFault, LaunchAccess, MatrixShape,

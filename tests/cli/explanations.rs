@@ -135,6 +135,16 @@ fn why_tells_one_elements_story_through_shared_memory() {
     }
 }
 
+#[test]
+fn why_finds_the_block_that_matters_in_a_launch_that_is_too_large_to_follow() {
+    let values = ["slip=5", "m=40000", "k=400", "a=3", "x=1"];
+    let told =
+        with_slip(0).run(&[&["why", "y[31007]", "a.cu", "-a", "task", "--"], &values[..]].concat());
+    let told = told.expect(0, "is 2400, and the right value is 1200");
+    assert!(told.stdout.contains("stores 2400 in `y[31007]`"), "{}", told.stdout);
+    assert!(!told.stdout.contains("not followed"), "{}", told.stdout);
+}
+
 const TWO_PASSES: &str = r#"#include <cstdio>
 __global__ void pairs(const int *in, int *out) {
     out[threadIdx.x] = in[2 * threadIdx.x] + in[2 * threadIdx.x + 1];

@@ -149,7 +149,7 @@ impl Origins {
 
     pub fn plan(&self, queued: &QueuedKernel) -> Option<FollowPlan<'_>> {
         let allowance = Ticks(self.left.min(FOR_A_LAUNCH));
-        let plan = FollowPlan { lineage: &Ancestry, memory: &self.tags, allowance };
+        let plan = FollowPlan { lineage: &Ancestry, memory: &self.tags, allowance, only: None };
         (self.left > 0 && can_follow(&queued.code)).then_some(plan)
     }
 

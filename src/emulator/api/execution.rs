@@ -152,6 +152,9 @@ impl Runtime {
         let shared = SharedLayout::new(&queued.code, queued.launch.shared_bytes);
         let fresh_shared = self.fresh_shared_memory(&queued.name, &shared);
         let resources = self.settings.kernels.get(&*queued.name);
+        // A run that answers a question is not searched for faults, so it needs no other watches.
+        let lookout =
+            self.analyses.tracer.as_ref().map(|tracer| tracer.watches(queued, &self.memory));
         let launch = GridLaunch {
             kernel: &queued.code,
             grid: queued.launch.grid,
@@ -163,7 +166,7 @@ impl Runtime {
             multiprocessors: self.card.multiprocessors,
             heap: &self.devices[device].heap,
             children: &self.children,
-            watches,
+            watches: lookout.as_ref().unwrap_or(watches),
             inspects: self.settings.inspects,
             allowance,
             counts,
@@ -197,7 +200,8 @@ impl Runtime {
         let run = |memory: &mut _| {
             grid::run(&launch, memory, &mut self.budget, &mut candidate, &mut after_epoch)
         };
-        let outcome = self.memory.as_seen_by(device, run);
+        let mut outcome = self.memory.as_seen_by(device, run);
+        outcome.touched.retain(|_| lookout.is_none());
         if let Some(id) = self.memory.at(grid_barrier).map(|allocation| allocation.id) {
             self.memory.free(id);
         }

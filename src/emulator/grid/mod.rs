@@ -19,7 +19,7 @@ mod worker;
 pub mod writes;
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::rc::Rc;
@@ -64,6 +64,8 @@ pub struct LaunchOutcome {
     pub assertions: String,
     /// The ids of the watches that the kernel touched.
     pub touched: Vec<usize>,
+    /// For each allocation with such a watch, one of the last blocks to touch it.
+    pub touchers: BTreeMap<usize, u64>,
     pub activity: Activity,
     /// The ticks of all its warps together.
     pub ticks: Ticks,
@@ -164,6 +166,7 @@ pub fn run(
         printed.extend(effects.printed.pieces().map(|(block, text)| (block, text.to_vec())));
         outcome.assertions += &effects.assertions;
         outcome.touched.extend(effects.touched);
+        outcome.touchers.extend(effects.touchers);
         outcome.activity |= effects.activity;
         outcome.found.extend(effects.observations.found);
         outcome.races.extend(effects.observations.races);
@@ -191,8 +194,9 @@ impl Grid<'_> {
         let counting = |plan| Counting::new(plan, self.launch, self.workers.is_empty());
         let counting = self.launch.counts.map(counting);
         // Blocks that talk to each other would miss the tags of another worker's stores.
-        let followed = |FollowPlan { allowance, .. }| match self.workers.len() {
-            0 => Followed::new(allowance),
+        let followed = |FollowPlan { allowance, only, .. }| match (only, self.workers.len()) {
+            (Some(block), _) => Followed::of_one_block(block, allowance),
+            (None, 0) => Followed::new(allowance),
             _ if self.launch.kernel.communicates => Followed::new(Ticks(0)),
             _ => Followed::new(Ticks(allowance.0 / parts)),
         };

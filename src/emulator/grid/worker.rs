@@ -149,7 +149,7 @@ impl Worker {
         let index = epoch.launch.block_at(self.assigned.next()?);
         let Effects { counting, followed, .. } = &mut self.effects;
         let counted = counting.as_mut().map_or(Ticks(0), |it| it.start_block(epoch.launch, index));
-        let followed = followed.as_mut().map_or(Ticks(0), |followed| followed.start_block());
+        let followed = followed.as_mut().map_or(Ticks(0), |followed| followed.start_block(index));
         let examined = [self.allowance(epoch.launch, index), counted, followed];
         if epoch.code.is_some() && examined == [Ticks(0); 3] {
             return Some(index);

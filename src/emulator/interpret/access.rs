@@ -413,13 +413,14 @@ impl WarpContext<'_> {
             (low.min(addresses[lane]), high.max(addresses[lane]))
         });
         let watches = self.launch.watches;
-        if self.effects.touched.is_empty()
-            && watches.touched_by(low..high + bytes, is_write).is_some()
+        let touch =
+            |address: u64| Some((address, watches.touched_by(address..address + bytes, is_write)?));
+        if watches.touched_by(low..high + bytes, is_write).is_some()
+            && let Some((address, watch)) = lanes(mask).find_map(|lane| touch(addresses[lane]))
         {
-            let touched = lanes(mask).find_map(|lane| {
-                watches.touched_by(addresses[lane]..addresses[lane] + bytes, is_write)
-            });
-            self.effects.touched.extend(touched);
+            let Effects { touched, touchers, .. } = &mut self.effects;
+            touched.extend(touched.is_empty().then_some(watch));
+            touchers.extend(self.memory.at(address).map(|found| (found.id, self.block_index)));
         }
     }
 }

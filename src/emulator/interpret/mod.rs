@@ -22,6 +22,7 @@ mod sampling;
 mod warp;
 mod watch;
 
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 pub use block::SharedLayout;
@@ -144,6 +145,8 @@ pub struct Effects {
     pub assertions: String,
     /// The watches that an access touched.
     pub touched: Vec<usize>,
+    /// For each allocation with such a watch, the last block that touched it.
+    pub touchers: BTreeMap<usize, u64>,
     pub observations: inspect::Observations,
     pub counting: Option<Box<Counting>>,
     pub followed: Option<Box<Followed>>,
@@ -167,6 +170,7 @@ impl Effects {
             printed: Printed::default(),
             assertions: String::new(),
             touched: Vec::new(),
+            touchers: BTreeMap::new(),
             observations: inspect::Observations::default(),
             counting: counting.map(Box::new),
             followed: followed.map(Box::new),

@@ -15,7 +15,7 @@ use crate::case::{Case, Expectation};
 use crate::checks::OutputTest;
 use crate::evidence::{
     ArrayKind, Arrays, Dependence, Element, Ending, Explanation, Layout, Mismatch, Observed,
-    Provenance, Question, Run, Traced, Unobserved, WrongValues, digest_of,
+    Provenance, Question, Run, Survey, Traced, Unobserved, WrongValues, digest_of,
 };
 use crate::function::Call;
 use crate::intake::Submission;
@@ -32,7 +32,7 @@ const REFERENCE_FACTOR: u64 = 4;
 
 /// The run that shows the arrays, and follows nothing.
 const NO_QUESTION: Question =
-    Question { element: None, wanted: Vec::new(), milestones: Vec::new(), ticks: 0 };
+    Question { element: None, wanted: Vec::new(), milestones: Vec::new(), ticks: 0, only: None };
 
 /// The story of an element that a user asks about.
 pub struct Told {
@@ -315,6 +315,7 @@ impl Inquiry<'_> {
             wanted: answer.clone().unwrap_or_default(),
             milestones: right.map(|right| right.milestones).unwrap_or_default(),
             ticks: TICKS * self.patience,
+            only: None,
         };
         let own =
             self.runner(self.assignment, self.built, self.case).ok()?.provenance(&question)?;
@@ -345,7 +346,25 @@ impl CaseRunner<'_> {
             .ok_or_else(unended)
     }
 
+    /// A short first look shows whether to follow the whole run, or just the block that matters.
     fn provenance(&self, question: &Question) -> Option<Provenance> {
+        let mut first =
+            self.follow(&Question { ticks: question.ticks.min(TICKS), ..question.clone() })?;
+        let Survey { ticks, storer } = first.survey.take()?;
+        let only = match storer {
+            _ if ticks <= TICKS => return Some(first),
+            _ if ticks <= question.ticks => None,
+            Some(storer) if first.story.is_empty() => Some(storer),
+            // A block that is longer than the first look may still fit.
+            _ if !first.is_complete && question.ticks > TICKS => None,
+            _ => return Some(first),
+        };
+        let second = self.follow(&Question { only, ..question.clone() });
+        let second = second.filter(|second| only.is_none() || !second.story.is_empty());
+        Some(Provenance { survey: None, ..second.unwrap_or(first) })
+    }
+
+    fn follow(&self, question: &Question) -> Option<Provenance> {
         let found = self.recall_as("provenance", Mode::Traced(question), |request| {
             let trace = self.workbench.run_on(&Cpu, request)?.trace;
             Ok(Fresh::Repeatable(

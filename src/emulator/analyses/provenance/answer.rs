@@ -12,8 +12,8 @@ use crate::cuda::source_map::SourceMap;
 use crate::emulator::interpret::follow::{Place, PlaceKind, Supply};
 use crate::emulator::memory::{Memory, Origin};
 use crate::evidence::{
-    Cell, Dependence, DeviceArray, Loss, Oddity, Provenance, Ranges, Site, TracedInput, Value,
-    Writers,
+    Cell, Dependence, DeviceArray, Loss, Oddity, Provenance, Ranges, Site, Survey, TracedInput,
+    Value, Writers,
 };
 
 /// The answer is one record, which must stay short.
@@ -115,6 +115,7 @@ impl<'a> Inquiry<'a> {
             oddities: self.oddities(&way),
             launches: tracer.launches.iter().map(|launch| launch.shape.clone()).collect(),
             calls: Vec::new(),
+            survey: Some(Survey { ticks: tracer.ticks, storer: target.storer }),
             is_complete,
             inputs,
             lines: self.lines,

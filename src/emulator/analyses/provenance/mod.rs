@@ -7,7 +7,7 @@ mod answer;
 mod graph;
 mod story;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -18,10 +18,11 @@ use crate::emulator::budget::Ticks;
 use crate::emulator::interpret::follow::{
     FollowPlan, Followed, MemoryTags, Place, PlaceKind, Supply, Tag, can_follow,
 };
+use crate::emulator::interpret::{Watch, Watches};
 use crate::emulator::ir::KernelCode;
 use crate::emulator::launch::QueuedKernel;
 use crate::emulator::memory::{Allocation, Memory};
-use crate::evidence::{Question, Record, Space, TracedLaunch, digest_of};
+use crate::evidence::{BlockOfRun, Element, Question, Record, Space, TracedLaunch, digest_of};
 
 /// Nothing is followed after this many.
 const MAX_LAUNCHES: usize = 1024;
@@ -48,10 +49,15 @@ struct Target {
     /// Its allocation, and where its bytes came from if no kernel stored them. The whole result has none.
     place: Option<(usize, Supply)>,
     is_complete: bool,
+    storer: Option<BlockOfRun>,
 }
 
 pub struct Tracer {
     question: Question,
+    /// The ticks of all the launches so far.
+    ticks: u64,
+    /// For each allocation, the last block that stored where the element would be in it.
+    storers: HashMap<usize, BlockOfRun>,
     graph: Graph,
     tags: MemoryTags,
     launches: Vec<Launch>,
@@ -68,6 +74,8 @@ impl Tracer {
     pub fn new(question: Question) -> Tracer {
         Tracer {
             question,
+            ticks: 0,
+            storers: HashMap::new(),
             graph: Graph::default(),
             tags: MemoryTags::default(),
             launches: Vec::new(),
@@ -107,13 +115,27 @@ impl Tracer {
     }
 
     pub fn plan(&self, queued: &QueuedKernel) -> Option<FollowPlan<'_>> {
-        let plan = FollowPlan {
-            lineage: &self.graph,
-            memory: &self.tags,
-            allowance: Ticks(self.question.ticks),
+        let Question { ticks, only, .. } = self.question;
+        let left = match only {
+            Some(only) if only.launch == self.launches.len() => ticks,
+            Some(_) => 0,
+            None => ticks.saturating_sub(self.ticks),
         };
-        (self.question.ticks > 0 && self.launches.len() < MAX_LAUNCHES && can_follow(&queued.code))
-            .then_some(plan)
+        let (allowance, only) = (Ticks(left), only.map(|only| only.block));
+        let plan = FollowPlan { lineage: &self.graph, memory: &self.tags, allowance, only };
+        (left > 0 && self.launches.len() < MAX_LAUNCHES && can_follow(&queued.code)).then_some(plan)
+    }
+
+    /// Which array has the element shows only when it comes back, so its place is watched in each.
+    pub fn watches(&self, queued: &QueuedKernel, memory: &Memory) -> Watches {
+        let place_in = |allocation: &Allocation| {
+            let Element { offset, bytes, .. } = self.question.element?;
+            let (start, bytes) = (allocation.range.start + offset, u64::from(bytes));
+            let watch = Watch { range: start..start + bytes, was_written: false };
+            allocation.holds(start, bytes).then_some(watch)
+        };
+        let watches: Vec<_> = memory.pointed_at(&queued.parameters).filter_map(place_in).collect();
+        Watches::new(watches.iter())
     }
 
     /// `versions` are those that memory had before the launch.
@@ -127,7 +149,11 @@ impl Tracer {
         let mut followed = followed.unwrap_or_default();
         self.tags.settle(&mut followed, &self.graph);
         let is_whole = followed.whole_blocks == queued.blocks();
-        self.question.ticks = self.question.ticks.saturating_sub(outcome.ticks.0);
+        self.ticks += outcome.ticks.0;
+        let launch = self.launches.len();
+        let storers =
+            outcome.touchers.iter().map(|(&id, &block)| (id, BlockOfRun { launch, block }));
+        self.storers.extend(storers);
         if self.launches.len() < MAX_LAUNCHES {
             let (grid, block) = (queued.launch.grid, queued.launch.block);
             let shape =
@@ -222,6 +248,8 @@ impl Tracer {
                 roots: tags.into_iter().flatten().filter_map(index_of).collect(),
                 place: Some((from.id, self.tags.supply_at(from.id, offset))),
                 is_complete: !self.has_round_trip,
+                storer: (self.storers.get(&from.id).copied())
+                    .filter(|storer| offsets.start == 0 && storer.launch < MAX_LAUNCHES),
             });
         }
     }

@@ -99,6 +99,8 @@ pub struct FollowPlan<'a> {
     pub memory: &'a MemoryTags,
     /// The first worker may follow for this long, and so may all the others together.
     pub allowance: Ticks,
+    /// The one block that is followed, by whichever worker runs it.
+    pub only: Option<u64>,
 }
 
 /// What one worker has followed, or all of a launch's workers.
@@ -106,6 +108,8 @@ pub struct FollowPlan<'a> {
 pub struct Followed {
     /// How much longer it may follow.
     left: Ticks,
+    /// The only block that it follows, if there is one, and for how long.
+    awaited: Option<(u64, Ticks)>,
     /// The thread blocks that were followed to their ends.
     pub whole_blocks: u64,
     /// The tags that it has stored in each allocation, and the site of the last such store.
@@ -126,8 +130,15 @@ impl Followed {
         Followed { left: share, ..Followed::default() }
     }
 
-    /// Gives the ticks for which the block is followed.
-    pub fn start_block(&mut self) -> Ticks {
+    pub fn of_one_block(index: u64, share: Ticks) -> Followed {
+        Followed { awaited: Some((index, share)), ..Followed::default() }
+    }
+
+    /// Gives the ticks for which the block with this index is followed.
+    pub fn start_block(&mut self, index: u64) -> Ticks {
+        if let Some((awaited, share)) = self.awaited {
+            self.left = if index == awaited { share } else { Ticks(0) };
+        }
         self.shared = StoredTags::default();
         self.left
     }
