@@ -124,15 +124,17 @@ const STEPS: &str = "#include <chrono>\n__global__ void step(unsigned *p, int ro
     unsigned i = blockIdx.x * 256 + threadIdx.x, x = p[i] + round; \
     for (int k = 0; k < 500; k++) x = x * 5 + (x >> 9); p[i] = x; }";
 
+/// The loop comes first, since a forecast ends at the first result that the host gets.
 fn stepping(each_round: &str, seconds: u32) -> Report {
-    let body = format!(
-        "cudaMalloc(&d, 1 << 20); cudaMemset(d, 0, 1 << 20); auto start = std::chrono::steady_clock::now(); \
+    let source = format!(
+        "{STEPS}\nint main() {{ int *d, h; \
+         cudaMalloc(&d, 1 << 20); cudaMemset(d, 0, 1 << 20); auto start = std::chrono::steady_clock::now(); \
          for (int round = 0; round < 10000000; round++) {{ step<<<1024, 256>>>((unsigned *)d, round); \
-         cudaDeviceSynchronize(); {each_round} }} cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); cudaFree(d);"
+         cudaDeviceSynchronize(); {each_round} }} cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); cudaFree(d); }}"
     );
     let task = format!("limits: {{ seconds: {seconds} }}\nrubrics: [{{ uses: runs, points: 1 }}]");
     let project = Project::new().env("CUGRADE_DEVICE", "cpu");
-    project.file("a.cu", program(STEPS, &body)).assignment(&task).check_task()
+    project.file("a.cu", source).assignment(&task).check_task()
 }
 
 #[test]
