@@ -4,6 +4,7 @@
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
@@ -16,6 +17,7 @@ const PREFIX: &str = "cugrade-";
 const USUAL_PARENTS: [&str; 2] = ["/tmp", "/var/tmp"];
 
 static ROOT: Mutex<Option<Root>> = Mutex::new(None);
+static HAS_CLEANUP: AtomicBool = AtomicBool::new(false);
 
 struct Root {
     path: PathBuf,
@@ -58,14 +60,17 @@ fn root() -> Result<PathBuf> {
     if let Some(root) = &*root {
         return Ok(root.path.clone());
     }
+    // The cleanup comes first, so that no signal finds a root that nobody will remove.
+    if !HAS_CLEANUP.swap(true, Ordering::Relaxed) {
+        interrupt::before_dying(|| {
+            let mut root = locked_root();
+            root.take();
+            // Holding the lock to the end stops other threads from making a new root.
+            std::mem::forget(root);
+        })?;
+    }
     let made = make_root()
         .context("cannot make a temporary folder; set TMPDIR to a folder you can write")?;
-    interrupt::before_dying(|| {
-        let mut root = locked_root();
-        root.take();
-        // Holding the lock to the end stops other threads from making a new root.
-        std::mem::forget(root);
-    })?;
     Ok(root.insert(made).path.clone())
 }
 

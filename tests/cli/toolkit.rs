@@ -73,6 +73,25 @@ fn a_folder_that_nvcc_cannot_work_in_is_named_as_the_cause() {
 }
 
 #[test]
+fn what_nvcc_leaves_in_its_temporary_folder_is_removed() {
+    let leaves = format!("--dryrun*) touch \"$TMPDIR/tmpxft\";; {STOPS_EARLY}");
+    let project = script(machine(), "first/bin/nvcc", &nvcc("13.0.1", &leaves));
+    let scratch = project.path("tmp");
+    std::fs::create_dir(&scratch).unwrap();
+    let project = project.env("TMPDIR", scratch.to_str().unwrap());
+    project.run(&["doctor"]).expect(3, "ok  toolkit     CUDA 13.0.1");
+    assert_eq!(std::fs::read_dir(scratch).unwrap().count(), 0);
+}
+
+#[test]
+fn a_missing_temporary_folder_is_not_blamed_on_nvcc() {
+    let project = Project::new().file("a.cu", good()).env("TMPDIR", "/no/such/folder");
+    let output = project.run(&["check", "a.cu"]);
+    assert!(!output.stderr.contains("nvcc"), "{}", output.stderr);
+    output.expect(3, "set TMPDIR to a folder you can write");
+}
+
+#[test]
 fn the_doctor_says_whether_kernels_become_machine_code() {
     assert!(doctor_says("kernels").contains("machine code"));
     let refuses = "case \"$*\" in *kernel.cpp*) echo 'error: too old' >&2; exit 1;; esac";

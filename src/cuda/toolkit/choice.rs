@@ -49,6 +49,8 @@ impl Requirements<'_> {
 }
 
 pub fn choose(requirements: &Requirements, consent: Consent) -> Result<Toolkit> {
+    // With nowhere to put its files, every nvcc would seem to be broken.
+    scratch::folder("trial")?;
     let mut chooser =
         Chooser { requirements, hosts: search::host_compilers()?, refusals: Vec::new() };
     if let Some(named) = search::named_nvcc()? {

@@ -20,6 +20,7 @@ pub use version::Version;
 
 use crate::sandbox::{Command, Grants};
 use crate::util::cache::Key;
+use crate::util::scratch;
 
 /// The parts of an installation that compiling reads. Its root may be a home folder or `/usr`,
 /// so the root itself is never granted.
@@ -85,10 +86,13 @@ fn require_usable_place(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn ask(nvcc: &Path, args: &[&str]) -> std::io::Result<String> {
-    let command = duct::cmd(nvcc, args).stderr_to_stdout().stdin_null();
+fn ask(nvcc: &Path, args: &[&str]) -> Result<String> {
+    // Even a dry run makes files, and leaves them if we are interrupted.
+    let folder = scratch::folder("nvcc")?;
+    let command =
+        duct::cmd(nvcc, args).env("TMPDIR", folder.path()).stderr_to_stdout().stdin_null();
     let settings = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"];
-    settings.into_iter().fold(command, |command, name| command.env_remove(name)).read()
+    Ok(settings.into_iter().fold(command, |command, name| command.env_remove(name)).read()?)
 }
 
 /// An nvcc with its host compiler and its libraries.
