@@ -15,7 +15,7 @@ const MAX_LINES: usize = 2048;
 const MIN_PARALLEL_LINES: usize = 4096;
 
 #[derive(Clone)]
-struct BufferedLine {
+pub struct BufferedLine {
     /// One bit for each byte.
     written: u128,
     bytes: [u8; LINE],
@@ -64,7 +64,10 @@ fn bucket(address: u64) -> usize {
 /// Splits an access into lines. Each piece has its line, its range in the line, and its range in
 /// the access.
 #[inline(always)]
-fn pieces(address: u64, bytes: usize) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
+pub fn pieces(
+    address: u64,
+    bytes: usize,
+) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
     let mut done = 0;
     std::iter::from_fn(move || {
         let (start, offset) = (done, (address as usize + done) % LINE);
@@ -94,12 +97,14 @@ pub fn runs(mut written: u128) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// Half a warp's words, or a quarter's, are common enough to be worth copying without a call.
+/// One word, or half or a quarter of a warp's, is common enough to be worth copying without a call.
 #[inline(always)]
 fn copy(to: &mut [u8], from: &[u8]) {
     match from.len() {
         64 => to[..64].copy_from_slice(&from[..64]),
         32 => to[..32].copy_from_slice(&from[..32]),
+        8 => to[..8].copy_from_slice(&from[..8]),
+        4 => to[..4].copy_from_slice(&from[..4]),
         _ => to.copy_from_slice(from),
     }
 }
@@ -143,7 +148,7 @@ impl WriteBuffer {
     fn line(&mut self, address: u64) -> &mut BufferedLine {
         let index = self.find(address).unwrap_or_else(|| {
             self.addresses.push(address);
-            self.lines.push(BufferedLine { written: 0, bytes: [0; LINE] });
+            self.lines.push(BufferedLine::EMPTY);
             let latest = &mut self.buckets[bucket(address)];
             self.earlier.push(std::mem::replace(latest, self.lines.len() as u32));
             self.lines.len() - 1
@@ -187,7 +192,7 @@ impl WriteBuffer {
     /// Empties it, handing over each run of written bytes with its address.
     pub fn drain(&mut self, mut write: impl FnMut(u64, &[u8])) {
         for (&address, line) in self.addresses.iter().zip(&self.lines) {
-            runs(line.written).for_each(|run| write(address + run.start as u64, &line.bytes[run]));
+            line.runs().for_each(|(offset, bytes)| write(address + offset as u64, bytes));
         }
         self.clear();
     }
@@ -272,6 +277,29 @@ pub(super) fn commit(buffers: &[&WriteBuffer], memory: &mut Memory, tracks_writt
 }
 
 impl BufferedLine {
+    pub const EMPTY: BufferedLine = BufferedLine { written: 0, bytes: [0; LINE] };
+
+    /// Each run of written bytes, with its offset.
+    pub fn runs(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        runs(self.written).map(|run| (run.start, &self.bytes[run]))
+    }
+
+    /// Takes only the bytes that it does not have yet, and says whether there were any.
+    #[inline(always)]
+    pub fn fill_gaps(&mut self, range: Range<usize>, bytes: &[u8]) -> bool {
+        let gaps = bits(&range) & !self.written;
+        self.written |= gaps;
+        if gaps == bits(&range) {
+            copy(&mut self.bytes[range], bytes);
+            return true;
+        }
+        for run in runs(gaps) {
+            let from = &bytes[run.start - range.start..run.end - range.start];
+            copy(&mut self.bytes[run], from);
+        }
+        gaps != 0
+    }
+
     #[inline(always)]
     fn copy_written(&self, part: Range<usize>, target: &mut [u8]) {
         let written = self.written & bits(&part);

@@ -77,8 +77,13 @@ impl Runner<'_> {
         let piece = Some(reach.around(addresses[first]))
             .filter(|piece| may_borrow && usable_lanes::<N>(addresses, piece) >> first & 1 == 1);
         let inside = *rest & usable_lanes::<N>(addresses, piece.as_ref().unwrap_or(&reach.range));
-        let (taken, to_host) =
-            if inside >> first & 1 == 1 { (inside, reach.to_host) } else { (1 << first, None) };
+        let (taken, to_host) = if inside >> first & 1 == 1 {
+            (inside, reach.to_host)
+        } else {
+            // A wrong size can put millions of lanes past an array, so they leave together.
+            let is_stray = |&lane: &usize| self.memory.at(addresses[lane]).is_none();
+            (lanes(*rest).filter(is_stray).fold(1 << first, |all, lane| all | 1 << lane), None)
+        };
         *rest &= !taken;
         if accesses.stride.is_none() && to_host.is_some() {
             self.storage.windows[number] = reach.window(addresses[first], accesses, N as u64);
@@ -298,7 +303,7 @@ impl Runner<'_> {
         mut rest: Mask,
         effects: &mut Effects,
     ) -> Result<(), Refusal> {
-        self.storage.log.reserve(&mut self.frame).then_some(()).ok_or(Refusal::Unusual)?;
+        self.storage.log.reserve(&mut self.frame);
         self.find_rows((number, true), accesses, rest, effects)?;
         let ((site, offset), mut indirect) = (accesses.sites[0], 0);
         let (addresses, values) =
@@ -354,7 +359,7 @@ impl Runner<'_> {
             charge(Effort(cost), effects);
             return Ok(());
         }
-        self.storage.log.reserve(&mut self.frame).then_some(()).ok_or(Refusal::Unusual)?;
+        self.storage.log.reserve(&mut self.frame);
         // It reads too, so its stores must be logged.
         self.reach(address, false, effects)?;
         let reach = self.reach(address, true, effects)?;

@@ -254,7 +254,7 @@ impl<'a> Runner<'a> {
             finished.longest_warp.0 = finished.longest_warp.0.max(warp.ticks().0);
             parts += warp.parts_of_effort();
         }
-        effects.cost += BLOCK_COST + Effort(parts / PARTS_OF_EFFORT);
+        effects.cost += BLOCK_COST + self.storage.log.cost() + Effort(parts / PARTS_OF_EFFORT);
         finished
     }
 

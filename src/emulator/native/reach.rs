@@ -216,17 +216,14 @@ impl Runner<'_> {
         }
         effects.direct.allocations = effects.direct.allocations.union(buffered);
         self.writes_fresh |= self.launch.inspects && self.memory.has_unwritten(buffered);
-        let (frame, log, to_host, mut has_room) =
-            (&mut self.frame, &mut self.storage.log, self.memory.to_host(), true);
+        let (frame, log, to_host) = (&mut self.frame, &mut self.storage.log, self.memory.to_host());
         let mut change = |address: u64, bytes: usize, change: &dyn Fn(&mut [u8])| {
-            has_room &= log.reserve(frame);
+            log.reserve(frame);
             let at = address.wrapping_add(to_host) as usize;
-            if has_room {
-                // SAFETY: the interpreter found these bytes in an allocation, and no other worker runs.
-                unsafe {
-                    UndoLog::keep(frame, at, bytes);
-                    change(std::slice::from_raw_parts_mut(at as *mut u8, bytes));
-                }
+            // SAFETY: the interpreter found these bytes in an allocation, and no other worker runs.
+            unsafe {
+                UndoLog::keep(frame, at, bytes);
+                change(std::slice::from_raw_parts_mut(at as *mut u8, bytes));
             }
         };
         effects.writes.drain(|address, bytes| {
@@ -235,6 +232,6 @@ impl Runner<'_> {
             }
         });
         effects.updates.drain(change);
-        if has_room { Ok(()) } else { Err(Refusal::Unusual) }
+        Ok(())
     }
 }

@@ -47,7 +47,6 @@ impl Runner<'_> {
         storage.reaches.resize(program.requests.len(), Reach::default());
         self.close_windows();
         let (frame, storage) = (&mut self.frame, &mut self.storage);
-        storage.log.lend_to(frame);
         (frame.warps, frame.warp_count) = (storage.warps.start(), storage.warps.count as u32);
         (frame.parameters, frame.windows) = (storage.parameters.start(), storage.windows.as_ptr());
         (frame.registers, frame.serve) =

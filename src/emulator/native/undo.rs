@@ -3,20 +3,21 @@
 use std::ops::Range;
 use std::ptr::copy_nonoverlapping;
 
-use rustc_hash::FxHashSet;
+use memmap2::MmapMut;
+use rustc_hash::FxHashMap;
 
 use super::frame::Frame;
-use crate::emulator::grid::writes::runs;
+use crate::emulator::budget::Effort;
+use crate::emulator::grid::writes::{BufferedLine, pieces, runs};
 use crate::emulator::ir::{LANES, Mask};
 
-const FIRST_ENTRIES: usize = 1 << 10;
-/// Beyond this many entries, those that repeat an earlier one are dropped.
-const MAX_UNSIFTED: usize = 1 << 16;
-/// These take 160 MB. A block that writes more is left to the interpreter.
-const MAX_ENTRIES: usize = 1 << 21;
+/// Few blocks fill a log of this many entries.
+const ENTRIES: usize = 1 << 16;
 /// The room for an entry is tested once for each store of a whole warp.
 const SLACK: usize = 5 * LANES;
 pub(super) const ENTRY_BYTES: usize = 64;
+/// Folding costs this much for each run of bytes that the lines did not have yet.
+const FOLD_COST: Effort = Effort(8);
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -28,64 +29,98 @@ pub(super) struct Undo {
 }
 
 impl Undo {
-    /// The offsets of each run of neighbouring lanes.
-    fn runs(&self) -> impl Iterator<Item = Range<usize>> {
+    /// The address and the old bytes of each run of neighbouring lanes.
+    #[inline(always)]
+    fn runs(&self) -> impl Iterator<Item = (usize, &[u8])> {
         let bytes = self.lane_bytes as usize;
-        runs(self.lanes.into()).map(move |lanes| lanes.start * bytes..lanes.end * bytes)
+        runs(self.lanes.into()).map(move |lanes| {
+            (self.at + lanes.start * bytes, &self.old[lanes.start * bytes..lanes.end * bytes])
+        })
     }
 }
 
-/// The entries are those of `room` up to the frame's `undo`, which machine code moves on.
+/// The bytes that were in memory before the block first wrote them, line by line.
+#[derive(Default)]
+struct Folded {
+    lines: Vec<(u64, BufferedLine)>,
+    indexes: FxHashMap<u64, usize>,
+    cost: Effort,
+}
+
+impl Folded {
+    #[inline(always)]
+    fn add(&mut self, at: usize, old: &[u8]) {
+        for (address, in_line, in_run) in pieces(at as u64, old.len()) {
+            let index = self.indexes.get(&address).copied();
+            let index = index.unwrap_or_else(|| self.add_line(address));
+            if self.lines[index].1.fill_gaps(in_line, &old[in_run]) {
+                self.cost += FOLD_COST;
+            }
+        }
+    }
+
+    fn add_line(&mut self, address: u64) -> usize {
+        self.indexes.insert(address, self.lines.len());
+        self.lines.push((address, BufferedLine::EMPTY));
+        self.lines.len() - 1
+    }
+
+    fn runs(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        self.lines.iter().flat_map(|(address, line)| {
+            line.runs().map(|(offset, old)| (*address as usize + offset, old))
+        })
+    }
+}
+
+/// The entries are those of `room` up to the frame's `undo`, which machine code moves on. When it
+/// is full they are folded, so that the log grows only with the memory that was written.
 #[derive(Default)]
 pub(super) struct UndoLog {
-    room: Vec<Undo>,
-    sifted: FxHashSet<(usize, Mask, u32)>,
+    /// It is mapped, so that pages which are never used take no memory.
+    room: Option<MmapMut>,
+    folded: Folded,
 }
 
 impl UndoLog {
-    pub fn lend_to(&mut self, frame: &mut Frame) {
-        self.resize(frame, 0, self.room.len().max(FIRST_ENTRIES));
-    }
-
+    /// Gives the frame an empty log.
     #[inline(always)]
     pub fn clear(&mut self, frame: &mut Frame) {
-        if !self.sifted.is_empty() {
-            self.sifted.clear();
+        let Folded { lines, indexes, cost } = &mut self.folded;
+        if !lines.is_empty() {
+            lines.clear();
+            indexes.clear();
+            *cost = Effort(0);
         }
-        frame.undo = self.room.as_mut_ptr();
+        let map = || MmapMut::map_anon(ENTRIES * size_of::<Undo>()).expect("memory for a log");
+        frame.undo = self.room.get_or_insert_with(map).as_mut_ptr().cast();
+        frame.undo_end = frame.undo.wrapping_add(ENTRIES - SLACK);
     }
 
-    fn resize(&mut self, frame: &mut Frame, used: usize, room: usize) {
-        self.room.resize(room, Undo { at: 0, lanes: 0, lane_bytes: 0, old: [0; ENTRY_BYTES] });
-        let start = self.room.as_mut_ptr();
-        (frame.undo, frame.undo_end) = (start.wrapping_add(used), start.wrapping_add(room - SLACK));
+    /// What folding has cost in this block.
+    pub fn cost(&self) -> Effort {
+        self.folded.cost
     }
 
-    fn used(&self, frame: &Frame) -> usize {
-        (frame.undo.addr() - self.room.as_ptr().addr()) / size_of::<Undo>()
-    }
-
-    /// Makes room for one more store of a warp. False if the log is as long as it may be.
+    /// Makes room for one more store of a warp.
     #[inline(always)]
-    pub fn reserve(&mut self, frame: &mut Frame) -> bool {
-        frame.undo < frame.undo_end || self.grow(frame)
+    pub fn reserve(&mut self, frame: &mut Frame) {
+        if frame.undo >= frame.undo_end {
+            self.fold(frame);
+        }
     }
 
-    #[cold]
-    fn grow(&mut self, frame: &mut Frame) -> bool {
-        let mut used = self.used(frame);
-        if used >= MAX_UNSIFTED {
-            for index in self.sifted.len()..used {
-                let entry = self.room[index];
-                if self.sifted.insert((entry.at, entry.lanes, entry.lane_bytes)) {
-                    self.room[self.sifted.len() - 1] = entry;
-                }
+    #[inline(never)]
+    fn fold(&mut self, frame: &mut Frame) {
+        let (entries, folded) = (entries(&self.room, frame), &mut self.folded);
+        for entry in entries {
+            // A scattered store has an entry for each lane. With a fixed size, each is much quicker.
+            match (entry.lanes, entry.lane_bytes) {
+                (1, 4) => folded.add(entry.at, &entry.old[..4]),
+                (1, 8) => folded.add(entry.at, &entry.old[..8]),
+                _ => entry.runs().for_each(|(at, old)| folded.add(at, old)),
             }
-            used = self.sifted.len();
         }
-        let room = self.room.len().max((2 * used).next_power_of_two()).min(MAX_ENTRIES);
-        self.resize(frame, used, room);
-        used < MAX_ENTRIES / 4 * 3
+        frame.undo = frame.undo.wrapping_sub(entries.len());
     }
 
     /// Logs at most [`ENTRY_BYTES`] bytes, after [`UndoLog::reserve`].
@@ -106,17 +141,22 @@ impl UndoLog {
 
     /// The host's addresses of all that was written.
     pub fn written(&self, frame: &Frame) -> impl Iterator<Item = Range<usize>> {
-        let entries = self.room[..self.used(frame)].iter();
-        entries.flat_map(|entry| entry.runs().map(|run| entry.at + run.start..entry.at + run.end))
+        let entries = entries(&self.room, frame).iter().flat_map(Undo::runs);
+        self.folded.runs().chain(entries).map(|(at, old)| at..at + old.len())
     }
 
     pub fn roll_back(&self, frame: &Frame) {
-        for entry in self.room[..self.used(frame)].iter().rev() {
-            for run in entry.runs() {
-                let (old, at) = (&entry.old[run.clone()], (entry.at + run.start) as *mut u8);
-                // SAFETY: this thread wrote these very bytes, in the block that is still running.
-                unsafe { copy_nonoverlapping(old.as_ptr(), at, old.len()) };
-            }
+        let newest_first = entries(&self.room, frame).iter().rev().flat_map(Undo::runs);
+        for (at, old) in newest_first.chain(self.folded.runs()) {
+            // SAFETY: this thread wrote these very bytes, in the block that is still running.
+            unsafe { copy_nonoverlapping(old.as_ptr(), at as *mut u8, old.len()) };
         }
     }
+}
+
+fn entries<'a>(room: &'a Option<MmapMut>, frame: &Frame) -> &'a [Undo] {
+    let Some(room) = room else { return &[] };
+    let used = (frame.undo.addr() - room.as_ptr().addr()) / size_of::<Undo>();
+    // SAFETY: the frame's `undo` is in the room, which starts a page. Any bytes make an entry.
+    unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), used) }
 }

@@ -231,6 +231,23 @@ fn a_block_that_is_given_up_is_undone_before_it_runs_again() {
 }
 
 #[test]
+fn a_block_that_writes_a_great_deal_stays_compiled_and_can_be_undone() {
+    // Each thread adds to every word of a row of its own, and then to each half of those words.
+    let rows = "mov.u64 %w2, rows; mad.wide.u32 %w2, %tid.x, 262144, %w2; add.u64 %w4, %w2, 262144; \
+        mov.u64 %w3, %w2; WORDS: ld.global.u32 %t0, [%w3]; add.u32 %t0, %t0, 3; st.global.u32 [%w3], %t0; \
+        add.u64 %w3, %w3, 4; setp.lt.u64 %q, %w3, %w4; @%q bra WORDS; \
+        mov.u64 %w3, %w2; HALVES: ld.global.u16 %t0, [%w3]; add.u32 %r, %r, %t0; add.u32 %t0, %t0, 1; \
+        st.global.u16 [%w3], %t0; add.u64 %w3, %w3, 2; setp.lt.u64 %q, %w3, %w4; @%q bra HALVES;";
+    for (ending, native_blocks) in [("", 1), ("bar.sync 1, 32;", 0)] {
+        let (top, body) = (".global .u32 rows[2097152];", format!("{rows} {ending}"));
+        let finished = Trial { top, ..compiled(&body) }.run();
+        assert_eq!(finished.outcome.native_blocks, native_blocks);
+        assert_eq!(finished.outputs, vec![3 * 65536; 32]);
+        assert_eq!(finished.variable("rows"), 0x0001_0004);
+    }
+}
+
+#[test]
 fn an_index_that_wraps_is_left_to_the_interpreter() {
     let body = "add.u32 %t0, %tid.x, 0x7ffffff0; mul.wide.s32 %w2, %t0, 32; add.u64 %w2, %w2, %base; \
         ld.global.u32 %r, [%w2+-68719476224];";
